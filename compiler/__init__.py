@@ -1,0 +1,1 @@
+"""From models to machine code, by way of PTO."""

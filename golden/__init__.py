@@ -1,0 +1,1 @@
+"""Reference models: what the machine and PTO programs compute."""

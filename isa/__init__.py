@@ -1,0 +1,1 @@
+"""The specification, and all that is read straight from it."""

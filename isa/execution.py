@@ -1,0 +1,51 @@
+"""What every model of the machine takes and gives, so that any two can be compared."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Segment:
+    base: int
+    length: int
+    writable: bool = False
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run: external memory from bus address 0, and the segments in it. Segment 0 is the program."""
+
+    memory: NDArray[np.uint8]
+    segments: tuple[Segment, ...]
+
+    @property
+    def code(self) -> bytes:
+        program = self.segments[0]
+        return self.memory[program.base : program.base + program.length].tobytes()
+
+
+@dataclass(frozen=True)
+class Retired:
+    """A finished instruction of a queue, and the bytes that it wrote, in order.
+
+    A store's addresses are on the bus, the others' in the scratchpad. `cycle` is None without timing.
+    """
+
+    pc: int
+    addresses: NDArray[np.int64]
+    data: NDArray[np.uint8]
+    cycle: int | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The end of a run. `trace` has each queue's instructions in order; `fault` names a fault, if any."""
+
+    memory: NDArray[np.uint8]
+    trace: Mapping[str, list[Retired]]
+    fault: str | None = None
+    fault_pc: int = 0
+    counters: Mapping[str, int] = field(default_factory=dict)

@@ -1,0 +1,254 @@
+"""The expression language of the specification.
+
+The syntax is a subset of Python's, parsed and never evaluated by Python. Values are integers, and
+every node knows its range, which gives the RTL its widths and proves that int64 is enough for NumPy.
+"""
+
+import ast
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+MAX_SHIFT = 62
+MAX_NODES = 2000
+SCALER_BITS = 33
+INT32 = (-(1 << 31), (1 << 31) - 1)
+
+#: Operations whose meaning is the same for Python integers, NumPy arrays and Amaranth values.
+ARITHMETIC: Mapping[str, Callable[..., int]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
+    "shl": operator.lshift,
+    "shr": operator.rshift,
+}
+COMPARISONS: Mapping[str, Callable[..., bool]] = {
+    "eq": operator.eq,
+    "ne": operator.ne,
+    "lt": operator.lt,
+    "le": operator.le,
+    "gt": operator.gt,
+    "ge": operator.ge,
+}
+_SYNTAX: Mapping[type, str] = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.BitAnd: "and",
+    ast.BitOr: "or",
+    ast.BitXor: "xor",
+    ast.LShift: "shl",
+    ast.RShift: "shr",
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
+    ast.Lt: "lt",
+    ast.LtE: "le",
+    ast.Gt: "gt",
+    ast.GtE: "ge",
+}
+_BUILTIN_ARITY = {"min": 2, "max": 2, "int32": 1, "clz": 1, "scale": 4}
+# The low 64 bits of these results depend only on the low 64 bits of their operands.
+_WRAP_SAFE = {"add", "sub", "mul", "and", "or", "xor", "shl", "int32", "clz"}
+
+
+class ExpressionError(ValueError):
+    """An expression that does not parse or is ill-typed."""
+
+
+@dataclass(frozen=True)
+class Expr:
+    """One node, whose value lies in `low..high`.
+
+    `op` is `const`, `var`, a key of `ARITHMETIC` or `COMPARISONS`, `select(condition, yes, no)`,
+    `min`, `max`, `int32`, `clz` or `scale(x, multiplier, shift, rounding)`.
+    """
+
+    op: str
+    low: int
+    high: int
+    args: tuple["Expr", ...] = ()
+    name: str = ""
+    size: int = field(default=1, compare=False)
+
+    @property
+    def signed_bits(self) -> int:
+        """The width of the narrowest signed number that holds the range."""
+        return max(max(self.high, 0).bit_length(), max(-self.low - 1, 0).bit_length()) + 1
+
+    def walk(self) -> Iterator["Expr"]:
+        """Every node, operands first."""
+        for arg in self.args:
+            yield from arg.walk()
+        yield self
+
+    @property
+    def variables(self) -> frozenset[str]:
+        return frozenset(node.name for node in self.walk() if node.op == "var")
+
+    @property
+    def multiplies(self) -> bool:
+        return any(node.op in ("mul", "scale") for node in self.walk())
+
+
+@dataclass(frozen=True)
+class Macro:
+    """A function of the specification, expanded where it is called."""
+
+    parameters: tuple[str, ...]
+    body: str
+
+
+def const(value: int) -> Expr:
+    return Expr("const", value, value)
+
+
+def var(name: str, low: int, high: int) -> Expr:
+    return Expr("var", low, high, name=name)
+
+
+def parse(text: str, scope: Mapping[str, Expr], macros: Mapping[str, Macro]) -> Expr:
+    """Parses zero or more lines of `name = expression` and a last line that gives the value."""
+    try:
+        *bindings, last = ast.parse(text.strip()).body or [None]
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        raise ExpressionError(f"cannot parse the expression ({getattr(error, 'msg', error)})") from None
+    names = dict(scope)
+    try:
+        for binding in bindings:
+            match binding:
+                case ast.Assign(targets=[ast.Name(id=name)], value=value):
+                    names[name] = _convert(value, names, macros)
+                case _:
+                    raise ExpressionError("every line but the last must be `name = expression`")
+        if not isinstance(last, ast.Expr):
+            raise ExpressionError("the last line must be an expression")
+        return _convert(last.value, names, macros)
+    except RecursionError:
+        raise ExpressionError("the expression is nested too deeply") from None
+
+
+def _convert(node: ast.expr, scope: Mapping[str, Expr], macros: Mapping[str, Macro]) -> Expr:
+    def sub(child: ast.expr) -> Expr:
+        return _convert(child, scope, macros)
+
+    match node:
+        case ast.Constant(value=int(value)) if abs(value) < 1 << 63:
+            return const(int(value))
+        case ast.Name(id=name):
+            if name not in scope:
+                raise ExpressionError(f"unknown name '{name}'")
+            return scope[name]
+        case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if type(op) in _SYNTAX:
+            return apply(_SYNTAX[type(op)], sub(left), sub(right))
+        case ast.UnaryOp(ast.USub(), operand):
+            return apply("sub", const(0), sub(operand))
+        case ast.UnaryOp(ast.Invert(), operand):
+            return apply("xor", sub(operand), const(-1))
+        case ast.UnaryOp(ast.Not(), operand):
+            return apply("eq", sub(operand), const(0))
+        case ast.BoolOp(logic, values):
+            result, *rest = (apply("ne", sub(value), const(0)) for value in values)
+            for term in rest:
+                result = apply("and" if isinstance(logic, ast.And) else "or", result, term)
+            return result
+        case ast.IfExp(test, yes, no):
+            return apply("select", sub(test), sub(yes), sub(no))
+        case ast.Call(ast.Name(id=name), arguments, []):
+            return _call(name, [sub(argument) for argument in arguments], macros)
+    raise ExpressionError(f"'{ast.unparse(node)}' is not part of the expression language")
+
+
+def _call(name: str, args: list[Expr], macros: Mapping[str, Macro]) -> Expr:
+    arity = len(macros[name].parameters) if name in macros else _BUILTIN_ARITY.get(name)
+    if arity is None:
+        raise ExpressionError(f"unknown function '{name}'")
+    if arity != len(args):
+        raise ExpressionError(f"{name}() takes {arity} arguments, not {len(args)}")
+    if name not in macros:
+        return apply(name, *args)
+    others = {key: macro for key, macro in macros.items() if key != name}
+    return parse(macros[name].body, dict(zip(macros[name].parameters, args, strict=True)), others)
+
+
+def apply(op: str, *args: Expr) -> Expr:
+    """Builds a checked node, folding it if its value is known."""
+    size = 1 + sum(arg.size for arg in args)
+    if size > MAX_NODES:
+        raise ExpressionError(f"the expression has more than {MAX_NODES} nodes")
+    _check_operands(op, args)
+    low, high = _range(op, args)
+    if low == high:
+        return const(low)
+    return Expr(op, low, high, args, size=size)
+
+
+def _check_operands(op: str, args: tuple[Expr, ...]) -> None:
+    if op not in _WRAP_SAFE and any(arg.signed_bits > 64 for arg in args):
+        raise ExpressionError(f"an operand of {op} may exceed 64 bits; narrow it with int32()")
+    if op in ("shl", "shr", "scale"):
+        amount = args[2 if op == "scale" else 1]
+        if amount.low < 0 or amount.high > MAX_SHIFT:
+            raise ExpressionError(
+                f"a shift amount must lie in 0..{MAX_SHIFT}, but this one spans {amount.low}..{amount.high}"
+            )
+    if op in ("mul", "scale") and any(arg.signed_bits > SCALER_BITS for arg in args[:2]):
+        raise ExpressionError(f"a factor may exceed {SCALER_BITS} bits; narrow it with int32()")
+    if op == "scale":
+        if max(map(abs, _corners("mul", *args[:2]))) > 1 << 62:
+            raise ExpressionError("the product in scale() may exceed 2**62; narrow a factor with int32()")
+        if args[3].low < 0 or args[3].high > 3:
+            raise ExpressionError("the last argument of scale() must be a rounding mode")
+
+
+def _corners(op: str, a: Expr, b: Expr) -> list[int]:
+    return [ARITHMETIC[op](x, y) for x in (a.low, a.high) for y in (b.low, b.high)]
+
+
+def _range(op: str, args: tuple[Expr, ...]) -> tuple[int, int]:
+    a, b = args[0], args[-1]
+    known = all(arg.op == "const" for arg in args)
+    if op in COMPARISONS:
+        return (int(COMPARISONS[op](a.low, b.low)),) * 2 if known else (0, 1)
+    if op in ("and", "or", "xor") and not known:
+        positive = [arg.high for arg in args if arg.low >= 0]
+        if op == "and" and positive:
+            return 0, min(positive)
+        limit = 1 << max(a.signed_bits, b.signed_bits) - 1
+        return 0 if len(positive) == 2 else -limit, limit - 1
+    if op in ARITHMETIC:
+        corners = _corners(op, a, b)
+        return min(corners), max(corners)
+    if op == "select":
+        return min(args[1].low, b.low), max(args[1].high, b.high)
+    if op in ("min", "max"):
+        pick = min if op == "min" else max
+        return pick(a.low, b.low), pick(a.high, b.high)
+    if op == "int32":
+        return (a.low, a.high) if a.signed_bits <= 32 else INT32
+    if op == "clz":
+        return 0, 32
+    products, least_shift = _corners("mul", a, args[1]), args[2].low
+    return min(min(products) >> least_shift, 0), max(-(-max(products) >> least_shift), 0)
+
+
+def evaluate(expr: Expr, values: Mapping[str, int]) -> int:
+    """The value of an expression over an instruction's fields, which never multiplies."""
+    if expr.op == "const":
+        return expr.low
+    if expr.op == "var":
+        return values[expr.name]
+    args = [evaluate(arg, values) for arg in expr.args]
+    if expr.op in ARITHMETIC:
+        return ARITHMETIC[expr.op](*args)
+    if expr.op in COMPARISONS:
+        return int(COMPARISONS[expr.op](*args))
+    if expr.op == "select":
+        return args[1] if args[0] else args[2]
+    if expr.op == "int32":
+        return (args[0] - INT32[0]) % (1 << 32) + INT32[0]
+    if expr.op == "clz":
+        return 32 - (args[0] % (1 << 32)).bit_length()
+    return {"min": min, "max": max}[expr.op](args)

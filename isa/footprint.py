@@ -1,0 +1,57 @@
+"""The memory that an instruction touches, from the accesses in the specification."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilewright.isa.expression import evaluate
+from tilewright.isa.machine import InstructionSpec, Space
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """`size` bytes from `base`, repeated by each `(count, stride)`, innermost first."""
+
+    space: Space
+    writes: bool
+    base: int
+    size: int
+    dims: tuple[tuple[int, int], ...]
+
+    @property
+    def end(self) -> int:
+        """One past the last byte."""
+        return self.base + self.size + sum((count - 1) * stride for count, stride in self.dims)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Outermost first, as NumPy has it; the last axis is bytes."""
+        return (*(count for count, _ in reversed(self.dims)), self.size)
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return (*(stride for _, stride in reversed(self.dims)), 1)
+
+    def addresses(self) -> NDArray[np.int64]:
+        """Every byte's address, in the order of access."""
+        result = np.array(self.base, np.int64)
+        for count, stride in zip(self.shape, self.strides, strict=True):
+            result = result[..., None] + np.arange(count, dtype=np.int64) * stride
+        return result.reshape(-1)
+
+
+def footprints(spec: InstructionSpec, values: Mapping[str, int]) -> dict[str, Footprint]:
+    """The accesses that take place, by name. External ones are relative to their segment."""
+    return {
+        access.name: Footprint(
+            access.space,
+            access.writes,
+            evaluate(access.base, values),
+            evaluate(access.size, values),
+            tuple((evaluate(count, values), evaluate(stride, values)) for count, stride in access.dims),
+        )
+        for access in spec.accesses
+        if evaluate(access.when, values)
+    }

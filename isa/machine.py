@@ -1,0 +1,172 @@
+"""A machine: the specification resolved for one architecture. `loader.load_machine` makes one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from tilewright.isa.expression import Expr
+
+WORD_BITS = 32
+WORD_BYTES = WORD_BITS // 8
+
+Space = Literal["sram", "accumulator", "external"]
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """The sizes of one machine."""
+
+    name: str
+    rows: int
+    cols: int
+    sram_bytes: int
+    banks: int
+    bus_bytes: int
+    vector_lanes: int
+    drain_lanes: int
+    depthwise_taps: int
+
+    @property
+    def macs(self) -> int:
+        return self.rows * self.cols
+
+    @property
+    def line_bytes(self) -> int:
+        """What one scratchpad access moves, from any byte address."""
+        return 1 << (max(self.rows, self.cols, self.bus_bytes) - 1).bit_length()
+
+    @property
+    def bank_bytes(self) -> int:
+        """Banks are adjacent address ranges of this size."""
+        return self.sram_bytes // self.banks
+
+    @property
+    def accumulator_rows(self) -> int:
+        """Pixels that one matrix instruction can sum. The drain's buffer holds as many again."""
+        fit = self.sram_bytes // 8 // (4 * self.cols)
+        return min(512, 1 << fit.bit_length() - 1)
+
+
+@dataclass(frozen=True)
+class Field:
+    """A bit field. `low..high` is its legal range; `enum` names its values, if they have names."""
+
+    name: str
+    at: int
+    bits: int
+    signed: bool
+    low: int
+    high: int
+    default: int | None
+    enum: Mapping[str, int] | None
+    label: bool
+    doc: str
+
+
+@dataclass(frozen=True)
+class Access:
+    """Memory that an instruction touches `when` a condition holds.
+
+    It is `size` adjacent bytes (rows, in the accumulator) from `base`, repeated by each
+    `(count, stride)` of `dims`, innermost first. An external one lies in the field `segment`.
+    """
+
+    name: str
+    space: Space
+    writes: bool
+    base: Expr
+    size: Expr
+    dims: tuple[tuple[Expr, Expr], ...]
+    when: Expr
+
+
+@dataclass(frozen=True)
+class InstructionSpec:
+    """One instruction. `fields` leaves out the header.
+
+    In `lane`, `a` and `b` are the operands' values and other names are fields. A scalar's `a` is
+    register `ra`. A fold starts from the window's first element; then `b` is the running value,
+    which wraps to `d_type` at every step, and `a` the next element.
+    """
+
+    name: str
+    opcode: int
+    unit: str
+    action: str
+    words: int
+    fields: Mapping[str, Field]
+    requires: tuple[Expr, ...]
+    accesses: tuple[Access, ...]
+    lane: Expr | None
+    lane_text: str
+    implements: tuple[str, ...]
+    doc: str
+
+
+@dataclass(frozen=True)
+class Unit:
+    name: str
+    index: int
+    overlaps: bool
+    doc: str
+
+
+@dataclass(frozen=True)
+class Register:
+    name: str
+    offset: int
+    access: str
+    count: int
+    stride: int
+    fields: Mapping[str, Field]
+    doc: str
+
+
+@dataclass(frozen=True)
+class Fault:
+    name: str
+    code: int
+    doc: str
+
+
+@dataclass(frozen=True)
+class Limits:
+    scalar_registers: int
+    segments: int
+    loop_depth: int
+    queue_depth: int
+    event_bits: int
+
+
+@dataclass(frozen=True, eq=False)
+class Machine:
+    """All that tools need to know. `digest` changes with anything but docs and the machine's name."""
+
+    arch: Architecture
+    limits: Limits
+    units: Mapping[str, Unit]
+    enums: Mapping[str, Mapping[str, int]]
+    header: Mapping[str, Field]
+    patch: Mapping[str, Field]
+    instructions: Mapping[str, InstructionSpec]
+    drain: Expr
+    drain_text: str
+    faults: Mapping[str, Fault]
+    registers: Mapping[str, Register]
+    counters: Mapping[str, str]
+    digest: str
+
+    @property
+    def identity(self) -> int:
+        """The value of the `identity` register."""
+        return int(self.digest[:8], 16)
+
+    @cached_property
+    def by_opcode(self) -> Mapping[int, InstructionSpec]:
+        return {spec.opcode: spec for spec in self.instructions.values()}
+
+    @cached_property
+    def selection(self) -> Mapping[str, InstructionSpec]:
+        """The instruction that implements each PTO tile operation."""
+        return {op: spec for spec in self.instructions.values() for op in spec.implements}

@@ -1,0 +1,113 @@
+"""A compiled program: kernels for the accelerator, work for the host, and where each layer lies."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+PROGRAM_SEGMENT, CONSTANT_SEGMENT, SCRATCH_SEGMENT, FIRST_TENSOR_SEGMENT = range(4)
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """A dense row-major tensor. `dtype` is a PTO type name, such as `i8`.
+
+    Programs refer to it by `name`; an input or output also has the `label` that users know.
+    """
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class Binding:
+    """Where a kernel expects or leaves a tensor."""
+
+    tensor: TensorInfo
+    segment: int
+    offset: int = 0
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Says which elements of a tensor an instruction's writes are.
+
+    Index `i` of `shape` is element `offset + i . strides` of the tensor named `storage`, and lies at
+    byte `address + i . byte_strides` of the scratchpad, or of `segment` if that is given.
+    An instruction may write only a part of its probe.
+    """
+
+    storage: str
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    address: int
+    byte_strides: tuple[int, ...]
+    segment: int | None = None
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The layer that an instruction works for, by its index."""
+
+    layer: int
+    probe: Probe | None = None
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """One start-to-done run of the accelerator. `origins` is keyed by word address."""
+
+    code: bytes
+    constants: bytes = b""
+    scratch_bytes: int = 0
+    inputs: tuple[Binding, ...] = ()
+    outputs: tuple[Binding, ...] = ()
+    origins: Mapping[int, Origin] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class HostStep:
+    """An operator that the runtime computes. `payload` holds any file that `kind` needs."""
+
+    kind: str
+    layer: int
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+    attributes: Mapping[str, int | float | str] = field(default_factory=dict)
+    payload: bytes = b""
+
+
+@dataclass(frozen=True)
+class LayerOutput:
+    """A tensor of the source model, whose elements are those of `storage` in the same order.
+
+    `storage` is an input, a result of a step, or the subject of probes. `source_index` is the
+    tensor's number in the model's file.
+    """
+
+    tensor: TensorInfo
+    storage: str
+    source_index: int
+
+
+@dataclass(frozen=True)
+class Layer:
+    """An operator of the source model. `outputs` leaves out tensors that fusion removed."""
+
+    name: str
+    op: str
+    macs: int = 0
+    outputs: tuple[LayerOutput, ...] = ()
+
+
+@dataclass(frozen=True)
+class Program:
+    """What a `.twx` file holds. Steps run in order and pass tensors by name."""
+
+    arch: str
+    identity: int
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+    steps: tuple[Kernel | HostStep, ...]
+    layers: tuple[Layer, ...] = ()

@@ -1,0 +1,1 @@
+"""PTO, the virtual instruction set: typed tensor and tile programs, free of any machine."""

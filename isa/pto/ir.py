@@ -1,0 +1,96 @@
+"""The frozen IR of both PTO levels. `docs/pto.md` gives each operation's meaning."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from tilewright.isa.dtypes import Array, item_bytes
+from tilewright.isa.program import Layer, TensorInfo
+
+
+@dataclass(frozen=True)
+class Type:
+    """A tensor is dense and row major; a tile has a shape and no layout."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    kind: Literal["tensor", "tile"] = "tensor"
+
+    @property
+    def elements(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def bytes(self) -> int:
+        return self.elements * item_bytes(self.dtype)
+
+
+@dataclass(frozen=True)
+class Value:
+    name: str
+    type: Type
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.type.shape
+
+    @property
+    def dtype(self) -> str:
+        return self.type.dtype
+
+
+@dataclass(frozen=True)
+class Region:
+    """Elements `offset + index . strides` of a tensor, for every index in `shape`."""
+
+    tensor: Value
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Op:
+    """An operation with operands by role. Attributes are numbers, strings, bytes or tuples of them.
+
+    `layer` indexes `Function.layers`. `holds` says which part of a source tensor a tile is; only
+    verification reads it.
+    """
+
+    name: str
+    results: tuple[Value, ...]
+    operands: Mapping[str, Value] = field(default_factory=dict)
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    layer: int = 0
+    holds: Region | None = None
+
+    @property
+    def result(self) -> Value:
+        (only,) = self.results
+        return only
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    """A straight-line SSA program. `constants` gives the data of the values that no operation makes.
+
+    `input_labels` and `output_labels` are the names that users know, in the same order.
+    """
+
+    inputs: tuple[Value, ...]
+    outputs: tuple[Value, ...]
+    ops: tuple[Op, ...]
+    constants: Mapping[str, Array] = field(default_factory=dict)
+    layers: tuple[Layer, ...] = ()
+    input_labels: tuple[str, ...] = ()
+    output_labels: tuple[str, ...] = ()
+
+
+def tensor_info(value: Value, label: str = "") -> TensorInfo:
+    return TensorInfo(value.name, value.shape, value.dtype, label)
+
+
+def dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Row-major strides, in elements."""
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))

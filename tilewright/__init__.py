@@ -1,0 +1,1 @@
+"""Tilewright: a hardware/software co-design kit for tile accelerators."""
