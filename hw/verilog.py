@@ -1,0 +1,56 @@
+"""Amaranth to Verilog that Verilator and Icarus both run as it stands."""
+
+import re
+
+from amaranth.back import rtlil, verilog
+from amaranth.lib import wiring
+
+from tilewright.isa.machine import Machine
+
+TOP_MODULE = "tilewright_top"
+
+#: Memories with this many rows or more power up undefined, as an SRAM does.
+UNINITIALISED_ROWS = 1024
+
+# Yosys writes correct Verilog in a style that these warnings dislike.
+_LINT_WAIVERS = ("WIDTH", "CASEINCOMPLETE", "CASEOVERLAP", "CMPCONST", "UNSIGNED", "UNOPTFLAT")
+
+_MEMORY_INIT = re.compile(r"^ *cell \$meminit_v2 .*\n(?: *(?:parameter|connect) .*\n)+ *end\n", re.MULTILINE)
+_PROCESS_TRIGGER = re.compile(r"reg (\\\$auto\$verilog_backend\S*) += 0;")
+_ZERO_ROWS = re.compile(r"  initial begin\n(?:    (\S+ ?)\[\d+\] = \d+'[hd]0+;\n)+  end\n")
+
+
+def generate_verilog(machine: Machine) -> str:
+    """The whole accelerator, as module `tilewright_top`."""
+    from tilewright.hw.top import Top
+
+    return convert(Top(machine), TOP_MODULE)
+
+
+def convert(component: wiring.Component, name: str) -> str:
+    """Any component as module `name`. A nested port's name is its path joined by `__`."""
+    netlist = _MEMORY_INIT.sub(_drop_if_large, rtlil.convert(component, name=name, emit_src=False))
+    text = verilog._convert_rtlil_text(netlist, strip_internal_attrs=True)
+    # Icarus runs an `always @*` block only after a change, which a declaration's value is not.
+    text = _PROCESS_TRIGGER.sub(r"reg \1 ; initial \1 = 0;", text)
+    text = _ZERO_ROWS.sub(_as_loop, text)
+    waivers = "".join(f"/* verilator lint_off {warning} */\n" for warning in _LINT_WAIVERS)
+    return f"/* verilator lint_save */\n{waivers}{text}/* verilator lint_restore */\n"
+
+
+def _drop_if_large(cell: re.Match[str]) -> str:
+    """Yosys spends far longer on a large memory's zeros than on the rest of a design."""
+    text = cell[0]
+    rows = int(text.partition("\\WORDS ")[2].split(maxsplit=1)[0])
+    bits = text.partition("\\DATA ")[2].partition("\n")[0].partition("'")[2]
+    return "" if rows >= UNINITIALISED_ROWS and "1" not in bits else text
+
+
+def _as_loop(block: re.Match[str]) -> str:
+    rows = block[0].count(";")
+    return (
+        f"  initial begin : clear_{block.start()}\n"
+        "    integer row;\n"
+        f"    for (row = 0; row < {rows}; row = row + 1) {block[1]}[row] = 0;\n"
+        "  end\n"
+    )
