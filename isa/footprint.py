@@ -26,6 +26,16 @@ class Footprint:
         return self.base + self.size + sum((count - 1) * stride for count, stride in self.dims)
 
     @property
+    def overlaps_itself(self) -> bool:
+        """Whether a byte may be touched twice. Rare interleavings say so although none is."""
+        reach = self.size
+        for stride, count in sorted((stride, count) for count, stride in self.dims if count > 1):
+            if stride < reach:
+                return True
+            reach += (count - 1) * stride
+        return False
+
+    @property
     def shape(self) -> tuple[int, ...]:
         """Outermost first, as NumPy has it; the last axis is bytes."""
         return (*(count for count, _ in reversed(self.dims)), self.size)

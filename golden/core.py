@@ -1,0 +1,68 @@
+"""The state of one core, and the effect of each queued instruction on it."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from tilewright.golden import matrix, numerics
+from tilewright.golden.memory import window
+from tilewright.golden.races import RaceError
+from tilewright.golden.vector import run_vector
+from tilewright.isa.dtypes import Array
+from tilewright.isa.encoding import Instruction
+from tilewright.isa.footprint import Footprint, footprints
+from tilewright.isa.machine import Machine
+
+
+class Core:
+    def __init__(self, machine: Machine, external: Array | None = None) -> None:
+        self.machine = machine
+        self.sram = np.zeros(machine.arch.sram_bytes, np.uint8)
+        self.external = np.zeros(0, np.uint8) if external is None else external
+        self._sums = np.zeros((1, 0, 0), np.int64)
+
+    def execute(self, instruction: Instruction, places: Mapping[str, Footprint] | None = None) -> Array:
+        """Runs a legal instruction that has all its fields, and returns the bytes that it wrote.
+
+        `places` are its footprints, with external ones moved to their bus addresses.
+        """
+        spec = self.machine.instructions[instruction.name]
+        places = footprints(spec, instruction.fields) if places is None else places
+        if spec.action in ("load", "store"):
+            data = self._window(places["source"]).flatten()
+        elif spec.action in ("conv", "depthwise"):
+            data = self._run_matrix(spec.action, instruction.fields, places)
+        elif spec.action == "sync":
+            data = np.zeros(0, np.uint8)
+        else:
+            data = run_vector(self.machine, spec, instruction.fields, places, self.sram)
+        if data.size:
+            self._write(places["d"], data)
+        return data
+
+    def _window(self, place: Footprint) -> Array:
+        return window(self.external if place.space == "external" else self.sram, place)
+
+    def _write(self, place: Footprint, data: Array) -> None:
+        if place.overlaps_itself:
+            # The last write to an address wins; NumPy promises no order for a strided view.
+            addresses, last = np.unique(place.addresses()[::-1], return_index=True)
+            (self.external if place.space == "external" else self.sram)[addresses] = data[::-1][last]
+        else:
+            self._window(place)[...] = data.reshape(place.shape)
+
+    def _run_matrix(self, action: str, fields: Mapping[str, int], places: Mapping[str, Footprint]) -> Array:
+        convolve = matrix.convolve if action == "conv" else matrix.convolve_depthwise
+        sums = convolve(fields, places, self.sram)
+        starts = self.machine.enums["start"]
+        if fields["start"] != starts["zero"]:
+            earlier = self._sums[:, : sums.shape[1], : sums.shape[2]]
+            if earlier.shape != sums.shape:
+                raise RaceError("it continues sums that the matrix instruction before it did not leave")
+            sums += earlier << 8 if fields["start"] == starts["shifted"] else earlier
+        sums = numerics.wrap(sums, 32)
+        if not fields["finish"]:
+            self._sums = sums
+            return np.zeros(0, np.uint8)
+        self._sums = sums[:1, :0]
+        return matrix.drain(self.machine, fields, places, self.sram, sums)
