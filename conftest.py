@@ -1,0 +1,55 @@
+"""Fixtures for every test."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from tilewright.isa.loader import load_machine
+
+TINY_SETTINGS = (
+    "array.rows=4",
+    "array.cols=4",
+    "sram.kib=32",
+    "sram.banks=4",
+    "bus.bits=32",
+    "vector.lanes=2",
+    "drain.lanes=2",
+    "depthwise.taps=3",
+)
+
+
+@pytest.fixture(scope="session")
+def g1():
+    return load_machine("g1")
+
+
+@pytest.fixture(scope="session")
+def g2():
+    return load_machine("g2")
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    """A 4x4 machine: the quickest to build, and small enough that most tensors need tiling."""
+    return load_machine("g1", settings=TINY_SETTINGS)
+
+
+@pytest.fixture(scope="session")
+def tiny_flags():
+    """The command line's way to say `tiny`."""
+    return ["--arch", "g1", *(f"--set={setting}" for setting in TINY_SETTINGS)]
+
+
+@pytest.fixture(scope="session")
+def models():
+    """The folder of the MLPerf Tiny reference models."""
+    folder = os.environ.get("TILEWRIGHT_MODELS")
+    if not folder:
+        pytest.skip(
+            "set TILEWRIGHT_MODELS to a folder with the MLPerf Tiny models, "
+            "from benchmark/training/*/trained_models/ of github.com/mlcommons/tiny"
+        )
+    if not Path(folder).is_dir():
+        pytest.fail(f"TILEWRIGHT_MODELS is {folder}, which is not a folder")
+    return Path(folder).absolute()

@@ -1,0 +1,120 @@
+"""Compiles Verilog for cocotb, cached by content."""
+
+import logging
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cocotb_tools.config
+
+from tilewright.isa.errors import InputError
+from tilewright.sim.cache import cache_folder, cached, content_key
+from tilewright.sim.errors import BuildError, log_tail
+from tilewright.sim.tools import Tool
+
+log = logging.getLogger(__name__)
+
+TIMESCALE = "1ns/1ps"
+
+
+@dataclass(frozen=True)
+class Build:
+    tool: Tool
+    top: str
+    executable: Path
+
+    @property
+    def command(self) -> list[str]:
+        if self.tool.name == "verilator":
+            return [str(self.executable)]
+        vvp = self.tool.companion("vvp")
+        if vvp is None:
+            raise InputError(f"{self.tool.path} came without vvp; run `tilewright doctor --install`")
+        return [vvp, "-n", "-m", cocotb_tools.config.lib_entry("vpi", "icarus"), str(self.executable)]
+
+
+def build(
+    tool: Tool, sources: Mapping[str, str], top: str, *, visible: Sequence[str] = ("*",), waves: bool = False
+) -> Build:
+    """Compiles `sources`, given as file name to text. cocotb can reach the `visible` signals of `top`."""
+    if tool.name == "verilator":
+        # Every visible signal is one that Verilator cannot optimise away; all of them cost a factor of 8.
+        rules = "".join(f'public_flat_rw -module "{top}" -var "{signal}"\n' for signal in visible)
+        files = {"visible.vlt": f"`verilator_config\n{rules}", **sources}
+        commands = _verilator_commands(list(files), top, waves)
+    else:
+        files = {"timescale.f": f"+timescale+{TIMESCALE}\n", **sources}
+        commands = [["iverilog", "-g2012", "-f", "timescale.f", "-s", top, "-o", "simulation", *sources]]
+    key = content_key(
+        tool.banner,
+        str(tool.path),
+        str(cocotb_tools.config.libs_dir),
+        _cocotb_main().read_bytes(),
+        repr(commands),
+        *files.values(),
+    )
+    executable = cached("builds", key, "simulation", lambda target: _compile(tool, files, commands, target))
+    return Build(tool, top, executable)
+
+
+def _cocotb_main() -> Path:
+    return Path(cocotb_tools.config.share_dir, "lib", "verilator", "verilator.cpp")
+
+
+def _verilator_commands(files: Sequence[str], top: str, waves: bool) -> list[list[str]]:
+    # A waveform covers few cycles, so there the time to compile counts for more than speed.
+    level = "-O0" if waves else "-O1"
+    return [
+        [
+            *("verilator", "-cc", "--exe", "--vpi", "-Mdir", ".", "--prefix", "Vtop", "-o", "simulation"),
+            *("--top-module", top, "--timescale", TIMESCALE, "-Wno-fatal", "-Wno-lint", "-Wno-style"),
+            *("-LDFLAGS", "-Lcocotb_libs -lcocotbvpi_verilator"),
+            *(["--trace"] if waves else []),
+            *("cocotb_main.cpp", *files),
+        ],
+        ["make", "-f", "Vtop.mk", f"OPT_FAST={level}", "OPT_GLOBAL=-O1", f"VM_TRACE={int(waves)}"],
+    ]
+
+
+def _compile(tool: Tool, files: Mapping[str, str], commands: Sequence[Sequence[str]], target: Path) -> None:
+    if tool.name == "verilator":
+        log.info("Building the Verilator simulation; later runs reuse it")
+    # make cannot work in a folder with a space in its name, which the cache may have.
+    parent = "/tmp" if " " in tempfile.gettempdir() else None
+    with tempfile.TemporaryDirectory(prefix="tilewright-build-", dir=parent) as name:
+        folder = Path(name)
+        for file, text in files.items():
+            (folder / file).write_text(text, encoding="utf-8")
+        shutil.copyfile(_cocotb_main(), folder / "cocotb_main.cpp")
+        (folder / "cocotb_libs").symlink_to(cocotb_tools.config.libs_dir)
+        environment = _environment(tool)
+        for program, *arguments in commands:
+            found = tool.companion(program)
+            if found is None:
+                raise InputError(f"{tool.path.name} needs {program}; run `tilewright doctor --install`")
+            with (target.parent / "build.log").open("ab") as output:
+                status = subprocess.call(
+                    [found, *arguments],
+                    cwd=folder,
+                    env=environment,
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                )
+            if status:
+                raise BuildError(f"{program} failed:\n{log_tail(target.parent / 'build.log')}")
+        shutil.move(folder / "simulation", target)
+
+
+def _environment(tool: Tool) -> dict[str, str]:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    environment = {**os.environ, "PATH": tool.search_path, "MAKEFLAGS": f"-j{cores}"}
+    if tool.companion("ccache"):
+        environment["MAKEFLAGS"] += " OBJCACHE=ccache"
+        environment.setdefault("CCACHE_DIR", str(cache_folder("ccache")))
+        environment["CCACHE_NOHASHDIR"] = "1"
+    return environment

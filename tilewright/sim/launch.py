@@ -1,0 +1,107 @@
+"""Runs cocotb tests in a built simulation.
+
+cocotb's own runner is not used: it reads and exits the calling process, and behaves differently under pytest.
+"""
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from xml.etree import ElementTree
+
+import cocotb_tools.config
+import find_libpython
+
+from tilewright.isa.errors import InputError
+from tilewright.sim.build import Build
+from tilewright.sim.errors import SimulationError, log_tail
+
+LOG_NAME = "simulation.log"
+PATIENCE_SECONDS = 300.0
+
+
+def launch(
+    build: Build,
+    test_module: str,
+    folder: Path,
+    *,
+    env: Mapping[str, str] | None = None,
+    plusargs: Sequence[str] = (),
+    import_from: Sequence[Path] = (),
+    progress: Callable[[], int] | None = None,
+) -> None:
+    """Runs the module's tests in `folder`. Raises unless at least one ran and all passed.
+
+    The simulator is ended if the number that `progress` returns stops changing.
+    """
+    results, log = folder / "results.xml", folder / LOG_NAME
+    environment = _environment(build, import_from) | {
+        "COCOTB_TEST_MODULES": test_module,
+        "COCOTB_RESULTS_FILE": str(results),
+        **(env or {}),
+    }
+    with (
+        log.open("wb") as output,
+        subprocess.Popen(
+            [*build.command, *plusargs],
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+        ) as process,
+    ):
+        try:
+            _wait(process, progress)
+        finally:
+            process.kill()
+    if not results.exists():
+        raise SimulationError(
+            f"no test of {test_module} ran; the simulator exited with {process.returncode}:\n{log_tail(log)}"
+        )
+    cases = [case for case in ElementTree.parse(results).iter("testcase") if case.find("skipped") is None]
+    failed = [c.attrib["name"] for c in cases if c.find("failure") is not None or c.find("error") is not None]
+    if failed:
+        raise SimulationError(f"{', '.join(failed)} failed:\n{log_tail(log, 150)}")
+    if not cases:
+        raise SimulationError(f"no test of {test_module} ran:\n{log_tail(log)}")
+    if process.returncode:
+        raise SimulationError(f"the simulator exited with {process.returncode}:\n{log_tail(log)}")
+
+
+def _wait(process: "subprocess.Popen[bytes]", progress: Callable[[], int] | None) -> None:
+    if progress is None:
+        process.wait()
+        return
+    while True:
+        before = progress()
+        try:
+            process.wait(PATIENCE_SECONDS)
+            return
+        except subprocess.TimeoutExpired:
+            if progress() == before:
+                raise SimulationError(
+                    f"simulated time stood still for {PATIENCE_SECONDS:g} s; look for a combinational loop"
+                ) from None
+
+
+def _environment(build: Build, import_from: Sequence[Path]) -> dict[str, str]:
+    libpython = os.environ.get("LIBPYTHON_LOC") or find_libpython.find_libpython()
+    if libpython is None:
+        raise InputError("cocotb needs Python's shared library; install libpython or set LIBPYTHON_LOC")
+    libraries = [str(cocotb_tools.config.libs_dir), os.environ.get("LD_LIBRARY_PATH", "")]
+    environment = {
+        **os.environ,
+        "GPI_USERS": f"{libpython};{cocotb_tools.config.pygpi_entry_point()}",
+        "PYGPI_PYTHON_BIN": sys.executable,
+        "PYTHONPATH": os.pathsep.join(os.path.abspath(entry) for entry in (*import_from, *sys.path)),
+        "LD_LIBRARY_PATH": os.pathsep.join(filter(None, libraries)),
+        "COCOTB_TOPLEVEL": build.top,
+        "TOPLEVEL_LANG": "verilog",
+        "COCOTB_ANSI_OUTPUT": "0",
+    }
+    environment.setdefault("COCOTB_RANDOM_SEED", "1")
+    if build.tool.name == "verilator":
+        environment["COCOTB_TRUST_INERTIAL_WRITES"] = "1"
+    return environment

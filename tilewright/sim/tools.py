@@ -1,0 +1,98 @@
+"""Finds the simulators: first those that `doctor --install` fetched, then those on PATH."""
+
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from tilewright.isa.errors import InputError
+from tilewright.sim.cache import cache_root
+
+INSTALL_HINT = "run `tilewright doctor --install` to fetch it, or put one on PATH"
+
+
+@dataclass(frozen=True)
+class Requirement:
+    title: str
+    program: str
+    version_flag: str
+    oldest: str
+
+
+SIMULATORS = {
+    "verilator": Requirement("Verilator", "verilator", "--version", "5.036"),
+    "icarus": Requirement("Icarus Verilog", "iverilog", "-V", "12.0"),
+}
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A simulator that is new enough. `banner` is the first line of what it says about its version."""
+
+    name: str
+    path: Path
+    version: str
+    banner: str
+
+    @property
+    def search_path(self) -> str:
+        """A PATH on which the compiler and helpers that came with the tool are found first."""
+        return os.pathsep.join([str(self.path.parent), os.environ.get("PATH", os.defpath)])
+
+    def companion(self, program: str) -> str | None:
+        return shutil.which(program, path=self.search_path)
+
+
+def install_prefix() -> Path:
+    return cache_root() / "tools"
+
+
+def install_marker() -> Path:
+    """Written last, so that an interrupted installation is never used."""
+    return install_prefix() / ".complete"
+
+
+def find_simulator(name: str) -> Tool:
+    if name not in SIMULATORS:
+        raise InputError(f"unknown simulator '{name}'; choose {' or '.join(SIMULATORS)}")
+    wanted = SIMULATORS[name]
+    folders = [str(install_prefix() / "bin")] if os.path.exists(install_marker()) else []
+    problems = []
+    for folder in (*folders, None):
+        if found := shutil.which(wanted.program, path=folder):
+            try:
+                return _examine(name, Path(found).absolute())
+            except InputError as problem:
+                problems.append(problem)
+    if problems:
+        raise problems[0]
+    raise InputError(f"{wanted.title} {wanted.oldest} or newer is not installed; {INSTALL_HINT}")
+
+
+def _examine(name: str, path: Path) -> Tool:
+    wanted = SIMULATORS[name]
+    try:
+        answer = subprocess.run(
+            [path, wanted.version_flag], stdin=subprocess.DEVNULL, capture_output=True, timeout=60
+        ).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        answer = b""
+    banner = answer.decode(errors="replace").partition("\n")[0]
+    version = re.search(r"\d+\.\d+", banner)
+    if not version:
+        raise InputError(
+            f"{path} does not state its version; {wanted.title} {wanted.oldest} or newer is needed: "
+            f"{INSTALL_HINT}"
+        )
+    if _numbers(version[0]) < _numbers(wanted.oldest):
+        raise InputError(
+            f"{wanted.title} {version[0]} at {path} is too old; {wanted.oldest} or newer is needed: "
+            f"{INSTALL_HINT}"
+        )
+    return Tool(name, path, version[0], banner)
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, version.split(".")))
