@@ -4,10 +4,11 @@ from amaranth import Shape
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from tilewright.isa import pipeline
 from tilewright.isa.machine import Architecture, InstructionSpec, Machine
 
 #: Cycles from a granted scratchpad read to its data.
-READ_LATENCY = 2
+READ_LATENCY = pipeline.READ_LATENCY
 
 
 def address_bits(arch: Architecture) -> int:

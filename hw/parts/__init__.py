@@ -1,0 +1,1 @@
+"""Small circuits that the datapath is built from."""
