@@ -6,14 +6,22 @@ class InputError(Exception):
 
 
 class SourceError(InputError):
-    """A mistake at a known place in a text file."""
+    """A mistake at a known place in a text file. `caret` is the column in `source`, if that is an excerpt."""
 
     def __init__(
-        self, message: str, *, path: str, line: int, column: int = 1, source: str = "", hint: str = ""
+        self,
+        message: str,
+        *,
+        path: str,
+        line: int,
+        column: int = 1,
+        source: str = "",
+        caret: int | None = None,
+        hint: str = "",
     ) -> None:
         text = f"{path}:{line}:{column}: {message}"
         if source:
-            text += f"\n  {source}\n  {' ' * (column - 1)}^"
+            text += f"\n  {source}\n  {' ' * ((caret or column) - 1)}^"
         if hint:
             text += f"\n  hint: {hint}"
         super().__init__(text)

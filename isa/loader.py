@@ -78,6 +78,7 @@ def load_machine(
             ),
             parse(entry["lane"], scope | operands) if "lane" in entry else None, entry.get("lane", ""),
             tuple(entry.get("implements", ())), entry["doc"],
+            tuple(r for part in chain for r in part.get("requires", ())),
         )  # fmt: skip
     window = fields(raw["formats"]["window"]["fields"])
     drain_scope = constants | {k: ex.var(k, f.low, f.high) for k, f in window.items()}

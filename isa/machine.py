@@ -1,7 +1,7 @@
 """A machine: the specification resolved for one architecture. `loader.load_machine` makes one."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
@@ -79,6 +79,7 @@ class Access:
     size: Expr
     dims: tuple[tuple[Expr, Expr], ...]
     when: Expr
+    text: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,7 @@ class InstructionSpec:
     lane_text: str
     implements: tuple[str, ...]
     doc: str
+    requires_text: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -156,6 +158,7 @@ class Machine:
     registers: Mapping[str, Register]
     counters: Mapping[str, str]
     digest: str
+    functions_text: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def identity(self) -> int:

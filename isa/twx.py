@@ -1,0 +1,161 @@
+"""The `.twx` container. docs/assembly.md gives the layout."""
+
+import struct
+import zlib
+from pathlib import Path
+from typing import NamedTuple
+
+from tilewright.isa.diagnostics import quote
+from tilewright.isa.errors import InputError
+from tilewright.isa.machine import Machine
+from tilewright.isa.program import Kernel, Program, TensorInfo
+from tilewright.isa.program_checks import ProgramError, check_program, tensor_bytes
+from tilewright.isa.twx_metadata import pack_metadata, unpack_program
+
+MAGIC = b"\x89TWX\r\n\x1a\n"
+FORMAT_VERSION = 1
+ALIGNMENT = 64
+KERNEL_STEP, HOST_STEP = 0, 1
+MAX_STEPS = 65536
+
+_HEADER = struct.Struct("<8s14I")
+_STEP = struct.Struct("<9I")
+_BINDING = struct.Struct("<4I")
+_TENSOR = struct.Struct("<2I")
+_CHECKED_FROM = 16
+
+
+class _Header(NamedTuple):
+    magic: bytes
+    version: int
+    checksum: int
+    file_bytes: int
+    identity: int
+    steps_at: int
+    step_count: int
+    tensors_at: int
+    input_count: int
+    output_count: int
+    name_at: int
+    name_bytes: int
+    metadata_at: int
+    metadata_bytes: int
+    reserved: int = 0
+
+
+def dumps(program: Program) -> bytes:
+    """The file's bytes; equal programs give equal files."""
+    if len(program.steps) > MAX_STEPS:
+        raise InputError(f"a .twx file holds at most {MAX_STEPS:,} steps, not {len(program.steps):,}")
+    return _lay_out(program, pack_metadata(program))
+
+
+def loads(data: bytes, machine: Machine, path: str | Path = "<twx>") -> Program:
+    """The checked program in a file that was built for `machine`. `path` names the file in errors."""
+    header = _read_header(data, str(path))
+    try:
+        arch = _slice(data, header.name_at, header.name_bytes).decode(errors="replace")
+        if header.identity != machine.identity:
+            raise InputError(
+                f"{path} was built for {quote(arch)} (identity {header.identity:#010x}), but this machine is "
+                f"{quote(machine.arch.name)} (identity {machine.identity:#010x}); "
+                "give the --arch, --set and --spec that it was built with, or compile it again"
+            )
+        metadata = _slice(data, header.metadata_at, header.metadata_bytes)
+        program = unpack_program(metadata, arch, header.identity, _read_blobs(data, header))
+        check_program(machine, program)
+        # A C driver reads only the tables, so they must say just what the checked metadata says.
+        if _lay_out(program, metadata) != data:
+            raise ProgramError("its tables and its metadata disagree")
+    except ProgramError as error:
+        raise InputError(f"{path} is not a valid program: {error}") from None
+    return program
+
+
+def _read_header(data: bytes, path: str) -> _Header:
+    if not data:
+        raise InputError(f"{path} is empty")
+    if not MAGIC.startswith(data[: len(MAGIC)]):
+        if data[1:4] == MAGIC[1:4]:
+            raise InputError(f"{path} is damaged, perhaps by a transfer as text; copy it again as binary")
+        raise InputError(f"{path} is not a .twx file; `tilewright compile` and `tilewright asm` write them")
+    if len(data) < _HEADER.size:
+        raise InputError(f"{path} is cut off: it ends inside its header")
+    header = _Header(*_HEADER.unpack_from(data))
+    if header.version != FORMAT_VERSION:
+        advice = "upgrade Tilewright or " if header.version > FORMAT_VERSION else ""
+        raise InputError(
+            f"{path} has format version {header.version}, but this Tilewright reads version "
+            f"{FORMAT_VERSION}; {advice}compile it again"
+        )
+    if len(data) < header.file_bytes:
+        raise InputError(f"{path} is cut off: it has {len(data):,} of its {header.file_bytes:,} bytes")
+    if len(data) > header.file_bytes:
+        raise InputError(f"{path} is damaged: it has {len(data):,} bytes, not {header.file_bytes:,}")
+    if zlib.crc32(memoryview(data)[_CHECKED_FROM:]) != header.checksum:
+        raise InputError(f"{path} is damaged: its checksum is wrong; copy or compile it again")
+    return header
+
+
+def _slice(data: bytes, at: int, size: int) -> bytes:
+    if at + size > len(data):
+        raise ProgramError("a part of it lies beyond its end")
+    return data[at : at + size]
+
+
+def _read_blobs(data: bytes, header: _Header) -> list[tuple[bytes, bytes]]:
+    if header.step_count > MAX_STEPS:
+        raise ProgramError(f"it has more than {MAX_STEPS:,} steps")
+    table = _slice(data, header.steps_at, header.step_count * _STEP.size)
+    places = [record[1:5] for record in _STEP.iter_unpack(table)]
+    if sum(code_bytes + data_bytes for _, code_bytes, _, data_bytes in places) > len(data):
+        raise ProgramError("its steps declare more bytes than it has")
+    return [(_slice(data, *place[:2]), _slice(data, *place[2:])) for place in places]
+
+
+def _lay_out(program: Program, metadata: bytes) -> bytes:
+    image = bytearray(_HEADER.size + _STEP.size * len(program.steps))
+    numbers: dict[str, int] = {}
+
+    def append(part: bytes, alignment: int = 4) -> int:
+        image.extend(bytes(-len(image) % alignment if part else 0))
+        image.extend(part)
+        return len(image) - len(part) if part else 0
+
+    def describe(tensor: TensorInfo) -> tuple[int, int]:
+        return numbers.setdefault(tensor.name, len(numbers)), tensor_bytes(tensor)
+
+    tensors_at = append(b"".join(_TENSOR.pack(*describe(t)) for t in (*program.inputs, *program.outputs)))
+    name = program.arch.encode()
+    name_at = append(name + b"\0")
+    for index, step in enumerate(program.steps):
+        if isinstance(step, Kernel):
+            kind, code, constants, scratch_bytes = KERNEL_STEP, step.code, step.constants, step.scratch_bytes
+            places = [(b.tensor, b.segment, b.offset) for b in (*step.inputs, *step.outputs)]
+        else:
+            kind, code, constants, scratch_bytes = HOST_STEP, b"", step.payload, 0
+            places = [(tensor, 0, 0) for tensor in (*step.inputs, *step.outputs)]
+        bindings_at = append(b"".join(_BINDING.pack(*describe(tensor), *place) for tensor, *place in places))
+        blobs = append(code, ALIGNMENT), len(code), append(constants, ALIGNMENT), len(constants)
+        record = kind, *blobs, scratch_bytes, bindings_at, len(step.inputs), len(step.outputs)
+        _STEP.pack_into(image, _HEADER.size + index * _STEP.size, *record)
+    metadata_at = append(metadata)
+    header = _Header(
+        magic=MAGIC,
+        version=FORMAT_VERSION,
+        checksum=0,
+        file_bytes=len(image),
+        identity=program.identity,
+        steps_at=_HEADER.size,
+        step_count=len(program.steps),
+        tensors_at=tensors_at,
+        input_count=len(program.inputs),
+        output_count=len(program.outputs),
+        name_at=name_at,
+        name_bytes=len(name),
+        metadata_at=metadata_at,
+        metadata_bytes=len(metadata),
+    )
+    _HEADER.pack_into(image, 0, *header)
+    _HEADER.pack_into(image, 0, *header._replace(checksum=zlib.crc32(memoryview(image)[_CHECKED_FROM:])))
+    return bytes(image)
