@@ -5,12 +5,17 @@ every node knows its range, which gives the RTL its widths and proves that int64
 """
 
 import ast
+import itertools
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
+
+from tilewright.isa.diagnostics import suggest
 
 MAX_SHIFT = 62
 MAX_NODES = 2000
+MAX_STEPS = 5000
 SCALER_BITS = 33
 INT32 = (-(1 << 31), (1 << 31) - 1)
 
@@ -49,13 +54,17 @@ _SYNTAX: Mapping[type, str] = {
     ast.Gt: "gt",
     ast.GtE: "ge",
 }
-_BUILTIN_ARITY = {"min": 2, "max": 2, "int32": 1, "clz": 1, "scale": 4}
+BUILTIN_ARITY = {"min": 2, "max": 2, "int32": 1, "clz": 1, "scale": 4}
 # The low 64 bits of these results depend only on the low 64 bits of their operands.
 _WRAP_SAFE = {"add", "sub", "mul", "and", "or", "xor", "shl", "int32", "clz"}
 
 
 class ExpressionError(ValueError):
     """An expression that does not parse or is ill-typed."""
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message)
+        self.hint = hint
 
 
 @dataclass(frozen=True)
@@ -112,34 +121,52 @@ def var(name: str, low: int, high: int) -> Expr:
 def parse(text: str, scope: Mapping[str, Expr], macros: Mapping[str, Macro]) -> Expr:
     """Parses zero or more lines of `name = expression` and a last line that gives the value."""
     try:
-        *bindings, last = ast.parse(text.strip()).body or [None]
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        raise ExpressionError(f"cannot parse the expression ({getattr(error, 'msg', error)})") from None
-    names = dict(scope)
-    try:
-        for binding in bindings:
-            match binding:
-                case ast.Assign(targets=[ast.Name(id=name)], value=value):
-                    names[name] = _convert(value, names, macros)
-                case _:
-                    raise ExpressionError("every line but the last must be `name = expression`")
-        if not isinstance(last, ast.Expr):
-            raise ExpressionError("the last line must be an expression")
-        return _convert(last.value, names, macros)
+        return _expand(text, scope, macros, itertools.count())
     except RecursionError:
         raise ExpressionError("the expression is nested too deeply") from None
 
 
-def _convert(node: ast.expr, scope: Mapping[str, Expr], macros: Mapping[str, Macro]) -> Expr:
-    def sub(child: ast.expr) -> Expr:
-        return _convert(child, scope, macros)
+def check_syntax(text: str) -> None:
+    _statements(text)
 
+
+@lru_cache(maxsize=1024)
+def _statements(text: str) -> list[ast.stmt]:
+    try:
+        return ast.parse(text.strip()).body
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        raise ExpressionError(f"cannot parse the expression ({getattr(error, 'msg', error)})") from None
+
+
+def _expand(text: str, scope: Mapping[str, Expr], macros: Mapping[str, Macro], steps: Iterator[int]) -> Expr:
+    *bindings, last = _statements(text) or [None]
+    names = dict(scope)
+    for binding in bindings:
+        match binding:
+            case ast.Assign(targets=[ast.Name(id=name)], value=value):
+                names[name] = _convert(value, names, macros, steps)
+            case _:
+                raise ExpressionError("every line but the last must be `name = expression`")
+    if not isinstance(last, ast.Expr):
+        raise ExpressionError("the last line must be an expression")
+    return _convert(last.value, names, macros, steps)
+
+
+def _convert(
+    node: ast.expr, scope: Mapping[str, Expr], macros: Mapping[str, Macro], steps: Iterator[int]
+) -> Expr:
+    def sub(child: ast.expr) -> Expr:
+        return _convert(child, scope, macros, steps)
+
+    # Functions of constants fold to one node however much they expand, so the work has its own limit.
+    if next(steps) > MAX_STEPS:
+        raise ExpressionError(f"the expression expands to more than {MAX_STEPS} terms")
     match node:
         case ast.Constant(value=int(value)) if abs(value) < 1 << 63:
             return const(int(value))
         case ast.Name(id=name):
             if name not in scope:
-                raise ExpressionError(f"unknown name '{name}'")
+                raise ExpressionError(f"unknown name '{name}'", suggest(name, scope))
             return scope[name]
         case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if type(op) in _SYNTAX:
             return apply(_SYNTAX[type(op)], sub(left), sub(right))
@@ -157,20 +184,20 @@ def _convert(node: ast.expr, scope: Mapping[str, Expr], macros: Mapping[str, Mac
         case ast.IfExp(test, yes, no):
             return apply("select", sub(test), sub(yes), sub(no))
         case ast.Call(ast.Name(id=name), arguments, []):
-            return _call(name, [sub(argument) for argument in arguments], macros)
+            return _call(name, [sub(argument) for argument in arguments], macros, steps)
     raise ExpressionError(f"'{ast.unparse(node)}' is not part of the expression language")
 
 
-def _call(name: str, args: list[Expr], macros: Mapping[str, Macro]) -> Expr:
-    arity = len(macros[name].parameters) if name in macros else _BUILTIN_ARITY.get(name)
+def _call(name: str, args: list[Expr], macros: Mapping[str, Macro], steps: Iterator[int]) -> Expr:
+    arity = len(macros[name].parameters) if name in macros else BUILTIN_ARITY.get(name)
     if arity is None:
-        raise ExpressionError(f"unknown function '{name}'")
+        raise ExpressionError(f"unknown function '{name}'", suggest(name, [*macros, *BUILTIN_ARITY]))
     if arity != len(args):
         raise ExpressionError(f"{name}() takes {arity} arguments, not {len(args)}")
     if name not in macros:
         return apply(name, *args)
     others = {key: macro for key, macro in macros.items() if key != name}
-    return parse(macros[name].body, dict(zip(macros[name].parameters, args, strict=True)), others)
+    return _expand(macros[name].body, dict(zip(macros[name].parameters, args, strict=True)), others, steps)
 
 
 def apply(op: str, *args: Expr) -> Expr:

@@ -1,0 +1,115 @@
+"""The names that the RTL and the golden model look up, which every specification must therefore have."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from tilewright.isa.machine import Space
+
+UNITS = ("sequencer", "load", "store", "matrix", "vector")
+HEADER_FIELDS = ("opcode", "wait", "signal", "patches")
+PATCH_FIELDS = ("register", "at", "bits")
+#: `dtype` must keep this order, as a type's size and signedness are read from the bits of its code.
+ENUMS: Mapping[str, tuple[str, ...]] = {
+    "dtype": ("i8", "u8", "i16", "u16", "i32", "u32"),
+    "rounding": ("floor", "up", "away", "double"),
+    "start": ("zero", "keep", "shifted"),
+    "source": ("memory", "splat", "immediate"),
+    "condition": ("eq", "ne", "lt", "ge"),
+}
+#: The enum that a field must have, if an action reads it.
+FIELD_ENUMS: Mapping[str, str] = {
+    "d_type": "dtype",
+    "a_type": "dtype",
+    "b_type": "dtype",
+    "rounding": "rounding",
+    "start": "start",
+    "b_source": "source",
+    "condition": "condition",
+}
+FAULTS = (
+    "program_range",
+    "illegal_instruction",
+    "sram_range",
+    "segment_range",
+    "loop_depth",
+    "deadlock",
+    "event_overflow",
+    "bus_error",
+    "timeout",
+)
+COUNTERS = ("cycles",)
+
+
+@dataclass(frozen=True)
+class RegisterNeeds:
+    access: str
+    count: str | None = None
+    fields: tuple[str, ...] = ()
+
+
+REGISTERS: Mapping[str, RegisterNeeds] = {
+    "identity": RegisterNeeds("r"),
+    "command": RegisterNeeds("w", fields=("start", "reset", "acknowledge")),
+    "config": RegisterNeeds("rw", fields=("interrupt", "freeze")),
+    "status": RegisterNeeds("r", fields=("busy", "done", "fault")),
+    "fault_pc": RegisterNeeds("r"),
+    "cycle_limit": RegisterNeeds("rw"),
+    "freeze_at": RegisterNeeds("rw"),
+    "segment_base": RegisterNeeds("rw", "segments"),
+    "segment_length": RegisterNeeds("rw", "segments"),
+    "segment_writable": RegisterNeeds("rw", "segments"),
+    "counter": RegisterNeeds("r", "counters"),
+}
+
+
+@dataclass(frozen=True)
+class Action:
+    """What a unit needs of an instruction in order to run it.
+
+    `fields` are names between spaces. `reads` and `writes` give the space of each access by name.
+    `operands` are the names that a lane expression may use beside fields; None if there is no lane.
+    """
+
+    units: tuple[str, ...]
+    fields: str = ""
+    reads: Mapping[str, Space] = field(default_factory=dict)
+    writes: Mapping[str, Space] = field(default_factory=dict)
+    operands: tuple[str, ...] | None = None
+
+
+_COPY = "segment offset offset1 offset2 sram sram1 sram2 size n1 n2"
+_WINDOW = (
+    "d_type start finish a_signed w_signed has_bias per_channel has_table a a_pitch a_width a_height a_group "
+    "a_zero pad_value pad_top pad_left stride_y stride_x kh kw dilation_y dilation_x out_h out_w groups n "
+    "w w_row w_kx w_ky w_group w_zero d d_x d_y bias multipliers shifts table multiplier shift run"
+)
+_WINDOW_READS: Mapping[str, Space] = dict.fromkeys(
+    ("a", "w", "bias", "multipliers", "shifts", "table"), "sram"
+)
+_WINDOW_WRITES: Mapping[str, Space] = {"sums": "accumulator", "d": "sram"}
+_RESULT = "d_type d d1 d2 n0 n1 n2"
+#: The fields of each operand of a `map`, which has the operand if it has the access of that name.
+MAP_OPERANDS: Mapping[str, str] = {"a": "a_type a a1 a2 a_splat", "b": "b_type b b1 b2 b_source imm"}
+
+ACTIONS: Mapping[str, Action] = {
+    "halt": Action(("sequencer",)),
+    "sync": Action(UNITS),
+    "loop": Action(("sequencer",), "count end"),
+    "branch": Action(("sequencer",), "condition ra imm target"),
+    "fetch": Action(("sequencer",), "rd sram", {"value": "sram"}),
+    "scalar": Action(("sequencer",), "rd ra imm", operands=("a",)),
+    "load": Action(("load",), _COPY, {"source": "external"}, {"d": "sram"}),
+    "store": Action(("store",), _COPY, {"source": "sram"}, {"d": "external"}),
+    "conv": Action(("matrix",), _WINDOW, _WINDOW_READS, _WINDOW_WRITES),
+    "depthwise": Action(("matrix",), f"{_WINDOW} slide skip", _WINDOW_READS, _WINDOW_WRITES),
+    "map": Action(("vector",), _RESULT, {}, {"d": "sram"}, ("a", "b")),
+    "lookup": Action(
+        ("vector",),
+        f"{_RESULT} {MAP_OPERANDS['a']} table entries",
+        {"a": "sram", "table": "sram"},
+        {"d": "sram"},
+    ),
+    "fold": Action(
+        ("vector",), f"{_RESULT} a_type a a1 a2 k0 k1 ak0 ak1", {"a": "sram"}, {"d": "sram"}, ("a", "b")
+    ),
+}

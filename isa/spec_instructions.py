@@ -1,0 +1,253 @@
+"""Resolves and checks a specification's formats, instructions and drain."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from tilewright.isa.diagnostics import quote, suggest
+from tilewright.isa.expression import INT32, Expr, var
+from tilewright.isa.hardware_contract import ACTIONS, FIELD_ENUMS, MAP_OPERANDS, Action
+from tilewright.isa.machine import WORD_BITS, Access, Field, InstructionSpec, Space
+from tilewright.isa.schema import AccessEntry, InstructionEntry, Layout
+from tilewright.isa.spec_context import SpecContext, check_disjoint
+from tilewright.isa.yamlfile import Place
+
+_MAX_FORMAT_DEPTH = 16
+
+
+@dataclass(frozen=True)
+class _Shape:
+    """A format or an instruction with all that it inherits, each part beside its place in the file."""
+
+    fields: Mapping[str, tuple[Field, Place]] = field(default_factory=dict)
+    requires: tuple[tuple[str, Place], ...] = ()
+    accesses: tuple[tuple[AccessEntry, Place], ...] = ()
+
+
+def _variables(fields: Mapping[str, Field]) -> dict[str, Expr]:
+    return {name: var(name, f.low, f.high) for name, f in fields.items()}
+
+
+class InstructionResolver:
+    def __init__(self, context: SpecContext, header: Mapping[str, Field]) -> None:
+        self._context, self._spec, self._root = context, context.spec, context.root
+        self._header = header
+        self._formats: dict[str, _Shape] = {}
+        for name in self._spec.formats:
+            self._format(name, self._root / "formats" / name, ())
+
+    def instructions(self) -> dict[str, InstructionSpec]:
+        table = self._root / "instructions"
+        if "halt" not in self._spec.instructions or self._spec.instructions["halt"].action != "halt":
+            raise (table / "halt").error("the instruction halt, with the action halt, cannot be removed")
+        owners: dict[str, str] = {}
+
+        def claim(what: str, name: str, place: Place) -> None:
+            if what in owners:
+                other = owners[what]
+                raise place.value_error(f"{name} and {other} on line {(table / other).line} both {what}")
+            owners[what] = name
+
+        for name, entry in self._spec.instructions.items():
+            if entry.opcode > self._header["opcode"].high:
+                message = f"opcode {entry.opcode:#x} is too wide for {self._header['opcode'].bits} bits"
+                raise (table / name / "opcode").value_error(message, "choose a lower one")
+            claim(f"have opcode {entry.opcode:#04x}", name, table / name / "opcode")
+            claim(f"give the identifier {name.replace('.', '_')}", name, table / name)
+            for index, operation in enumerate(entry.implements):
+                claim(f"implement {operation}", name, table / name / "implements" / index)
+        return {name: self._instruction(name, e, table / name) for name, e in self._spec.instructions.items()}
+
+    def drain(self, instructions: Mapping[str, InstructionSpec]) -> Expr:
+        """The drain can use the fields that every matrix instruction has."""
+        tables = [spec.fields for spec in instructions.values() if spec.action in ("conv", "depthwise")]
+        if not tables:
+            tables = [{name: f for shape in self._formats.values() for name, (f, _) in shape.fields.items()}]
+        scope = {
+            name: var(
+                name, min(table[name].low for table in tables), max(table[name].high for table in tables)
+            )
+            for name in tables[0]
+            if all(name in table for table in tables)
+        }
+        scope |= {name: var(name, *INT32) for name in ("sum", "bias", "multiplier")}
+        scope["shift"] = var("shift", 0, 255)
+        return self._context.parse(self._spec.drain, scope, self._root / "drain")
+
+    def _format(self, name: str, used_at: Place, heirs: tuple[str, ...]) -> _Shape:
+        if name not in self._spec.formats:
+            raise used_at.value_error(f"unknown format {quote(name)}", suggest(name, self._spec.formats))
+        if name in heirs:
+            raise used_at.value_error(f"formats extend each other in a cycle: {' -> '.join((*heirs, name))}")
+        if len(heirs) > _MAX_FORMAT_DEPTH:
+            raise used_at.value_error(f"formats extend each other more than {_MAX_FORMAT_DEPTH} deep")
+        if name not in self._formats:
+            entry, place, base = self._spec.formats[name], self._root / "formats" / name, _Shape()
+            if entry.extends is not None:
+                base = self._format(entry.extends, place / "extends", (*heirs, name))
+            self._formats[name] = self._extend(base, entry, place, f"format {name}")
+        return self._formats[name]
+
+    def _extend(self, base: _Shape, layout: Layout, place: Place, owner: str) -> _Shape:
+        fields = dict(base.fields)
+        for name, own in self._context.fields(layout.fields, place / "fields").items():
+            if name in self._header:
+                raise (place / "fields" / name).error(
+                    f"{name} is a field of the header", "choose another name"
+                )
+            fields[name] = own, place / "fields" / name
+        header = [(f, self._root / "header" / name) for name, f in self._header.items()]
+        check_disjoint([*header, *fields.values()], owner)
+        requires = ((text, place / "requires" / index) for index, text in enumerate(layout.requires))
+        accesses = ((entry, place / "accesses" / index) for index, entry in enumerate(layout.accesses))
+        return _Shape(fields, (*base.requires, *requires), (*base.accesses, *accesses))
+
+    def _instruction(self, name: str, entry: InstructionEntry, place: Place) -> InstructionSpec:
+        shape = self._extend(self._format(entry.format, place / "format", ()), entry, place, name)
+        action = self._action(entry, shape, place)
+        fields = self._fields(name, entry, action, shape, place)
+        scope = _variables(fields)
+        accesses = tuple(self._access(name, access, scope, at) for access, at in shape.accesses)
+        _check_accesses(name, action, accesses, shape, place)
+        self._check_address_widths(accesses, shape)
+        return InstructionSpec(
+            name=name,
+            opcode=entry.opcode,
+            unit=entry.unit,
+            action=entry.action,
+            words=max((-(-(f.at + f.bits) // WORD_BITS) for f in fields.values()), default=1),
+            fields=fields,
+            requires=tuple(self._without_product(name, text, scope, at) for text, at in shape.requires),
+            accesses=accesses,
+            lane=self._lane(name, entry, action, scope, place),
+            lane_text=entry.lane or "",
+            implements=tuple(entry.implements),
+            doc=entry.doc,
+            requires_text=tuple(text for text, _ in shape.requires),
+        )
+
+    def _action(self, entry: InstructionEntry, shape: _Shape, place: Place) -> Action:
+        if entry.unit not in self._spec.units:
+            hint = suggest(entry.unit, self._spec.units)
+            raise (place / "unit").value_error(f"unknown unit {quote(entry.unit)}", hint)
+        if entry.action not in ACTIONS:
+            hint = suggest(entry.action, ACTIONS)
+            raise (place / "action").value_error(f"unknown action {quote(entry.action)}", hint)
+        action = ACTIONS[entry.action]
+        if entry.unit not in action.units:
+            message = f"the {entry.unit} unit cannot run the action {entry.action}"
+            raise (place / "unit").value_error(message, f"it belongs to the {action.units[0]} unit")
+        if entry.action != "map":
+            return action
+        read = {access.name for access, _ in shape.accesses}
+        operands = ("a", "b") if "b" in read else ("a",) if "a" in read else ()
+        fields = " ".join([action.fields, *(MAP_OPERANDS[operand] for operand in operands)])
+        return replace(action, fields=fields, reads=dict.fromkeys(operands, "sram"), operands=operands)
+
+    def _fields(
+        self, name: str, entry: InstructionEntry, action: Action, shape: _Shape, place: Place
+    ) -> dict[str, Field]:
+        needed = action.fields.split()
+        if missing := [key for key in needed if key not in shape.fields]:
+            message = f"{name} lacks fields that the action {entry.action} needs: {', '.join(missing)}"
+            raise place.error(message, "give it a format that has them")
+        fields = {key: f for key, (f, _) in shape.fields.items()}
+        limits, arch = self._spec.limits, self._context.arch
+        counts = {"rd": limits.scalar_registers, "ra": limits.scalar_registers, "segment": limits.segments}
+        capacities = {"n": arch.cols} | ({"run": arch.depthwise_taps} if entry.action == "depthwise" else {})
+        for key in needed:
+            f, at = shape.fields[key]
+            if key in FIELD_ENUMS and f.enum is not self._spec.enums[FIELD_ENUMS[key]]:
+                raise at.error(f"{key} must have `enum: {FIELD_ENUMS[key]}`")
+            if key in capacities and f.high > capacities[key]:
+                raise at.error(
+                    f"{key} may be {f.high}, but the array takes {capacities[key]}", "lower its max"
+                )
+            if key in counts:
+                _check_holds(f, at, counts[key] - 1, f"to name one of {counts[key]}")
+                # A field that is wider than it need be must not name what does not exist.
+                fields[key] = replace(f, high=counts[key] - 1)
+        return fields
+
+    def _check_address_widths(self, accesses: tuple[Access, ...], shape: _Shape) -> None:
+        size = self._context.arch.sram_bytes
+        for access in accesses:
+            if access.space == "sram" and access.base.op == "var":
+                _check_holds(
+                    *shape.fields[access.base.name], size - 1, f"for {size // 1024} KiB of scratchpad"
+                )
+
+    def _without_product(self, name: str, text: str, scope: Mapping[str, Expr], place: Place) -> Expr:
+        expr = self._context.parse(text, scope, place)
+        if expr.multiplies:
+            hint = (
+                "only a `map` lane and the drain have a multiplier; use shifts, or a dimension of the access"
+            )
+            raise place.value_error(f"in {name}, this expression must not multiply", hint)
+        return expr
+
+    def _access(self, name: str, entry: AccessEntry, scope: Mapping[str, Expr], place: Place) -> Access:
+        space = entry.read or entry.write
+        if space is None or (entry.read and entry.write):
+            raise place.error("an access needs either `read` or `write`")
+
+        def parse(text: str, at: Place) -> Expr:
+            return self._without_product(name, text, scope, at)
+
+        dims = tuple(
+            (parse(count, place / "dims" / index / 0), parse(stride, place / "dims" / index / 1))
+            for index, (count, stride) in enumerate(entry.dims)
+        )
+        base, size = parse(entry.base, place / "base"), parse(entry.size, place / "size")
+        if any(part.low < 0 for part in (base, size, *(part for dim in dims for part in dim))):
+            raise place.error(f"in {name}, the access {entry.name} has a part that may be negative")
+        text = f"{entry.size} from {entry.base}" + "".join(f", x {n} every {step}" for n, step in entry.dims)
+        text += f", if {entry.when}" if entry.when != "1" else ""
+        return Access(
+            entry.name, space, bool(entry.write), base, size, dims, parse(entry.when, place / "when"), text
+        )
+
+    def _lane(
+        self, name: str, entry: InstructionEntry, action: Action, scope: Mapping[str, Expr], place: Place
+    ) -> Expr | None:
+        if action.operands is None:
+            if entry.lane is not None:
+                raise (place / "lane").error(
+                    f"the action {entry.action} takes no lane expression", "remove it"
+                )
+            return None
+        if entry.lane is None:
+            raise place.error(f"{name} lacks the `lane` that the action {entry.action} needs")
+        # A vector operand may be any type, so it spans both i32 and u32.
+        high = INT32[1] if entry.action == "scalar" else (1 << 32) - 1
+        scope = {**scope, **{operand: var(operand, INT32[0], high) for operand in ("a", "b")}}
+        if entry.action == "map":
+            lane = self._context.parse(entry.lane, scope, place / "lane")
+        else:
+            lane = self._without_product(name, entry.lane, scope, place / "lane")
+        if absent := sorted(lane.variables & {"a", "b"} - set(action.operands)):
+            hint = "give it a format that reads that operand"
+            raise (place / "lane").value_error(f"{name} has no operand {absent[0]}", hint)
+        return lane
+
+
+def _check_holds(f: Field, place: Place, value: int, purpose: str) -> None:
+    if f.high < value:
+        raise place.error(
+            f"{f.name} is too narrow {purpose}", f"it needs {value.bit_length()} bits and no max"
+        )
+
+
+def _check_accesses(
+    name: str, action: Action, accesses: tuple[Access, ...], shape: _Shape, place: Place
+) -> None:
+    needed: dict[str, tuple[str, Space]] = {key: ("read", space) for key, space in action.reads.items()}
+    needed |= {key: ("write", space) for key, space in action.writes.items()}
+    for access, (_, at) in zip(accesses, shape.accesses, strict=True):
+        if access.name not in needed:
+            hint = f"it has yet to declare {', '.join(needed)}" if needed else "remove it"
+            raise at.error(f"the action of {name} makes no further access named {access.name}", hint)
+        verb, space = needed.pop(access.name)
+        if (access.writes, access.space) != (verb == "write", space):
+            raise at.error(f"in {name}, the access {access.name} must have `{verb}: {space}`")
+    if needed:
+        raise place.error(f"{name} lacks accesses that its action makes: {', '.join(needed)}")
