@@ -63,5 +63,7 @@ def read_trace(
     ):
         part = slice(byte_bounds[first], byte_bounds[end])
         own_ends = byte_ends[first:end] - part.start
-        retired.append(TimedRetired(pc, addresses[part], data[part], cycle, write_cycles[first:end], own_ends))
+        retired.append(
+            TimedRetired(pc, addresses[part], data[part], cycle, write_cycles[first:end], own_ends)
+        )
     return retired

@@ -1,0 +1,151 @@
+"""The Python interface. Bad input or a missing tool raises `InputError`."""
+
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tilewright import sources
+from tilewright.files import read_bytes, write_folder
+from tilewright.isa.errors import InputError
+from tilewright.isa.loader import load_machine
+from tilewright.isa.machine import Machine
+from tilewright.isa.program import Program
+from tilewright.report import Report, Verification
+from tilewright.runtime.accounting import account
+from tilewright.runtime.backends import BACKENDS, RunOptions
+from tilewright.runtime.steps import execute
+from tilewright.runtime.tensors import Inputs, resolve_inputs
+
+log = logging.getLogger(__name__)
+
+File = str | os.PathLike[str]
+
+
+def compile(
+    source: File | Program,
+    machine: Machine | None = None,
+    *,
+    allow_host: bool = True,
+    disable: Sequence[str] = (),
+) -> Program:
+    """Compiles a model, assembles a `.s` file or loads a `.twx` file. `disable` names optimisations."""
+    if not isinstance(source, Program):
+        return sources.load_program(
+            Path(source), machine or load_machine(), allow_host=allow_host, disable=disable
+        )
+    if not allow_host:
+        sources.refuse_host_steps(source)
+    return source
+
+
+def run(
+    source: File | Program,
+    machine: Machine | None = None,
+    *,
+    on: str = "golden",
+    inputs: Inputs = None,
+    seed: int = 0,
+    allow_host: bool = True,
+    disable: Sequence[str] = (),
+    rtl: File | None = None,
+    cycle_limit: int | None = None,
+) -> Report:
+    """Runs once. A machine fault is in the report; on the golden model a race raises `RaceError`."""
+    machine, options = machine or load_machine(), _run_options(rtl, cycle_limit)
+    if on == "pto":
+        from tilewright.runtime.pto import run_pto
+
+        if isinstance(source, Program) or disable or options != RunOptions():
+            raise InputError("--on pto takes a model's file, and none of --disable, --rtl and --cycle-limit")
+        sources.require_kind(Path(source), "model", "--on pto")
+        return run_pto(machine, sources.import_model(Path(source), allow_host=allow_host), inputs, seed)
+    if on not in BACKENDS:
+        raise InputError(f"cannot run on '{on}'; choose from {', '.join([*BACKENDS, 'pto'])}")
+    backend = BACKENDS[on](machine, options)
+    program = compile(source, machine, allow_host=allow_host, disable=disable)
+    execution = execute(machine, program, resolve_inputs(program.inputs, inputs, seed), backend)
+    return account(machine, program, execution.runs, execution.outputs, on)
+
+
+def verify(
+    source: File | Program,
+    machine: Machine | None = None,
+    *,
+    simulator: str = "verilator",
+    inputs: Inputs = None,
+    seed: int = 0,
+    allow_host: bool = True,
+    disable: Sequence[str] = (),
+    rtl: File | None = None,
+    cycle_limit: int | None = None,
+    keep: File | None = None,
+    waveform: bool = True,
+    machine_flags: Sequence[str | Path] | None = None,
+) -> Verification:
+    """Compares oracle, golden model and RTL. A race in the program raises `RaceError`.
+
+    A mismatch leaves a reproducer in the folder `keep`, or else in the cache. Its replay command selects the
+    machine by `machine_flags`, or else by its sizes.
+    """
+    from tilewright.sim.tools import find_simulator
+    from tilewright.verification.check import Check
+    from tilewright.verification.layers import ORACLE
+    from tilewright.verification.reproducer import keep_reproducer, size_flags
+
+    machine, options = machine or load_machine(), _run_options(rtl, cycle_limit)
+    program = compile(source, machine, allow_host=allow_host, disable=disable)
+    arrays = resolve_inputs(program.inputs, inputs, seed)
+    find_simulator(simulator)
+    model = reference = None
+    if not isinstance(source, Program) and sources.kind_of(Path(source)) == "model":
+        from tilewright.oracle import reference_tensors
+
+        model = Path(source)
+        reference = reference_tensors(model, arrays)
+    check = Check(machine, program, arrays, simulator, options)
+    verification = check.compare(reference)
+    mismatch = verification.mismatch
+    if mismatch is None:
+        return verification
+
+    flags = [*(size_flags(machine) if machine_flags is None else machine_flags), "--sim", simulator]
+    flags += ["--rtl", options.rtl] if options.rtl else []
+    flags += [f"--cycle-limit={cycle_limit}"] if cycle_limit else []
+    if mismatch.reference == ORACLE:
+        flags += [f"--disable={name}" for name in disable]
+    else:
+        model = None
+    try:
+        folder, replay = keep_reproducer(
+            Path(keep) if keep else None, program, arrays, mismatch, model, flags
+        )
+    except InputError as error:
+        log.warning("No reproducer was kept: %s", error)
+        return verification
+    recorded = check.record(mismatch, folder / "waveform.vcd") if waveform else None
+    return replace(verification, reproducer=folder, replay=replay, waveform=recorded)
+
+
+def generate(folder: File, machine: Machine | None = None) -> list[Path]:
+    """Writes the Verilog, the C header and the ISA manual, and returns their paths."""
+    from tilewright.isa.header import c_header
+    from tilewright.isa.manual import isa_manual
+    from tilewright.sim.design import accelerator_verilog
+
+    machine = machine or load_machine()
+    if os.path.exists(folder) and not os.path.isdir(folder):
+        raise InputError(f"cannot write to {folder}: it is not a folder")
+    texts = {
+        "tilewright_top.v": accelerator_verilog(machine),
+        "tilewright.h": c_header(machine),
+        "isa.md": isa_manual(machine),
+    }
+    return write_folder(Path(folder), {name: text.encode() for name, text in texts.items()})
+
+
+def _run_options(rtl: File | None, cycle_limit: int | None) -> RunOptions:
+    if rtl is not None:
+        read_bytes(Path(rtl))  # An unreadable file is reported before any work is done.
+    return RunOptions(None if rtl is None else Path(rtl), cycle_limit)

@@ -1,0 +1,68 @@
+"""Turns whatever ends a command into a message and an exit status."""
+
+import logging
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from tilewright.cli.output import BAD_INPUT, FAILED, complain
+from tilewright.isa.errors import InputError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        from tilewright.cli.commands import app
+
+        with _progress_on_stderr(), _cleaning_up_when_terminated():
+            app(arguments, prog_name="tilewright")
+    except SystemExit as ending:
+        return int(ending.code or 0)
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        return 128 + signal.SIGPIPE
+    except (InputError, OSError) as error:
+        complain(f"error: {error}")
+        return BAD_INPUT
+    except MemoryError:
+        complain("error: out of memory")
+        return BAD_INPUT
+    except Exception as error:
+        from tilewright.golden.races import RaceError
+        from tilewright.sim.errors import SimulationError
+
+        if not isinstance(error, RaceError | SimulationError):
+            raise
+        complain(f"error: {error}")
+        return FAILED
+    return 0
+
+
+@contextmanager
+def _progress_on_stderr() -> Iterator[None]:
+    log, handler = logging.getLogger("tilewright"), logging.StreamHandler(sys.stderr)
+    level, propagate = log.level, log.propagate
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+        log.propagate = propagate
+
+
+@contextmanager
+def _cleaning_up_when_terminated() -> Iterator[None]:
+    """As an exception, SIGTERM also ends the simulator and removes temporary files."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

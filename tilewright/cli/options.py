@@ -1,0 +1,32 @@
+"""The arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Source = Annotated[Path, Argument(metavar="FILE", help="A .tflite model, .s assembly or .twx program.")]
+Arch = Annotated[
+    str | None, Option("--arch", metavar="NAME|FILE.yaml", help="A generation, such as g1 or g2, or a file.")
+]
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Changes a size, as in array.rows=8. Repeatable."),
+]
+Spec = Annotated[Path | None, Option("--spec", metavar="FILE.yaml", help="Another specification.")]
+NoHost = Annotated[bool, Option("--no-host", help="Makes an operator that needs the host an error.")]
+Disable = Annotated[
+    list[str] | None, Option("--disable", metavar="OPTIMISATION", help="Compiles without it. Repeatable.")
+]
+InputFile = Annotated[
+    Path | None, Option("--input", metavar="F", help="A .npy or .npz file. Without it, inputs are random.")
+]
+Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="The seed of random inputs.")]
+Rtl = Annotated[
+    Path | None, Option("--rtl", metavar="FILE.v", help="Simulates this Verilog, not the generated one.")
+]
+CycleLimit = Annotated[
+    int | None,
+    Option("--cycle-limit", metavar="N", min=1, help="When to give up. By default a golden run decides."),
+]
+Json = Annotated[bool, Option("--json", help="Prints one JSON object.")]

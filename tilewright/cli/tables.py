@@ -1,0 +1,88 @@
+"""Reports as tables for a terminal. Text from a model is never read as markup."""
+
+from rich import box
+from rich.console import Console, Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from tilewright.cli.output import printable
+from tilewright.report import Report, Verification
+
+NAME_WIDTH = 36
+
+
+def short_name(name: str) -> str:
+    """Converters join the names of fused operators with `;`, and the end of a path says most."""
+    first = printable(name.partition(";")[0] or name).replace("\n", "?")
+    return first if len(first) <= NAME_WIDTH else f"...{first[3 - NAME_WIDTH :]}"
+
+
+def format_report(report: Report) -> str:
+    outputs = [
+        Text(
+            printable(
+                f"output {label}: {array.dtype.name} {array.shape} {_preview(array.ravel()[:13].tolist())}"
+            )
+        )
+        for label, array in report.outputs.items()
+    ]
+    return _render(_layer_table(report), *outputs)
+
+
+def format_verification(verification: Verification) -> str:
+    return _render(_layer_table(verification.report), *_verdict(verification))
+
+
+def _preview(values: list[float]) -> str:
+    return f"[{', '.join([*map(str, values[:12]), *['...'] * (len(values) > 12)])}]"
+
+
+def _verdict(v: Verification) -> list[Text]:
+    if v.mismatch:
+        lines = [Text.assemble(("MISMATCH", "bold red"), ": ", printable(str(v.mismatch)))]
+        kept = {"reproducer": v.reproducer, "waveform": v.waveform, "replay": v.replay}
+        return lines + [Text(f"  {name:<13}{value}") for name, value in kept.items() if value]
+    instructions = f"{v.instructions_compared:,} instructions"
+    if v.report.fault:
+        return [
+            Text.assemble(("FAULT", "bold red"), f": RTL and golden model both end in {v.report.fault.name}")
+        ]
+    if v.oracle:
+        agreed = f"RTL = golden model = {v.oracle} ({v.tensors_compared:,} tensors, {instructions})"
+    else:
+        agreed = f"RTL = golden model ({instructions}); this kind of file has no oracle"
+    return [Text.assemble(("MATCH", "bold green"), f": {agreed}")]
+
+
+def _layer_table(report: Report) -> Table:
+    table = Table(title=Text(printable(f"{report.arch} on {report.on}")), box=box.SIMPLE, show_footer=True)
+    table.add_column("#", justify="right", no_wrap=True)
+    table.add_column("layer", "total", overflow="fold")
+    table.add_column("op", no_wrap=True)
+    table.add_column("MACs", f"{report.macs:,}", justify="right", no_wrap=True)
+    if report.cycles is not None:
+        table.add_column("cycles", f"{report.cycles:,}", justify="right", no_wrap=True)
+        table.add_column("utilisation", _percent(report.utilization), justify="right", no_wrap=True)
+    for index, layer in enumerate(report.layers):
+        op = short_name(layer.op) + " (host)" * layer.on_host
+        cells = [str(index), short_name(layer.name), op, f"{layer.macs:,}"]
+        if layer.cycles is not None:
+            used = layer.macs and layer.cycles and not layer.on_host and not report.fault
+            share = layer.macs / (layer.cycles * report.machine_macs) if used else None
+            cells += [f"{layer.cycles:,}", _percent(share)]
+        table.add_row(*map(Text, cells))
+    return table
+
+
+def _percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
+def _render(table: RenderableType, *lines: Text) -> str:
+    console = Console(highlight=False)
+    if not console.is_terminal:
+        console.width = 120
+    with console.capture() as capture:
+        console.print(table)
+        console.print(Group(*lines), soft_wrap=True)
+    return capture.get()

@@ -1,0 +1,1 @@
+"""Runs a program's steps on a back end and on the host."""

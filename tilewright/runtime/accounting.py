@@ -1,0 +1,68 @@
+"""Turns a program's runs into a report, by the measuring rules of `docs/verification.md`."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from tilewright.isa.dtypes import Array
+from tilewright.isa.machine import Machine
+from tilewright.isa.program import HostStep, Layer, Program
+from tilewright.report import FaultReport, LayerReport, Report
+from tilewright.runtime.listing import instruction_text
+from tilewright.runtime.steps import KernelRun
+
+
+def account(
+    machine: Machine, program: Program, runs: Sequence[KernelRun], outputs: Mapping[str, Array], on: str
+) -> Report:
+    layers = program.layers or (Layer("program", "assembly"),)
+    timed = on != "golden"
+    cycles: Counter[int] = Counter()
+    for run in runs if timed else ():
+        cycles.update(layer_cycles(run))
+    on_host = {step.layer for step in program.steps if isinstance(step, HostStep)}
+    return Report(
+        arch=machine.arch.name,
+        on=on,
+        machine_macs=machine.arch.macs,
+        cycles=cycles.total() if timed else None,
+        layers=tuple(
+            LayerReport(layer.name, layer.op, cycles[index] if timed else None, layer.macs, index in on_host)
+            for index, layer in enumerate(layers)
+        ),
+        counters=_total(run.outcome.counters for run in runs),
+        outputs=outputs,
+        fault=_fault(machine, runs[-1]) if runs else None,
+    )
+
+
+def layer_cycles(run: KernelRun) -> dict[int, int]:
+    """From the previous layer's last retirement to each layer's own; the last also has the time to halt."""
+    last_retirement: dict[int, int] = {}
+    for retired in (retired for queue in run.outcome.trace.values() for retired in queue):
+        if (layer := run.layer_at(retired.pc)) is not None:
+            last_retirement[layer] = max(last_retirement.get(layer, 0), retired.cycle or 0)
+    # A kernel that retired nothing still took time.
+    final = max(last_retirement, default=min((o.layer for o in run.kernel.origins.values()), default=0))
+    last_retirement[final] = run.outcome.counters["cycles"]
+    cycles, reached = {}, 0
+    for layer, cycle in sorted(last_retirement.items()):
+        cycles[layer] = max(cycle - reached, 0)
+        reached += cycles[layer]
+    return cycles
+
+
+def _total(kernels: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    total: dict[str, int] = {}
+    for counters in kernels:
+        for name, value in counters.items():
+            before = total.get(name, 0)
+            total[name] = max(before, value) if name.endswith("_peak") else before + value
+    return total
+
+
+def _fault(machine: Machine, run: KernelRun) -> FaultReport | None:
+    name, pc = run.outcome.fault, run.outcome.fault_pc
+    if name is None:
+        return None
+    doc = machine.faults[name].doc if name in machine.faults else ""
+    return FaultReport(name, pc, instruction_text(machine, run.kernel, pc), doc)

@@ -1,0 +1,54 @@
+"""The things that can run a job, by the names that `--on` takes."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from tilewright.golden.machine import run_golden
+from tilewright.golden.races import RaceError
+from tilewright.isa.errors import InputError
+from tilewright.isa.execution import Job, Outcome
+from tilewright.isa.machine import Machine
+from tilewright.runtime.budget import golden_with_cycle_limit
+
+Backend = Callable[[Job], Outcome]
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """`rtl` replaces the generated Verilog. Without a `cycle_limit`, one comes from a golden run."""
+
+    rtl: Path | None = None
+    cycle_limit: int | None = None
+
+
+def _golden(machine: Machine, options: RunOptions) -> Backend:
+    if options != RunOptions():
+        raise InputError("--rtl and --cycle-limit need a simulator; add --on verilator or --on icarus")
+    return partial(run_golden, machine, trace=False)
+
+
+def _simulator(name: str, machine: Machine, options: RunOptions) -> Backend:
+    from tilewright.sim.runner import DEFAULT_CYCLE_LIMIT, run_rtl
+    from tilewright.sim.tools import find_simulator
+
+    find_simulator(name)  # A missing one is reported before any work is done.
+
+    def run(job: Job) -> Outcome:
+        limit = options.cycle_limit
+        if limit is None:
+            try:
+                limit = golden_with_cycle_limit(machine, job, trace=False)[1]
+            except RaceError:
+                limit = DEFAULT_CYCLE_LIMIT  # Hardware runs a program that has a race all the same.
+        return run_rtl(machine, job, simulator=name, rtl=options.rtl, cycle_limit=limit)
+
+    return run
+
+
+BACKENDS: Mapping[str, Callable[[Machine, RunOptions], Backend]] = {
+    "golden": _golden,
+    "verilator": partial(_simulator, "verilator"),
+    "icarus": partial(_simulator, "icarus"),
+}

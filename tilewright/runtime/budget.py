@@ -1,0 +1,43 @@
+"""A cycle limit that a working machine never reaches, worked out from a golden run."""
+
+import math
+
+from tilewright.golden.machine import run_golden
+from tilewright.golden.sequencer import Issued
+from tilewright.isa.execution import Job, Outcome
+from tilewright.isa.machine import Machine
+
+#: What a program gets that the golden model found not to end.
+ENDLESS_PROGRAM_CYCLES = 100_000
+
+_START_UP_CYCLES = 10_000
+_INSTRUCTION_CYCLES = 100
+_ROW_CYCLES = {"external": 40, "sram": 2, "accumulator": 2}
+_MARGIN = 4
+_MOST_CYCLES = 4_000_000_000
+
+
+def golden_with_cycle_limit(machine: Machine, job: Job, *, trace: bool = True) -> tuple[Outcome, int]:
+    serial_cycles = 0
+
+    def count(issued: Issued) -> None:
+        nonlocal serial_cycles
+        serial_cycles += _slowest(machine, issued)
+
+    outcome = run_golden(machine, job, trace=trace, on_issue=count)
+    if outcome.fault == "timeout":
+        return outcome, ENDLESS_PROGRAM_CYCLES
+    return outcome, min(_START_UP_CYCLES + _MARGIN * serial_cycles, _MOST_CYCLES)
+
+
+def _slowest(machine: Machine, issued: Issued) -> int:
+    """An instruction's cycles if nothing overlapped and every byte took a cycle of its own."""
+    cycles = _INSTRUCTION_CYCLES
+    for place in issued.places.values():
+        cycles += math.prod(place.shape[:-1]) * (place.size + _ROW_CYCLES[place.space])
+    if "sums" in issued.places:
+        f, rows = issued.instruction.fields, machine.arch.rows
+        passes = f["groups"] * f["kh"] * f["kw"] * -(-f["run"] // rows)
+        positions = f["out_w"] * f["slide"] + f["run"] if "slide" in f else f["out_w"]
+        cycles += passes * (f["out_h"] * positions + rows + machine.arch.cols)
+    return cycles

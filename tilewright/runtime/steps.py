@@ -1,0 +1,66 @@
+"""Runs a program's steps in order."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from tilewright.isa.dtypes import Array
+from tilewright.isa.errors import InputError
+from tilewright.isa.execution import Job, Outcome
+from tilewright.isa.machine import Machine
+from tilewright.isa.program import HostStep, Kernel, Program
+from tilewright.runtime.backends import Backend
+from tilewright.runtime.layout import lay_out, look_up, read_outputs
+from tilewright.runtime.tensors import labels
+
+
+@dataclass(frozen=True)
+class KernelRun:
+    kernel: Kernel
+    job: Job
+    outcome: Outcome
+
+    def layer_at(self, pc: int) -> int | None:
+        origin = self.kernel.origins.get(pc)
+        return origin.layer if origin else None
+
+
+@dataclass(frozen=True)
+class Execution:
+    """`tensors` holds the inputs and every step's results by name. A fault ends it, without `outputs`."""
+
+    runs: tuple[KernelRun, ...]
+    tensors: Mapping[str, Array]
+    outputs: Mapping[str, Array]
+
+    @property
+    def faulted(self) -> bool:
+        return any(run.outcome.fault for run in self.runs)
+
+
+def execute(machine: Machine, program: Program, inputs: Sequence[Array], backend: Backend) -> Execution:
+    if program.identity != machine.identity:
+        raise InputError(
+            f"the program was built for another machine ({program.arch}, identity {program.identity:#010x}) "
+            f"than {machine.arch.name} ({machine.identity:#010x}); compile it again"
+        )
+    tensors = {tensor.name: array for tensor, array in zip(program.inputs, inputs, strict=True)}
+    runs = []
+    for step in program.steps:
+        if isinstance(step, HostStep):
+            tensors |= _run_on_host(step, tensors)
+            continue
+        job = lay_out(machine, step, tensors)
+        outcome = backend(job)
+        runs.append(KernelRun(step, job, outcome))
+        if outcome.fault:
+            return Execution(tuple(runs), tensors, {})
+        tensors |= read_outputs(step, job, outcome.memory)
+    outputs = [look_up(tensors, tensor) for tensor in program.outputs]
+    return Execution(tuple(runs), tensors, dict(zip(labels(program.outputs), outputs, strict=True)))
+
+
+def _run_on_host(step: HostStep, tensors: Mapping[str, Array]) -> dict[str, Array]:
+    from tilewright.host import run_host
+
+    results = run_host(step, [look_up(tensors, tensor) for tensor in step.inputs])
+    return {tensor.name: array for tensor, array in zip(step.outputs, results, strict=True)}

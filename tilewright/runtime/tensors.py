@@ -1,0 +1,144 @@
+"""A program's inputs and outputs, as arrays and as `.npy` and `.npz` files."""
+
+import io
+import math
+import os
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from tilewright.isa.dtypes import DTYPES, Array
+from tilewright.isa.errors import InputError
+from tilewright.isa.program import TensorInfo
+
+#: A file, one array, arrays in order or by label, or None for random ones.
+Inputs = str | os.PathLike[str] | Array | Sequence[Array] | Mapping[str, Array] | None
+
+MAX_BYTES = 1 << 31
+
+
+def byte_size(tensor: TensorInfo) -> int:
+    return math.prod(tensor.shape) * DTYPES[tensor.dtype].itemsize
+
+
+def labels(tensors: Sequence[TensorInfo]) -> list[str]:
+    """The names that users know. One that comes again gets a number."""
+    unique: list[str] = []
+    for tensor in tensors:
+        base = label = tensor.label or tensor.name
+        repeat = 0
+        while label in unique:
+            repeat += 1
+            label = f"{base}_{repeat}"
+        unique.append(label)
+    return unique
+
+
+def resolve_inputs(wanted: Sequence[TensorInfo], given: Inputs, seed: int = 0) -> list[Array]:
+    """One checked array for each of `wanted`."""
+    if (total := sum(map(byte_size, wanted))) > MAX_BYTES:
+        raise InputError(f"the program's inputs take {total} bytes; the limit is 2 GiB")
+    if given is None:
+        if seed < 0:
+            raise InputError(f"the seed must not be negative, but is {seed}")
+        generator = np.random.default_rng(seed)
+        return [_random(tensor, generator) for tensor in wanted]
+    if isinstance(given, str | os.PathLike):
+        return _read_file(Path(given), wanted)
+    if isinstance(given, Mapping):
+        arrays = [np.asarray(given[name]) for name in _match_names(list(given), wanted, "the inputs")]
+    else:
+        arrays = [given] if isinstance(given, np.ndarray) else [np.asarray(array) for array in given]
+        _check_count(len(arrays), wanted, "the inputs")
+    for tensor, array in zip(wanted, arrays, strict=True):
+        _check(tensor, array.shape, array.dtype, "the array")
+    return [array.astype(DTYPES[t.dtype], order="C") for t, array in zip(wanted, arrays, strict=True)]
+
+
+def npz_bytes(arrays: Mapping[str, Array]) -> bytes:
+    """As `numpy.savez`, for which some names, such as `file`, have another meaning."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+    return buffer.getvalue()
+
+
+def _random(tensor: TensorInfo, generator: np.random.Generator) -> Array:
+    dtype = DTYPES[tensor.dtype]
+    if dtype.kind == "f":
+        return np.asarray(generator.uniform(-1, 1, tensor.shape), dtype)
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return np.asarray(generator.integers(low, high, tensor.shape, dtype, endpoint=True))
+
+
+def _read_file(path: Path, wanted: Sequence[TensorInfo]) -> list[Array]:
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    try:
+        with file:
+            start = file.peek(6)[:6]
+            if start == b"\x93NUMPY":
+                _check_count(1, wanted, str(path))
+                return [_read_array(file, wanted[0], str(path))]
+            if not start.startswith(b"PK"):
+                raise InputError(f"{path} is not a .npy or .npz file")
+            with zipfile.ZipFile(file) as archive:
+                members = {name.removesuffix(".npy"): name for name in archive.namelist()}
+                names = _match_names(list(members), wanted, str(path))
+                return [
+                    _read_array(archive.open(members[name]), tensor, f"'{name}' in {path}")
+                    for name, tensor in zip(names, wanted, strict=True)
+                ]
+    except InputError:
+        raise
+    except Exception as error:  # zipfile, zlib and NumPy's header parser each have errors of their own.
+        raise InputError(f"{path} is damaged: {error}") from None
+
+
+def _read_array(file: IO[bytes], tensor: TensorInfo, where: str) -> Array:
+    """Checks the header before reading on, so that nothing is unpickled and no stated size is trusted."""
+    if np.lib.format.read_magic(file) == (1, 0):
+        shape, column_major, dtype = np.lib.format.read_array_header_1_0(file)
+    else:
+        shape, column_major, dtype = np.lib.format.read_array_header_2_0(file)
+    _check(tensor, shape, dtype, where)
+    data = file.read(byte_size(tensor))
+    if len(data) < byte_size(tensor):
+        raise InputError(f"{where} is cut off: it holds {len(data)} of {byte_size(tensor)} bytes")
+    array = np.frombuffer(data, dtype).reshape(shape, order="F" if column_major else "C")
+    return array.astype(DTYPES[tensor.dtype], order="C")
+
+
+def _match_names(names: Sequence[str], wanted: Sequence[TensorInfo], where: str) -> list[str]:
+    _check_count(len(names), wanted, where)
+    for expected in (labels(wanted), [f"arr_{index}" for index in range(len(wanted))]):
+        if set(names) == set(expected):
+            return expected
+    raise InputError(
+        f"{where}: the arrays are named {', '.join(names)}; "
+        f"name them {', '.join(labels(wanted))}, or arr_0, arr_1... in that order"
+    )
+
+
+def _check_count(count: int, wanted: Sequence[TensorInfo], where: str) -> None:
+    if count != len(wanted):
+        listed = f" ({', '.join(labels(wanted))})" if wanted else ""
+        raise InputError(
+            f"{where}: {count} array(s) given, but the program has {len(wanted)} input(s){listed}"
+        )
+
+
+def _check(tensor: TensorInfo, shape: tuple[int, ...], dtype: np.dtype[Any], where: str) -> None:
+    expected = DTYPES[tensor.dtype]
+    if shape != tensor.shape or (dtype.kind, dtype.itemsize) != (expected.kind, expected.itemsize):
+        raise InputError(
+            f"input '{tensor.label or tensor.name}' must be {expected.name} of shape {tensor.shape}, "
+            f"but {where} is {dtype.name} of shape {shape}"
+        )
