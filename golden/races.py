@@ -65,7 +65,7 @@ class RaceChecker:
                     f"it {'writes' if place.writes else 'reads'} {_SPACE_NAMES[space]} byte "
                     f"{place.addresses()[index]:#x}, which {other_name} at pc {other_pc} "
                     f"{'writes' if wrote else 'reads'}, and no event orders the two; add signal={spec.unit} "
-                    f"to one and wait={unit} to the other"
+                    f"to that one and wait={unit} to this"
                 )
 
     def _reads_own_result(

@@ -68,7 +68,7 @@ def _make_results_vary(rng: np.random.Generator, spec: InstructionSpec, values: 
     """Random bounds mostly clamp every result to one value, which would hide faults before the clamp."""
     if {"low", "high", "shift"} <= values.keys() and rng.random() < 0.8:
         values["low"], values["high"] = spec.fields["low"].low, spec.fields["high"].high
-        values["shift"] = int(rng.integers(0, 42))
+        values["shift"] = int(rng.integers(28, 42))
         for key in values.keys() & {"multiplier", "b_multiplier"}:
             values[key] = int(rng.integers(1 << 30, 1 << 31)) * int(rng.choice([1, 1, 1, -1]))
 

@@ -1,0 +1,1 @@
+"""From the tile level to machine code: addresses, instructions, order and events."""

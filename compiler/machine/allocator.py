@@ -1,0 +1,143 @@
+"""Gives the slots of each stage's rings their scratchpad addresses.
+
+A slot that is loaded goes where memory has been idle longest. Its load then depends on nothing recent,
+so the scheduler can start it early: that is all there is to prefetching.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from tilewright.compiler.machine.buffers import Buffer, Ring
+from tilewright.compiler.memory_plan import GRANULES, granule_bytes
+from tilewright.compiler.options import Options
+from tilewright.golden.timing.rates import ceil_div
+from tilewright.isa.dtypes import Array
+from tilewright.isa.machine import Architecture
+
+Reads = Mapping[str, float]
+_MOST_PREFETCHED_SLOTS = 16
+
+
+class Allocator:
+    def __init__(self, arch: Architecture, options: Options) -> None:
+        self._arch, self._options, self._granule = arch, options, granule_bytes(arch)
+        self._stage = 0
+        self._last_used = np.full(GRANULES, -1000.0)
+        self._bank = np.arange(GRANULES) * arch.banks // GRANULES
+
+    def place_stage(
+        self, rings: Sequence[Ring], occupied: Sequence[range], resident_reads: Sequence[tuple[range, Reads]]
+    ) -> list[tuple[Buffer, int]] | None:
+        """Every buffer's address, or None if even the fewest slots do not fit beside `occupied`."""
+        self._stage += 1
+        taken = np.zeros(GRANULES, bool)
+        for span in occupied:
+            taken[self._granules(span)] = True
+        least = [ring.least_slots for ring in rings]
+        doubled = [min(count + 1, len(ring.buffers)) for ring, count in zip(rings, least, strict=True)]
+        wishes = [doubled, least] if self._options.ping_pong else [least]
+        if self._options.prefetch and self._options.ping_pong:
+            wishes.insert(0, self._with_room_to_prefetch(rings, doubled, int((~taken).sum())))
+        for counts in wishes:
+            for tight in (False, True):
+                if (slots := self._try(rings, counts, taken.copy(), resident_reads, tight)) is not None:
+                    self._last_used[taken] = self._stage
+                    return [
+                        pair
+                        for ring, starts in zip(rings, slots, strict=True)
+                        for pair in self._deal(ring, starts)
+                    ]
+        return None
+
+    def _granules(self, span: range) -> slice:
+        return slice(span.start // self._granule, ceil_div(span.stop, self._granule))
+
+    def _length(self, ring: Ring) -> int:
+        return ceil_div(ring.slot_bytes, self._granule)
+
+    def _with_room_to_prefetch(self, rings: Sequence[Ring], counts: list[int], free: int) -> list[int]:
+        spare = (
+            free - sum(self._length(ring) * count for ring, count in zip(rings, counts, strict=True))
+        ) // 3
+        more = []
+        for ring, count in zip(rings, counts, strict=True):
+            wanted = min(len(ring.buffers), _MOST_PREFETCHED_SLOTS) - count if ring.is_constant else 0
+            extra = max(min(wanted, spare // self._length(ring)), 0)
+            spare -= extra * self._length(ring)
+            more.append(count + extra)
+        return more
+
+    def _try(
+        self,
+        rings: Sequence[Ring],
+        counts: list[int],
+        taken: Array,
+        resident_reads: Sequence[tuple[range, Reads]],
+        tight: bool,
+    ) -> list[list[int]] | None:
+        """The first granule of each slot. `tight` packs them with no thought of speed."""
+        traffic: dict[str, Array] = {}
+
+        def add_traffic(where: slice, reads: Reads, share: float) -> None:
+            for port, lines in reads.items():
+                per_bank = np.bincount(self._bank[where], minlength=self._arch.banks) / (
+                    where.stop - where.start
+                )
+                traffic[port] = traffic.get(port, 0) + per_bank * lines * share
+
+        for span, reads in resident_reads:
+            add_traffic(self._granules(span), reads, 1)
+        slots: list[list[int]] = [[] for _ in rings]
+        for index in sorted(range(len(rings)), key=lambda i: -rings[i].slot_bytes):
+            ring, length = rings[index], self._length(rings[index])
+            for _ in range(counts[index]):
+                starts = np.flatnonzero(_window_sums(taken, length) == 0)
+                if not len(starts):
+                    return None
+                cost = np.zeros(1) if tight else self._cost(ring, counts[index], length, traffic)[starts]
+                start = int(starts[cost.round(3).argmin()])
+                taken[start : start + length] = True
+                add_traffic(slice(start, start + length), ring.reads, 1 / counts[index])
+                slots[index].append(start)
+        return slots
+
+    def _cost(self, ring: Ring, count: int, length: int, traffic: Mapping[str, Array]) -> Array:
+        """Roughly the cycles lost by a slot at each start."""
+        cost = np.zeros(GRANULES - length + 1)
+        if self._options.bank_placement:
+            for port, lines in ring.reads.items():
+                for other, per_bank in traffic.items():
+                    if other != port:
+                        # Streams in one bank take turns, so the lighter one's reads are lost to the other.
+                        cost += _window_sums(np.minimum(per_bank, lines / count)[self._bank], length) / length
+        if self._options.prefetch:
+            # Results count a little too: an earlier stage's store may still be reading the place.
+            waiting = ring.slot_bytes / self._arch.bus_bytes * (1 if ring.is_loaded else 0.05)
+            cost += waiting / (self._stage - _window_maxima(self._last_used, length))
+        return cost
+
+    def _deal(self, ring: Ring, starts: list[int]) -> list[tuple[Buffer, int]]:
+        """Each buffer takes the slot that has been free longest."""
+        free_after = dict.fromkeys(starts, -1)
+        dealt = []
+        for buffer in ring.buffers:
+            start = min(free_after, key=free_after.__getitem__)
+            free_after[start] = buffer.last
+            self._last_used[start : start + self._length(ring)] = self._stage
+            dealt.append((buffer, start * self._granule))
+        return dealt
+
+
+def _window_sums(values: Array, length: int) -> Array:
+    totals = np.concatenate(([0], np.cumsum(values)))
+    return totals[length:] - totals[: max(len(totals) - length, 0)]
+
+
+def _window_maxima(values: Array, length: int) -> Array:
+    covered = 1
+    while covered < length:
+        step = min(covered, length - covered)
+        values = np.maximum(values[:-step], values[step:])
+        covered += step
+    return values

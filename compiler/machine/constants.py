@@ -1,0 +1,32 @@
+"""The constants segment. Each tile is stored just as the scratchpad wants it, so its load is one row."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from tilewright.isa.dtypes import Array
+from tilewright.isa.pto.ir import Op
+
+
+class ConstantPool:
+    def __init__(self, constants: Mapping[str, Array], alignment: int) -> None:
+        self._constants = {name: np.ascontiguousarray(data).reshape(-1) for name, data in constants.items()}
+        self._alignment = alignment
+        self._offsets: dict[bytes, int] = {}
+        self.data = bytearray()
+
+    def add(self, loads: Sequence[Op]) -> int:
+        """The offset of the tiles of those loads, end to end."""
+        packed = b"".join(map(self._tile, loads))
+        if packed not in self._offsets:
+            self.data += bytes(-len(self.data) % self._alignment)
+            self._offsets[packed] = len(self.data)
+            self.data += packed
+        return self._offsets[packed]
+
+    def _tile(self, load: Op) -> bytes:
+        flat = self._constants[load.operands["tensor"].name]
+        strides = tuple(stride * flat.itemsize for stride in load.attributes["strides"])
+        return np.ndarray(
+            load.result.shape, flat.dtype, flat, load.attributes["offset"] * flat.itemsize, strides
+        ).tobytes()

@@ -1,0 +1,32 @@
+"""Turns dependences into waits and signals."""
+
+from collections.abc import Sequence
+
+from tilewright.compiler.machine.dependences import Needs
+from tilewright.compiler.machine.ir import MachineOp
+from tilewright.isa.encoding import Instruction
+
+
+def place_events(ops: Sequence[MachineOp], needs: Sequence[Needs], *, prune: bool) -> list[Instruction]:
+    """A unit waits on another only for instructions later than the last it waited for, so tokens pair up.
+
+    With `prune`, it also learns from each token all that the token's giver knew to have retired.
+    """
+    waits: list[set[str]] = [set() for _ in ops]
+    signals: list[set[str]] = [set() for _ in ops]
+    knows: dict[str, Needs] = {}
+    knew: list[Needs] = []
+    for position, (op, wanted) in enumerate(zip(ops, needs, strict=True)):
+        known = knows.setdefault(op.spec.unit, {})
+        for giver, giver_position in sorted(wanted.items(), key=lambda need: -need[1]):
+            if giver_position > known.get(giver, -1):
+                waits[position].add(giver)
+                signals[giver_position].add(op.spec.unit)
+                known[giver] = giver_position
+                if prune:
+                    known |= {unit: max(at, known.get(unit, -1)) for unit, at in knew[giver_position].items()}
+        knew.append(dict(known))
+    return [
+        Instruction(op.spec.name, op.fields, frozenset(wait), frozenset(signal))
+        for op, wait, signal in zip(ops, waits, signals, strict=True)
+    ]

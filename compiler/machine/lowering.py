@@ -1,0 +1,169 @@
+"""Places each stage's tiles and selects its instructions."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from tilewright.compiler.machine.allocator import Allocator
+from tilewright.compiler.machine.buffers import Buffer, find_buffers
+from tilewright.compiler.machine.constants import ConstantPool
+from tilewright.compiler.machine.ir import MachineOp, Place
+from tilewright.compiler.machine.select_copy import copy_fields
+from tilewright.compiler.machine.select_matrix import matrix_fields
+from tilewright.compiler.machine.select_vector import Fields, fold_fields, map_fields, move_fields
+from tilewright.compiler.memory_plan import MemoryPlan
+from tilewright.compiler.options import Options
+from tilewright.compiler.passes.expand_missing import missing_instructions
+from tilewright.isa import encoding
+from tilewright.isa.dtypes import item_bytes
+from tilewright.isa.errors import InputError
+from tilewright.isa.machine import InstructionSpec, Machine
+from tilewright.isa.program import CONSTANT_SEGMENT, Origin, Probe
+from tilewright.isa.pto.ir import Function, Op, Region, Type
+from tilewright.isa.pto.operations import DECLARE, TILE_MATRIX
+
+
+def lower_tiles(
+    function: Function, plan: MemoryPlan, machine: Machine, options: Options
+) -> tuple[list[MachineOp], bytes]:
+    """Instructions in an order that is right if run one at a time, and the constants segment."""
+    stages: list[list[Op]] = []
+    for op in function.ops:
+        if op.name == DECLARE:
+            stages.append([])
+        else:
+            stages[-1].append(op)
+    lowering = _Lowering(function, plan, machine, options)
+    return [op for index, ops in enumerate(stages) for op in lowering.stage(index, ops)], bytes(
+        lowering.pool.data
+    )
+
+
+class _Lowering:
+    def __init__(self, function: Function, plan: MemoryPlan, machine: Machine, options: Options) -> None:
+        self.function, self.plan, self.machine, self.options = function, plan, machine, options
+        self.pool = ConstantPool(function.constants, machine.arch.bus_bytes)
+        self.allocator = Allocator(machine.arch, options)
+        self.places: dict[str, Place] = {}
+        self.buffers: dict[str, Buffer] = {}
+        self.holds: dict[str, Region | None] = {}
+        self.index = 0
+
+    def stage(self, index: int, ops: Sequence[Op]) -> Iterator[MachineOp]:
+        self.index = index
+        self._place_tiles(ops)
+        for op in ops:
+            if op.name == "TLOAD":
+                yield from self._load(op)
+            elif op.name == "TSTORE":
+                yield from self._store(op)
+            else:
+                yield from self._compute(op)
+
+    def _place_tiles(self, ops: Sequence[Op]) -> None:
+        found = find_buffers(
+            ops, self.plan.resident, self.function.constants, self.machine.arch, self.options
+        )
+        occupied = {span.start: span for span in self.plan.occupied[self.index]}
+        reads = [(occupied[self.plan.resident[name]], ports) for name, ports in found.resident_reads.items()]
+        placed = self.allocator.place_stage(found.rings, list(occupied.values()), reads)
+        if placed is None:
+            raise self._error(ops[0], "its tiles do not fit the scratchpad; raise sram.kib")
+        self.places = {name: self._region(op) for name, op in found.in_tensor.items()}
+        self.holds = {name: op.holds for name, op in found.in_tensor.items()}
+        self.buffers = {}
+        for buffer, address in placed:
+            for op in buffer.ops:
+                self.places[op.result.name] = Place.dense(address, op.result.type)
+                self.buffers[op.result.name] = buffer
+                address += op.result.type.bytes
+
+    def _region(self, op: Op) -> Place:
+        """The part of a tensor that a load or store names."""
+        tensor, tile = op.operands["tensor"], op.result if op.results else op.operands["a"]
+        binding, size = self.plan.external.get(tensor.name), item_bytes(tensor.dtype)
+        address = (binding.offset if binding else self.plan.resident[tensor.name]) + op.attributes[
+            "offset"
+        ] * size
+        strides = tuple(stride * size for stride in op.attributes["strides"])
+        return Place(address, tile.shape, strides, tensor.dtype, binding.segment if binding else None)
+
+    def _load(self, op: Op) -> Iterator[MachineOp]:
+        name, inside = op.operands["tensor"].name, self.places[op.result.name]
+        if name in self.plan.resident:
+            return
+        buffer = self.buffers.get(op.result.name)
+        if name not in self.function.constants:
+            outside = self._region(op)
+        elif buffer is None:
+            outside = Place.dense(self.pool.add([op]), op.result.type, CONSTANT_SEGMENT)
+        elif op is buffer.ops[0]:
+            raw = Type((buffer.bytes,), "u8")
+            inside, outside = (
+                Place.dense(inside.address, raw),
+                Place.dense(self.pool.add(buffer.ops), raw, CONSTANT_SEGMENT),
+            )
+        else:
+            return
+        spec = self._spec("TLOAD", op)
+        probe = _probe(self.holds.get(op.result.name), inside)
+        yield from self._emit(
+            spec, op, copy_fields(spec, inside, outside, merge=self.options.coalescing), probe
+        )
+
+    def _store(self, op: Op) -> Iterator[MachineOp]:
+        tile, target = self.places[op.operands["a"].name], self._region(op)
+        if target.segment is not None:
+            spec = self._spec("TSTORE", op)
+            fields = copy_fields(spec, tile, target, merge=self.options.coalescing)
+            yield from self._emit(spec, op, fields, _probe(op.holds, target))
+        elif tile != target:
+            spec = self._spec("TMOV", op)
+            yield from self._emit(
+                spec, op, move_fields(self.machine, spec, target, tile), _probe(op.holds, target)
+            )
+
+    def _compute(self, op: Op) -> Iterator[MachineOp]:
+        spec, result = self._spec(op.name, op), self.places.get(op.result.name)
+        operands = {role: self.places[value.name] for role, value in op.operands.items() if role != "sums"}
+        if op.name in TILE_MATRIX:
+            fields = matrix_fields(self.machine, spec, op, result, operands, pack=self.options.tap_packing)
+        elif spec.action == "fold":
+            fields = fold_fields(
+                self.machine, spec, self.places[op.result.name], operands["x"], op.attributes
+            )
+        else:
+            fields = map_fields(self.machine, spec, self.places[op.result.name], operands, op.attributes)
+        yield from self._emit(spec, op, fields, _probe(op.holds, result) if result else None)
+
+    def _spec(self, name: str, op: Op) -> InstructionSpec:
+        if name not in self.machine.selection:
+            raise missing_instructions(self.function, {name: op.layer})
+        return self.machine.selection[name]
+
+    def _emit(
+        self, spec: InstructionSpec, op: Op, each: Iterable[Fields], probe: Probe | None
+    ) -> Iterator[MachineOp]:
+        for fields in each:
+            try:
+                complete = encoding.with_defaults(spec, fields)
+            except encoding.EncodingError as error:
+                raise self._error(op, str(error)) from None
+            if reason := encoding.illegality(spec, complete):
+                raise self._error(op, f"in {spec.name}, {reason}")
+            yield MachineOp(spec, complete, Origin(op.layer, probe), self.index)
+
+    def _error(self, op: Op, reason: str) -> InputError:
+        return InputError(f"cannot compile layer {op.layer} ({self.function.layers[op.layer].op}): {reason}")
+
+
+def _probe(region: Region | None, place: Place) -> Probe | None:
+    if region is None:
+        return None
+    return Probe(
+        region.tensor.name,
+        region.offset,
+        region.shape,
+        region.strides,
+        place.address,
+        place.strides,
+        place.segment,
+    )

@@ -1,0 +1,134 @@
+"""Instruction fields for the vector unit."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import groupby, product
+from typing import Any
+
+from tilewright.compiler.machine.ir import Place
+from tilewright.compiler.machine.loops import nests
+from tilewright.isa.dtypes import item_bytes
+from tilewright.isa.machine import InstructionSpec, Machine
+
+Fields = dict[str, int]
+_RAW_TYPES = {1: "i8", 2: "i16", 4: "i32"}
+
+
+def attribute_fields(spec: InstructionSpec, attributes: Mapping[str, Any]) -> Fields:
+    """The attributes that the instruction has a field of the same name for."""
+    fields = {}
+    for name, value in attributes.items():
+        if field := spec.fields.get(name):
+            fields[name] = field.enum[value] if field.enum else int(value)
+    return fields
+
+
+def map_fields(
+    machine: Machine,
+    spec: InstructionSpec,
+    result: Place,
+    operands: Mapping[str, Place],
+    attributes: Mapping[str, Any],
+) -> Iterator[Fields]:
+    sources = machine.enums["source"]
+    common = attribute_fields(spec, attributes)
+    tiles = {
+        "d": result,
+        **{role: operands[role].broadcast(result.shape) for role in "ab" if role in operands},
+    }
+    if "table" in operands:
+        common |= {"table": operands["table"].address, "entries": operands["table"].shape[0]}
+        tiles["a"] = replace(tiles["a"], dtype="u8")
+    if "scalar" in attributes:
+        scalar = int(attributes["scalar"])
+        common["imm"] = scalar - (1 << 32) if scalar >= 1 << 31 else scalar
+        if "b_source" in spec.fields:
+            common |= {"b_source": sources["immediate"], "b_type": machine.enums["dtype"][_narrowest(scalar)]}
+    for fields, splats in _walks(machine, spec, tiles, may_splat=True):
+        if "a" in splats:
+            fields["a_splat"] = 1
+        if "b" in splats:
+            fields["b_source"] = sources["splat"]
+        yield common | fields
+
+
+def move_fields(machine: Machine, spec: InstructionSpec, result: Place, source: Place) -> Iterator[Fields]:
+    """A copy within the scratchpad, in the widest elements that its rows allow."""
+    places = [_as_raw(result), _as_raw(source)]
+    for fields in map_fields(machine, spec, places[0], {"a": places[1]}, {}):
+        row_bytes = fields["n0"] * item_bytes(places[0].dtype)
+        size = next(size for size in (4, 2, 1) if row_bytes % size == 0)
+        if not fields.get("a_splat"):
+            code = machine.enums["dtype"][_RAW_TYPES[size]]
+            fields |= {"n0": row_bytes // size, "d_type": code, "a_type": code}
+        yield fields
+
+
+def fold_fields(
+    machine: Machine, spec: InstructionSpec, result: Place, x: Place, attributes: Mapping[str, Any]
+) -> Iterator[Fields]:
+    """One instruction for each block of outputs whose windows the padding cuts alike."""
+    window, stride, padding = (attributes[key] for key in ("window", "stride", "padding"))
+    axes = [
+        _window_blocks(result.shape[1 + i], x.shape[1 + i], window[i], stride[i], padding[i])
+        for i in range(2)
+    ]
+    for (rows, top, k1, step_y), (columns, left, k0, step_x) in product(*axes):
+        shape = (1, len(rows), len(columns), result.shape[3])
+        d = result.address + rows.start * result.strides[1] + columns.start * result.strides[2]
+        a = x.address + top * x.strides[1] + left * x.strides[2]
+        strides = (0, step_y * x.strides[1], step_x * x.strides[2], x.strides[3])
+        tiles = {"d": replace(result, address=d, shape=shape), "a": Place(a, shape, strides, x.dtype)}
+        for fields, _ in _walks(machine, spec, tiles, may_splat=False):
+            yield fields | {"k0": k0, "k1": k1, "ak0": x.strides[2], "ak1": x.strides[1]}
+
+
+def _window_blocks(
+    outputs: int, inputs: int, window: int, stride: int, pad: int
+) -> list[tuple[range, int, int, int]]:
+    """Each block's outputs, first input, window length, and inputs between its windows."""
+
+    def cut(output: int) -> tuple[int, int]:
+        first = output * stride - pad
+        # Windows that cover every input are all the same one.
+        if first <= 0 and first + window >= inputs:
+            return -1, -1
+        return max(-first, 0), max(first + window - inputs, 0)
+
+    blocks = []
+    for key, members in groupby(range(outputs), cut):
+        start, *others = members
+        first = start * stride - pad
+        length = min(first + window, inputs) - max(first, 0)
+        blocks.append(
+            (range(start, start + 1 + len(others)), max(first, 0), length, stride if min(key) >= 0 else 0)
+        )
+    return blocks
+
+
+def _walks(
+    machine: Machine, spec: InstructionSpec, tiles: Mapping[str, Place], *, may_splat: bool
+) -> Iterator[tuple[Fields, set[str]]]:
+    """The addresses, types, counts and strides of each instruction, with the operands that splat in it."""
+    limits = {"longest_row": spec.fields["n0"].high, "longest_loop": spec.fields["n1"].high}
+    for nest in nests(list(tiles.values()), may_splat=may_splat, merge=True, **limits):
+        fields = {f"n{level}": loop.count for level, loop in enumerate((nest.row, *nest.outer))}
+        for tile, (name, place) in enumerate(tiles.items()):
+            fields |= {name: nest.addresses[tile], f"{name}_type": machine.enums["dtype"][place.dtype]}
+            fields |= {f"{name}{level}": loop.strides[tile] for level, loop in enumerate(nest.outer, 1)}
+        yield fields, {name for name, stride in zip(tiles, nest.row.strides, strict=True) if stride == 0}
+
+
+def _narrowest(scalar: int) -> str:
+    if scalar >= 1 << 31:
+        return "u32"
+    return next(
+        name for size, name in _RAW_TYPES.items() if -(1 << 8 * size - 1) <= scalar < 1 << 8 * size - 1
+    )
+
+
+def _as_raw(place: Place) -> Place:
+    size = item_bytes(place.dtype)
+    if size in _RAW_TYPES:
+        return replace(place, dtype=_RAW_TYPES[size])
+    return Place(place.address, (*place.shape, size // 4), (*place.strides, 4), "i32")

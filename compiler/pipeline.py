@@ -1,0 +1,80 @@
+"""The whole compiler below a front end."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from tilewright.compiler.backend import lower_kernel
+from tilewright.compiler.options import Options
+from tilewright.compiler.partition import materialise_constant_outputs, partition
+from tilewright.compiler.passes.dead_code import drop_dead_code
+from tilewright.compiler.passes.expand_missing import expand_missing
+from tilewright.compiler.passes.fit_matrix import fit_matrix
+from tilewright.compiler.passes.fit_pools import fit_pools
+from tilewright.compiler.passes.fold_tables import fold_tables
+from tilewright.isa.machine import Machine
+from tilewright.isa.program import HostStep, Kernel, Layer, Program, TensorInfo
+from tilewright.isa.pto.ir import Function, Op, Value, tensor_info
+
+
+@dataclass(frozen=True)
+class Compilation:
+    """Each level of one program. `tile` has a function for each kernel."""
+
+    tensor: Function
+    tile: list[Function]
+    program: Program
+
+
+def compile_function(function: Function, machine: Machine, options: Options | None = None) -> Compilation:
+    options = options or Options()
+    function = drop_dead_code(function)
+    if options.fusion:
+        function = fold_tables(function)
+    function = fit_pools(fit_matrix(function, machine, options), machine.arch)
+    function = materialise_constant_outputs(drop_dead_code(expand_missing(function, machine)))
+
+    steps: list[Kernel | HostStep] = []
+    tiles = []
+    storage = {
+        value.name: value.name
+        for value in (*function.inputs, *(r for op in function.ops for r in op.results))
+    }
+    for part in partition(function):
+        if isinstance(part, Op):
+            steps.append(host_step(part))
+            continue
+        lowered = lower_kernel(part, machine, options)
+        steps.append(lowered.kernel)
+        tiles.append(lowered.tiles)
+        storage |= lowered.storage
+    storage = {name: home for name, home in storage.items() if home not in function.constants}
+    program = Program(
+        machine.arch.name,
+        machine.identity,
+        _labelled(function.inputs, function.input_labels),
+        _labelled(function.outputs, function.output_labels),
+        tuple(steps),
+        tuple(_with_storage(layer, storage) for layer in function.layers),
+    )
+    return Compilation(function, tiles, program)
+
+
+def host_step(op: Op) -> HostStep:
+    attributes = dict(op.attributes)
+    kind, payload = attributes.pop("kind"), attributes.pop("payload", b"")
+    inputs, outputs = (tuple(map(tensor_info, values)) for values in (op.operands.values(), op.results))
+    return HostStep(kind, op.layer, inputs, outputs, attributes, payload)
+
+
+def _labelled(values: tuple[Value, ...], labels: tuple[str, ...]) -> tuple[TensorInfo, ...]:
+    return tuple(map(tensor_info, values, labels or [value.name for value in values]))
+
+
+def _with_storage(layer: Layer, storage: Mapping[str, str]) -> Layer:
+    """Tensors that fusion or dead code removed drop out."""
+    kept = [
+        replace(output, storage=storage[output.storage])
+        for output in layer.outputs
+        if output.storage in storage
+    ]
+    return replace(layer, outputs=tuple(kept))

@@ -1,0 +1,88 @@
+"""Groups a kernel's operations into stages, each of which fills one tensor."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from tilewright.compiler.partition import copy_of
+from tilewright.compiler.passes.rewriter import count_uses
+from tilewright.isa.pto.ir import Function, Op, Value
+from tilewright.isa.pto.operations import ELEMENTWISE, MOVES
+
+
+@dataclass(frozen=True)
+class Stage:
+    """An operation, and the element-wise ones that take each of its tiles in turn."""
+
+    ops: tuple[Op, ...]
+
+    @property
+    def result(self) -> Value:
+        return self.ops[-1].result
+
+    @property
+    def chain(self) -> tuple[Op, ...]:
+        return tuple(op for op in self.ops if op.name in ELEMENTWISE)
+
+    @property
+    def operands(self) -> list[Value]:
+        """The tensors that the stage reads."""
+        own = {op.result.name for op in self.ops}
+        return [value for op in self.ops for value in op.operands.values() if value.name not in own]
+
+
+@dataclass(frozen=True)
+class Staged:
+    """A kernel as stages. Reshapes are gone: `storage` gives the tensor whose bytes a value is."""
+
+    function: Function
+    stages: tuple[Stage, ...]
+    aliases: Mapping[str, Value]
+
+    def storage(self, value: Value) -> Value:
+        return self.aliases.get(value.name, value)
+
+
+def make_stages(function: Function, *, fuse: bool) -> Staged:
+    ops, aliases = _resolve_reshapes(function)
+    uses = count_uses(function)
+    groups: list[list[Op]] = []
+    for op in ops:
+        if fuse and groups and _continues(groups[-1], op, uses):
+            groups[-1].append(op)
+        else:
+            groups.append([op])
+    return Staged(function, tuple(Stage(tuple(group)) for group in groups), aliases)
+
+
+def _continues(group: list[Op], op: Op, uses: Mapping[str, int]) -> bool:
+    previous = group[-1].result
+    reads = sum(op.operands.get(role) == previous for role in "ab")
+    return (
+        op.name in ELEMENTWISE
+        and group[0].name not in MOVES
+        and len(group) < 8
+        and previous.shape == op.result.shape
+        and 0 < reads == uses[previous.name]
+    )
+
+
+def _resolve_reshapes(function: Function) -> tuple[list[Op], dict[str, Value]]:
+    """An output lends its bytes to the tensor that it reshapes, unless that one has a home already."""
+    outputs = {value.name for value in function.outputs}
+    housed = {value.name for value in function.inputs} | function.constants.keys() | outputs
+    roots: dict[str, Value] = {}
+    homes: dict[str, Value] = {}
+    ops = []
+    for op in function.ops:
+        if op.name != "reshape":
+            ops.append(op)
+            continue
+        root = roots.get(op.operands["x"].name, op.operands["x"])
+        if op.result.name in outputs and root.name in housed:
+            ops.append(copy_of(op.operands["x"], op.result, op.layer))
+            continue
+        roots[op.result.name] = root
+        if op.result.name in outputs:
+            homes[root.name] = op.result
+            housed.add(root.name)
+    return ops, homes | {name: homes.get(root.name, root) for name, root in roots.items()}

@@ -1,0 +1,1 @@
+"""From the tensor level to the tile level."""

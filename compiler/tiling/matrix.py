@@ -1,0 +1,124 @@
+"""Tiles for convolutions and matrix products."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+
+from tilewright.compiler.passes.fit_matrix import has_depthwise_mode
+from tilewright.compiler.tiling.boxes import Box, WindowAxis, box_shape, boxes, pieces
+from tilewright.compiler.tiling.builder import StageBuilder
+from tilewright.compiler.tiling.matrix_search import Plan, Problem, choose_plan, output_tiles
+from tilewright.isa.dtypes import item_bytes
+from tilewright.isa.pto.ir import Op, Type, Value
+
+_BY_CHANNEL = ("bias", "multipliers", "shifts")
+_DRAIN = ("multiplier", "shift", "rounding", "zero", "low", "high")
+
+
+def tile_matrix(builder: StageBuilder) -> None:
+    op = builder.stage.ops[0]
+    problem = _problem(builder, op)
+    plan = choose_plan(builder.machine, problem, builder.options)
+    if plan is None:
+        raise builder.does_not_fit()
+    if "table" in op.operands and builder.options.load_reuse:
+        builder.load("table", builder.region(op.operands["table"]), op.layer)
+    for box in _result_boxes(problem, plan):
+        builder.finish(_as_given(op, box), _emit_sum(builder, op, problem, plan, box))
+
+
+def _problem(builder: StageBuilder, op: Op) -> Problem:
+    x, w = op.operands["x"], op.operands["w"]
+    if op.name == "matmul":
+        (batch, out_w, outputs), out_h, kernel = op.result.shape, 1, (1, 1, w.shape[1])
+        axes = [WindowAxis(1), WindowAxis(out_w)]
+    else:
+        (batch, out_h, out_w, outputs), kernel = op.result.shape, (w.shape[0], w.shape[1], w.shape[2])
+        geometry = [op.attributes[key] for key in ("stride", "dilation", "padding")]
+        axes = [WindowAxis(x.shape[1 + i], *(values[i] for values in geometry)) for i in range(2)]
+    groups = op.attributes.get("groups", 1)
+    inputs = [op.operands[role] for role in ("x", "x_low") if role in op.operands]
+    return Problem(
+        batch,
+        out_h,
+        out_w,
+        outputs,
+        *kernel,
+        groups,
+        y=axes[0],
+        x=axes[1],
+        depthwise=groups == outputs > 1
+        and kernel[2] == 1
+        and has_depthwise_mode(builder.machine, builder.options),
+        planes=len(inputs),
+        loads_input=not all(map(builder.is_resident, inputs)),
+        loads_weights=not builder.is_resident(w),
+        weights_by_batch=op.name == "matmul" and w.shape[0] > 1,
+        weights_come_early=builder.options.prefetch and builder.is_constant(w) and not builder.is_first,
+        parameter_bytes=sum(
+            item_bytes(op.operands[role].dtype) for role in _BY_CHANNEL if role in op.operands
+        ),
+        result_bytes=item_bytes(op.result.dtype),
+        ending=builder.ending(),
+        budget=builder.budget,
+    )
+
+
+def _result_boxes(problem: Problem, plan: Plan) -> Iterator[Box]:
+    pixels = list(boxes((problem.batch, problem.out_h, problem.out_w), (1, plan.out_h, plan.out_w)))
+    channels = output_tiles(problem, plan.outputs)
+    if plan.pixels_outermost:
+        return ((*pixel, channel) for pixel in pixels for channel in channels)
+    return ((*pixel, channel) for channel in channels for pixel in pixels)
+
+
+def _as_given(op: Op, box: Box) -> Box:
+    """A matrix product has no axis for rows of pixels."""
+    return (box[0], *box[2:]) if op.name == "matmul" else box
+
+
+def _emit_sum(builder: StageBuilder, op: Op, p: Problem, plan: Plan, box: Box) -> Value:
+    """One tile of the result, as a chain of partial sums if the plan splits it."""
+    batch, out_rows, out_columns, outputs = box
+    groups = range(outputs.start // p.group_outputs, outputs[-1] // p.group_outputs + 1)
+    planes = [role for role in ("x", "x_low") if role in op.operands]
+    parts = list(
+        product(planes, pieces(p.kh, plan.kh), pieces(p.kw, plan.kw), pieces(p.channels, plan.channels))
+    )
+    keep_weights, keep_input = plan.keep and plan.pixels_outermost, plan.keep and not plan.pixels_outermost
+    name = "tw.depthwise" if p.depthwise else f"tw.{op.name}"
+
+    def load(role: str, part: Box | None, keep: bool) -> Value:
+        value = op.operands[role]
+        if part and op.name == "matmul" and len(part) == 3 and value.shape[0] == 1:
+            part = (range(1), *part[1:])
+        return builder.load(role, builder.region(value, part), op.layer, keep=keep)
+
+    sums = None
+    for index, (plane, ky, kx, channels) in enumerate(parts):
+        is_last = index == len(parts) - 1
+        (rows, top), (columns, left) = p.y.inputs(out_rows, ky), p.x.inputs(out_columns, kx)
+        inputs = range(groups.start * p.channels + channels.start, groups[-1] * p.channels + channels.stop)
+        # Constants come first, so that they can load while the layer before is still writing the input.
+        kernel = (batch, channels, outputs) if op.name == "matmul" else (ky, kx, channels, outputs)
+        operands = {"w": load("w", kernel, keep_weights)}
+        attributes: dict[str, Any] = {key: op.attributes[key] for key in ("x_zero", "w_zero")}
+        if is_last:
+            operands |= {
+                role: load(role, (outputs,), keep_weights) for role in _BY_CHANNEL if role in op.operands
+            }
+            if "table" in op.operands:
+                operands["table"] = load("table", None, False)
+            attributes |= {key: op.attributes[key] for key in _DRAIN}
+        operands = {"x": load(plane, _as_given(op, (batch, rows, columns, inputs)), keep_input), **operands}
+        if op.name == "conv2d":
+            attributes |= {key: op.attributes[key] for key in ("stride", "dilation")}
+            attributes |= {"padding": (top, left), "groups": len(groups)}
+        if sums:
+            operands["sums"] = sums
+            attributes["sums_shift"] = 8 if plane != parts[index - 1][0] else 0
+        given = _as_given(op, box)
+        result = builder.region(op.result, given) if is_last else Type(box_shape(given), "i32", "tile")
+        sums = builder.emit(name, result, operands, attributes, op.layer)
+    assert sums is not None
+    return sums

@@ -1,0 +1,234 @@
+"""Chooses the tile sizes and loop order of a matrix stage with a cost model."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import product
+
+from tilewright.compiler.array_mapping import depthwise_run
+from tilewright.compiler.options import Options
+from tilewright.compiler.tiling.boxes import WindowAxis, even_size, pieces
+from tilewright.compiler.tiling.builder import Ending
+from tilewright.golden.timing.rates import MEMORY_LATENCY, ceil_div, depthwise_row_steps, drain_steps
+from tilewright.isa.machine import Machine
+
+_MOST_CHANNELS = 2048
+# Sequencer cycles, and bytes fetched, for the instructions of one step.
+_STEP_ISSUE_CYCLES = 80
+_STEP_CODE_BYTES = 128
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A convolution; a matrix product is one with a single row and a 1x1 kernel.
+
+    `channels` counts the inputs of one group. `planes` is 2 when an input takes two byte passes.
+    """
+
+    batch: int
+    out_h: int
+    out_w: int
+    outputs: int
+    kh: int
+    kw: int
+    channels: int
+    groups: int
+    y: WindowAxis
+    x: WindowAxis
+    depthwise: bool
+    planes: int
+    loads_input: bool
+    loads_weights: bool
+    weights_by_batch: bool
+    weights_come_early: bool
+    parameter_bytes: int
+    result_bytes: int
+    ending: Ending
+    budget: int
+
+    @property
+    def group_outputs(self) -> int:
+        return self.outputs // self.groups
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Tile sizes. A sum is split where `kh`, `kw` or `channels` is less than the problem's.
+
+    With `keep`, every tile of the inner loop's operand stays in the scratchpad.
+    """
+
+    out_h: int
+    out_w: int
+    outputs: int
+    kh: int
+    kw: int
+    channels: int
+    pixels_outermost: bool
+    keep: bool
+    double_buffered: bool
+
+
+def output_tiles(problem: Problem, size: int) -> list[range]:
+    """A tile holds whole groups, or lies within one."""
+    span = problem.group_outputs if size < problem.group_outputs else problem.outputs
+    return [piece for start in range(0, problem.outputs, span) for piece in pieces(span, size, start)]
+
+
+@lru_cache(maxsize=256)
+def choose_plan(machine: Machine, problem: Problem, options: Options) -> Plan | None:
+    """The plan with the fewest estimated cycles; without `search`, the first that fits."""
+    best: tuple[float, Plan] | None = None
+    for sum_sizes in _sum_sizes(machine, problem):
+        found = False
+        for plan in _plans(machine, problem, sum_sizes, options):
+            cycles = estimate(machine, problem, plan, options)
+            if cycles is not None and not options.search:
+                return plan
+            if cycles is not None and (best is None or cycles < best[0]):
+                best, found = (cycles, plan), True
+        # Splitting the sum further helps only while it keeps helping.
+        if best and (not found or best[1].double_buffered):
+            break
+    return best and best[1]
+
+
+def _sizes(length: int, limit: int) -> list[int]:
+    """Even cuts of `length`, from the largest within `limit` down to 1, each about a quarter smaller."""
+    sizes = [even_size(length, limit)]
+    while sizes[-1] > 1:
+        sizes.append(even_size(length, sizes[-1] * 3 // 4))
+    return sizes
+
+
+def _sum_sizes(machine: Machine, p: Problem) -> Iterator[tuple[int, int, int]]:
+    fields, rows = machine.selection["tw.conv2d"].fields, machine.arch.rows
+    kh = even_size(p.kh, fields["kh"].high if p.y.dilation <= fields["dilation_y"].high else 1)
+    kw = even_size(p.kw, fields["kw"].high)
+    channels = p.channels
+    while True:
+        if kw * channels <= fields["run"].high and p.y.extent(1, kh) <= fields["pad_top"].high:
+            yield kh, kw, channels
+        if channels > rows:
+            channels = ceil_div(channels, 2 * rows) * rows
+        elif kh > 1:
+            kh = ceil_div(kh, 2)
+        elif kw > 1:
+            kw = ceil_div(kw, 2)
+        else:
+            return
+
+
+def _plans(machine: Machine, p: Problem, sum_sizes: tuple[int, int, int], options: Options) -> Iterator[Plan]:
+    arch, fields = machine.arch, machine.selection["tw.conv2d"].fields
+    whole_sum = sum_sizes == (p.kh, p.kw, p.channels) and p.planes == 1
+    # An instruction that leaves its sums in the accumulator has one group of columns.
+    unit = arch.cols if p.depthwise else min(arch.cols, p.group_outputs)
+    span = p.outputs if p.depthwise or p.group_outputs <= arch.cols else p.group_outputs
+    counts = _sizes(ceil_div(span, unit), _MOST_CHANNELS // unit) if whole_sum else [1]
+    orders = [(True, False), (False, False)]
+    if options.load_reuse and whole_sum:
+        orders += [(True, True), (False, True)]
+    tall = 1 if p.y.stride > fields["stride_y"].high else fields["pad_top"].high // (2 * p.y.stride)
+    widths = _sizes(p.out_w, arch.accumulator_rows)
+    shapes = [(h, widths[0]) for h in _sizes(p.out_h, min(tall, arch.accumulator_rows // widths[0]))]
+    shapes += [
+        (h, w) for w in widths[1:] for h in {1, even_size(p.out_h, min(tall, w, arch.accumulator_rows // w))}
+    ]
+    for double, (out_h, out_w), count, order in product(
+        (True, False)[not options.ping_pong :], shapes, counts, orders
+    ):
+        yield Plan(out_h, out_w, min(count * unit, span), *sum_sizes, *order, double)
+
+
+def estimate(machine: Machine, p: Problem, plan: Plan, options: Options) -> float | None:
+    """Cycles for the stage, or None if its tiles do not fit."""
+    arch = machine.arch
+    row_tiles, column_tiles = ceil_div(p.out_h, plan.out_h), ceil_div(p.out_w, plan.out_w)
+    pixel_tiles = p.batch * row_tiles * column_tiles
+    within_group = plan.outputs < p.group_outputs
+    channel_tiles = (
+        p.groups * ceil_div(p.group_outputs, plan.outputs)
+        if within_group
+        else ceil_div(p.outputs, plan.outputs)
+    )
+    parts = ceil_div(p.kh, plan.kh) * ceil_div(p.kw, plan.kw) * ceil_div(p.channels, plan.channels) * p.planes
+    steps = pixel_tiles * channel_tiles * parts
+
+    in_h, in_w = p.y.most_inputs(plan.out_h, plan.kh), p.x.most_inputs(plan.out_w, plan.kw)
+    in_channels = plan.channels * max(plan.outputs // p.group_outputs, 1)
+    x_bytes = in_h * in_w * in_channels * p.loads_input
+    w_bytes = plan.outputs * (plan.kh * plan.kw * plan.channels * p.loads_weights + p.parameter_bytes)
+    elements = plan.out_h * plan.out_w * plan.outputs
+
+    # How many different tiles each operand has, and whether each is loaded only once.
+    x_tiles = pixel_tiles * parts * (channel_tiles if p.groups > 1 else 1)
+    w_tiles = channel_tiles * parts * (p.batch if p.weights_by_batch else 1)
+    reuses = options.load_reuse and parts == 1
+    x_once = reuses and (plan.pixels_outermost or plan.keep or x_tiles == 1)
+    w_once = reuses and (not plan.pixels_outermost or plan.keep or w_tiles == 1)
+    copies = 1 + plan.double_buffered
+    x_held = x_tiles if plan.keep and not plan.pixels_outermost else min(copies * p.planes, x_tiles)
+    w_held = w_tiles if plan.keep and plan.pixels_outermost else min(copies, w_tiles)
+    results_held = min(copies, pixel_tiles * channel_tiles)
+    kept = (x_held + w_held) * arch.sram_bytes // 1024 if plan.keep else 0
+    if x_held * x_bytes + w_held * w_bytes + results_held * elements * p.ending.held + kept > p.budget:
+        return None
+
+    def bus(size: int, row: int) -> float:
+        return (
+            size / row * (row + arch.bus_bytes - math.gcd(row, arch.bus_bytes)) / arch.bus_bytes
+            if size
+            else 0
+        )
+
+    x_row = in_channels * (in_w if in_channels == p.channels * p.groups else 1)
+    result_row = plan.outputs * (plan.out_w if plan.outputs == p.outputs else 1)
+    x_cycles, w_cycles = bus(x_bytes, x_row), bus(w_bytes, plan.outputs)
+    side_cycles, store_cycles = (
+        bus(elements * size, result_row) for size in (p.ending.loaded, p.ending.stored)
+    )
+    loading = (
+        x_cycles * (x_tiles if x_once else steps)
+        + w_cycles * (w_tiles if w_once else steps)
+        + (side_cycles / parts + _STEP_CODE_BYTES / arch.bus_bytes) * steps
+    )
+    summing = _array_cycles(machine, p, plan, options) * parts
+    vector_cycles = p.ending.vector_operations * elements / arch.vector_lanes
+    first = x_cycles + w_cycles * (0.25 if p.weights_come_early else 1)
+    last = vector_cycles + store_cycles
+    if not plan.double_buffered and steps > 1:
+        return summing + loading + (last / parts + 3 * MEMORY_LATENCY) * steps
+    busiest = max(summing, steps * max(_STEP_ISSUE_CYCLES, vector_cycles / parts, store_cycles / parts))
+    # The small charge on loading leaves the bus free for the next layer's weights.
+    return max(first + busiest, loading + summing / steps) + last + 0.05 * loading
+
+
+def _array_cycles(machine: Machine, p: Problem, plan: Plan, options: Options) -> int:
+    """For one part of the sum, over all tiles."""
+    arch = machine.arch
+    packs = options.tap_packing and p.x.dilation == 1 and p.groups == 1
+    packs = packs and (p.loads_input or plan.channels == p.channels)
+    runs = (
+        ceil_div(plan.kw * plan.channels, arch.rows)
+        if packs
+        else plan.kw * ceil_div(plan.channels, arch.rows)
+    )
+    column_groups = (
+        ceil_div(p.outputs, arch.cols) if p.depthwise else p.groups * ceil_div(p.group_outputs, arch.cols)
+    )
+    total = 0
+    for (out_h, rows), (out_w, columns) in product(_cuts(p.out_h, plan.out_h), _cuts(p.out_w, plan.out_w)):
+        row_steps = out_w
+        if p.depthwise:
+            run = depthwise_run(machine, plan.kw, p.x.stride, p.x.dilation, out_w)
+            runs, row_steps = plan.kw // run, depthwise_row_steps(out_w, p.x.stride if run > 1 else 1, run, 0)
+        draining = out_h * out_w * drain_steps(arch, min(plan.outputs, arch.cols), p.result_bytes) + 24
+        total += rows * columns * max(plan.kh * runs * max(out_h * row_steps, arch.rows), draining)
+    return total * column_groups * p.batch
+
+
+def _cuts(length: int, size: int) -> list[tuple[int, int]]:
+    """Each size of piece, with how many there are."""
+    return [(size, length // size), *([(length % size, 1)] if length % size else [])]

@@ -1,0 +1,30 @@
+"""Turns each stage into tile operations."""
+
+from dataclasses import replace
+
+from tilewright.compiler.memory_plan import MemoryPlan
+from tilewright.compiler.options import Options
+from tilewright.compiler.stages import Staged
+from tilewright.compiler.tiling.builder import StageBuilder
+from tilewright.compiler.tiling.matrix import tile_matrix
+from tilewright.compiler.tiling.moves import tile_move
+from tilewright.compiler.tiling.vector import tile_elementwise, tile_pool
+from tilewright.isa.machine import Machine
+from tilewright.isa.pto.ir import Function, Op
+from tilewright.isa.pto.operations import ELEMENTWISE, MATRIX, MOVES, POOLS
+
+_TILERS = {
+    **dict.fromkeys(ELEMENTWISE, tile_elementwise),
+    **dict.fromkeys(MATRIX, tile_matrix),
+    **dict.fromkeys(POOLS, tile_pool),
+    **dict.fromkeys(MOVES, tile_move),
+}
+
+
+def tile_kernel(staged: Staged, plan: MemoryPlan, machine: Machine, options: Options) -> Function:
+    ops: list[Op] = []
+    for index, stage in enumerate(staged.stages):
+        builder = StageBuilder(staged, index, plan, machine, options)
+        _TILERS[stage.ops[0].name](builder)
+        ops += builder.ops
+    return replace(staged.function, ops=tuple(ops))

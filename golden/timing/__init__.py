@@ -1,0 +1,1 @@
+"""Time on the machine. Nothing here computes a value."""

@@ -1,0 +1,27 @@
+"""The families of PTO operations, and the tile operation that each tensor operation becomes."""
+
+from collections.abc import Mapping
+
+from tilewright.isa.pto.ir import Op
+
+_WITH_SCALAR_FORM = ("add", "sub", "mul", "max", "min", "and", "or", "xor", "shl", "shr")
+
+ELEMENTWISE: Mapping[str, str] = {
+    **{name: f"T{name.upper()}" for name in _WITH_SCALAR_FORM},
+    "cast": "TCVT",
+    **{name: f"tw.{name}" for name in ("clz", "round_shift", "scale", "qmul", "qadd", "lookup")},
+}
+MATRIX = ("conv2d", "matmul")
+POOLS = ("pool_sum", "pool_max", "pool_min")
+MOVES = ("view", "take", "assemble")
+
+#: Declares a tensor at the tile level, and opens the stage that fills it.
+DECLARE = "tw.tensor"
+TILE_MATRIX = ("tw.conv2d", "tw.depthwise", "tw.matmul")
+
+
+def tile_name(op: Op) -> str:
+    """The tile operation for an element-wise, matrix or pooling operation."""
+    if op.name in _WITH_SCALAR_FORM and "scalar" in op.attributes:
+        return ELEMENTWISE[op.name] + "S"
+    return ELEMENTWISE.get(op.name, f"tw.{op.name}")
