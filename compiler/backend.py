@@ -42,8 +42,8 @@ def lower_kernel(function: Function, machine: Machine, options: Options) -> Lowe
     for position in order:
         origins[pc] = ops[position].origin
         pc += encoding.length(machine, instructions[position])
-    halt = next(spec.name for spec in machine.instructions.values() if spec.action == "halt")
-    code = encoding.encode_all(machine, [*(instructions[at] for at in order), encoding.Instruction(halt)])
+    halt = encoding.Instruction(machine.halt.name)
+    code = encoding.encode_all(machine, [*(instructions[at] for at in order), halt])
     inputs, outputs = (
         tuple(plan.external[v.name] for v in edge) for edge in (function.inputs, function.outputs)
     )

@@ -170,6 +170,10 @@ class Machine:
         return {spec.opcode: spec for spec in self.instructions.values()}
 
     @cached_property
+    def halt(self) -> InstructionSpec:
+        return next(spec for spec in self.instructions.values() if spec.action == "halt")
+
+    @cached_property
     def selection(self) -> Mapping[str, InstructionSpec]:
         """The instruction that implements each PTO tile operation."""
         return {op: spec for spec in self.instructions.values() for op in spec.implements}

@@ -119,7 +119,7 @@ def _depthwise_runs(machine: Machine, op: Op, x: Place, w: Place, d: Place) -> F
 
 
 def _column_groups(machine: Machine, op: Op, w: Place) -> Iterator[tuple[int, int, int, int, int]]:
-    """For each instruction: its first output, groups and outputs in each, first input, and inputs between groups."""
+    """Each instruction as its first output, groups, outputs a group, first input and inputs a group."""
     cols, (_, _, channels, outputs), groups = machine.arch.cols, w.shape, op.attributes.get("groups", 1)
     depthwise = op.name == "tw.depthwise"
     if not depthwise and outputs // groups <= cols:
