@@ -1,0 +1,194 @@
+"""One core: the sequencer, four queues and their units around a scratchpad."""
+
+from collections.abc import Iterable, Mapping
+from functools import reduce
+
+from amaranth import Const, Module, Mux, Value
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import Out
+
+from tilewright.hw.bus import core_bus
+from tilewright.hw.dma.load import LoadUnit
+from tilewright.hw.dma.store import StoreUnit
+from tilewright.hw.events import Events
+from tilewright.hw.matrix.unit import MatrixUnit
+from tilewright.hw.parts.logic import any_of
+from tilewright.hw.ports import unit_instructions
+from tilewright.hw.queue import Queue, queue_units
+from tilewright.hw.run_control import verdict_layout
+from tilewright.hw.scratchpad import Scratchpad
+from tilewright.hw.segments import SEGMENT_PORT
+from tilewright.hw.sequencer.unit import Sequencer
+from tilewright.hw.vector.unit import VectorUnit
+from tilewright.isa.machine import Machine
+
+_UNITS = {"load": LoadUnit, "store": StoreUnit, "matrix": MatrixUnit, "vector": VectorUnit}
+
+# Scratchpad ports, from the highest priority down. The sequencer's read port comes before all.
+_READERS = (
+    ("matrix", "params"),
+    ("store", "read"),
+    ("matrix", "weights"),
+    ("vector", "b"),
+    ("vector", "a"),
+    ("matrix", "inputs"),
+)
+_WRITERS = ("load", "vector", "matrix")
+
+
+def trace_signature(machine: Machine) -> wiring.Signature:
+    """Each retirement and each granted scratchpad write, for simulation."""
+    line = machine.arch.line_bytes
+    widths = {f"{unit}_{name}": width for unit in _UNITS for name, width in (("retire", 1), ("pc", 32))}
+    for unit in _WRITERS:
+        widths |= {f"{unit}_write": 1, f"{unit}_address": 32, f"{unit}_mask": line, f"{unit}_data": 8 * line}
+    return wiring.Signature({name: Out(width) for name, width in widths.items()})
+
+
+def activity_layout(machine: Machine) -> data.StructLayout:
+    """What one cycle gives each counter that a core can feed."""
+    flags = [
+        *("cycles", "instructions", "fetch_stall", "queue_stall", "bank_conflicts"),
+        *("mac_busy", "mac_idle", "dma_mac_overlap", "matrix_weight_stall", "matrix_drain_stall"),
+        *("matrix_bank_stall", "vector_bank_stall", "load_bus_stall", "store_bus_stall"),
+        *(f"{unit}_{state}" for unit in _UNITS for state in ("busy", "event_stall")),
+    ]
+    greatest = dict.fromkeys(flags, 1) | {
+        "queue_peak": machine.limits.queue_depth,
+        "load_bytes": machine.arch.bus_bytes,
+        "store_bytes": machine.arch.bus_bytes,
+        "sram_reads": 1 + len(_READERS),
+    }
+    return data.StructLayout({name: range(amount + 1) for name, amount in greatest.items()})
+
+
+class Core(wiring.Component):
+    """Runs segment 0 from the end of its reset. Only the scratchpad's contents outlast a reset.
+
+    The verdict comes one cycle after a bus error or an event's overflow, or after nothing can move.
+    A unit that the specification gives no instruction is left out.
+    """
+
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+        super().__init__(
+            {
+                "bus": Out(core_bus(machine.arch)),
+                "segments": Out(SEGMENT_PORT),
+                "verdict": Out(verdict_layout(machine)),
+                "activity": Out(activity_layout(machine)),
+                "trace": Out(trace_signature(machine)),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        machine = self._machine
+        m.submodules.sequencer = sequencer = Sequencer(machine)
+        m.submodules.events = events = Events(machine)
+        wiring.connect(m, sequencer.bus, wiring.flipped(self.bus.fetch))
+        wiring.connect(m, sequencer.segments, wiring.flipped(self.segments))
+        wiring.connect(m, sequencer.events, events.units[machine.units["sequencer"].index])
+
+        queues = {name: Queue(machine, name) for name in queue_units(machine)}
+        units = {name: _UNITS[name](machine) for name in queues if unit_instructions(machine, name)}
+        for name, queue in queues.items():
+            m.submodules[f"{name}_queue"] = queue
+            wiring.connect(m, getattr(sequencer.dispatch, name), queue.dispatch)
+            wiring.connect(m, queue.events, events.units[machine.units[name].index])
+            self._trace(m, name, retire=queue.retire, pc=queue.pc)
+        for name, unit in units.items():
+            m.submodules[name] = unit
+            wiring.connect(m, queues[name].command, unit.command)
+            m.d.comb += queues[name].unit_retire.eq(unit.retire)
+            if name in ("load", "store"):
+                wiring.connect(m, unit.bus, wiring.flipped(getattr(self.bus, name)))
+
+        readers = [sequencer.sram, *(getattr(units[name], port) for name, port in _READERS if name in units)]
+        writers = {name: units[name].write for name in _WRITERS if name in units}
+        m.submodules.scratchpad = scratchpad = Scratchpad(machine.arch, len(readers), len(writers))
+        for port, bank_port in zip(
+            [*readers, *writers.values()], [*scratchpad.read, *scratchpad.write], strict=True
+        ):
+            wiring.connect(m, port, bank_port)
+        for name, port in writers.items():
+            self._trace(
+                m, name, write=_moves(port), address=port.p.address, mask=port.p.mask, data=port.p.data
+            )
+
+        self._judge(m, sequencer, events, queues, units)
+        activity = self._activity(sequencer, queues, units) | {
+            "sram_reads": sum(_moves(port) for port in readers),
+            "bank_conflicts": _any_stalls([*readers, *writers.values()]),
+        }
+        m.d.comb += [self.activity[name].eq(amount) for name, amount in activity.items()]
+        return m
+
+    def _trace(self, m: Module, unit: str, **values: Value) -> None:
+        m.d.comb += [getattr(self.trace, f"{unit}_{name}").eq(value) for name, value in values.items()]
+
+    def _judge(
+        self,
+        m: Module,
+        sequencer: Sequencer,
+        events: Events,
+        queues: Mapping[str, Queue],
+        units: Mapping[str, wiring.Component],
+    ) -> None:
+        """Decides when and how the run ends. Later statements override earlier ones."""
+        codes, verdict = {name: fault.code for name, fault in self._machine.faults.items()}, self.verdict
+        settled = sequencer.settled & ~any_of(~queue.settled for queue in queues.values())
+        m.d.sync += [
+            verdict.finished.eq(settled | (sequencer.fault == codes["bus_error"])),
+            verdict.fault.eq(Mux(sequencer.stopped, sequencer.fault, codes["deadlock"])),
+            verdict.pc.eq(sequencer.pc),
+        ]
+        for queue in reversed(list(queues.values())):
+            with m.If(settled & (sequencer.fault == 0) & queue.event_stall):
+                m.d.sync += [verdict.fault.eq(codes["deadlock"]), verdict.pc.eq(queue.pc)]
+        with m.If(events.overflow):
+            m.d.sync += [verdict.finished.eq(1), verdict.fault.eq(codes["event_overflow"])]
+        for name in ("store", "load"):
+            if name in units:
+                with m.If(units[name].error):
+                    m.d.sync += [verdict.finished.eq(1), verdict.fault.eq(codes["bus_error"])]
+                    m.d.sync += verdict.pc.eq(queues[name].pc)
+
+    def _activity(
+        self, sequencer: Sequencer, queues: Mapping[str, Queue], units: Mapping[str, wiring.Component]
+    ) -> dict[str, Value]:
+        mac_busy = units["matrix"].mac_busy if "matrix" in units else Const(0)
+        arriving, leaving = self.bus.load.beat, self.bus.store.beat
+        activity = {
+            "cycles": Const(1),
+            "instructions": sequencer.issued,
+            "fetch_stall": sequencer.fetch_stall,
+            "queue_stall": sequencer.queue_stall,
+            "queue_peak": reduce(lambda a, b: Mux(a > b, a, b), (queue.level for queue in queues.values())),
+            "mac_busy": mac_busy,
+            "mac_idle": ~mac_busy,
+            "dma_mac_overlap": mac_busy & (queues["load"].busy | queues["store"].busy),
+            "load_bus_stall": queues["load"].busy & ~arriving.valid,
+            "store_bus_stall": queues["store"].busy & ~_moves(leaving),
+            "store_bytes": Mux(_moves(leaving), sum(leaving.p.strobe), 0),
+        }
+        for name, queue in queues.items():
+            activity |= {f"{name}_busy": queue.busy, f"{name}_event_stall": queue.event_stall}
+        if load := units.get("load"):
+            mask = load.write.p.mask[: self._machine.arch.bus_bytes]
+            activity["load_bytes"] = Mux(_moves(load.write), sum(mask), 0)
+        if matrix := units.get("matrix"):
+            activity["matrix_weight_stall"] = matrix.weight_stall
+            activity["matrix_drain_stall"] = matrix.drain_stall
+            activity["matrix_bank_stall"] = _any_stalls([matrix.inputs])
+        if vector := units.get("vector"):
+            activity["vector_bank_stall"] = _any_stalls([vector.a, vector.b, vector.write])
+        return activity
+
+
+def _moves(port: wiring.PureInterface) -> Value:
+    return port.valid & port.ready
+
+
+def _any_stalls(ports: Iterable[wiring.PureInterface]) -> Value:
+    return any_of(port.valid & ~port.ready for port in ports)

@@ -1,0 +1,1 @@
+"""Copies between external memory and the scratchpad."""

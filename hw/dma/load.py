@@ -1,0 +1,75 @@
+"""The load unit."""
+
+from amaranth import Module, Mux, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import Out
+
+from tilewright.hw import bus
+from tilewright.hw.dma.beats import BeatWalker
+from tilewright.hw.dma.bursts import BurstSplitter
+from tilewright.hw.dma.rows import RowWalker
+from tilewright.hw.ports import unit_members, write_port
+from tilewright.isa.machine import Machine
+
+#: Enough to cover the memory's latency, and few enough that a fetch behind them is not held up for long.
+MAX_BEATS_IN_FLIGHT = 64
+
+
+class LoadUnit(wiring.Component):
+    """Copies external memory to the scratchpad, a bus word a cycle across rows and instructions.
+
+    The first request comes 2 cycles after the command, and each word is written 1 cycle after it arrives.
+    A word with a bus error is not written: the unit stops there and raises `error`.
+    """
+
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+        super().__init__(
+            unit_members(machine, "load")
+            | {
+                "bus": Out(bus.read_channel(machine.arch)),
+                "write": Out(write_port(machine.arch)),
+                "error": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        arch, request, arriving = self._machine.arch, self.bus.request, self.bus.beat
+        m.submodules.rows = rows = RowWalker(self._machine, "load")
+        m.submodules.splitter = splitter = BurstSplitter(arch)
+        m.submodules.beats = beats = BeatWalker(arch, depth=MAX_BEATS_IN_FLIGHT)
+        wiring.connect(m, wiring.flipped(self.command), rows.command)
+        wiring.connect(m, rows.row, splitter.row)
+
+        # Every burst has a beat, so this limit also keeps room in `beats`.
+        in_flight = Signal(range(MAX_BEATS_IN_FLIGHT + 1))
+        has_room = in_flight <= MAX_BEATS_IN_FLIGHT - bus.BURST_BEATS
+        asks, takes = request.valid & request.ready, arriving.valid & arriving.ready
+        m.d.comb += [
+            request.valid.eq(splitter.burst.valid & has_room),
+            request.payload.eq(splitter.burst.p.request),
+            splitter.burst.ready.eq(request.ready & has_room),
+            beats.burst.valid.eq(asks),
+            beats.burst.payload.eq(splitter.burst.p.placement),
+        ]
+        m.d.sync += in_flight.eq(in_flight + Mux(asks, request.p.length + 1, 0) - takes)
+
+        last, vacant = Signal(), self.write.ready | ~self.write.valid
+        m.d.comb += [
+            arriving.ready.eq(beats.beat.valid & vacant & ~self.error),
+            beats.beat.ready.eq(takes),
+            self.retire.eq(self.write.valid & self.write.ready & last),
+        ]
+        with m.If(takes):
+            m.d.sync += [
+                self.write.valid.eq(~arriving.p.error),
+                self.error.eq(arriving.p.error),
+                self.write.p.address.eq(beats.beat.p.sram),
+                self.write.p.mask.eq(beats.beat.p.strobe),
+                self.write.p.data.eq(arriving.p.data),
+                last.eq(beats.beat.p.last),
+            ]
+        with m.Elif(self.write.ready):
+            m.d.sync += self.write.valid.eq(0)
+        return m

@@ -1,0 +1,1 @@
+"""Fetches, checks and dispatches instructions, and runs the scalar and control ones."""
