@@ -9,6 +9,8 @@ from tilewright.isa.machine import Architecture
 READ_LATENCY = 3
 #: Registers between a processing element's multiplier and its adder.
 PE_PRODUCT_LATENCY = 1
+#: Matrix commands that may wait for the drain, besides the one that it is working on.
+DRAIN_JOBS = 4
 #: Cycles from a scaler's operands to its product (`mul`) and to its rounded result (`scale`).
 SCALER_LATENCY = {"mul": 3, "scale": 5}
 

@@ -1,0 +1,1 @@
+"""Compiles the expressions of the specification to circuits."""

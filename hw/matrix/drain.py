@@ -1,0 +1,199 @@
+"""Turns finished sums into results in the scratchpad."""
+
+from collections.abc import Sequence
+
+from amaranth import Cat, Module, Mux, Signal, Value, signed
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
+
+from tilewright.hw.lanes.lanes import Lanes
+from tilewright.hw.matrix.layouts import SUM
+from tilewright.hw.matrix.parameters import TABLE_BYTES, ParameterFetcher
+from tilewright.hw.matrix.results import sums_signature
+from tilewright.hw.parts.elements import by_size, element_type, pack
+from tilewright.hw.parts.logic import named, pick, registered, shifted_up
+from tilewright.hw.parts.loops import loop_nest, strided
+from tilewright.hw.parts.ram import BlockRam
+from tilewright.hw.parts.writer import Writer
+from tilewright.hw.ports import address_bits, command_layout, read_port, write_port
+from tilewright.isa.machine import Machine
+from tilewright.isa.pipeline import DRAIN_OPERANDS, elements_per_step
+
+
+class Drain(wiring.Component):
+    """Runs the commands' second halves, one at a time, and retires them.
+
+    Each cycle is a beat: as many of a pixel's channels as there are lanes and as fit a line. A beat is
+    written 3 cycles plus the latency of `machine.drain` after it starts. A command that keeps its sums
+    sends one pixel, which is dropped, to say that it is done.
+    """
+
+    def __init__(self, machine: Machine) -> None:
+        self._machine, self._arch = machine, machine.arch
+        self._lane_bits = exact_log2(machine.arch.drain_lanes)
+        self._beat = data.StructLayout(
+            {
+                "address": address_bits(self._arch),
+                "bytes": range(self._arch.line_bytes + 1),
+                "first_lane": self._lane_bits,
+                "last": 1,
+            }
+        )
+        super().__init__(
+            {
+                "jobs": In(stream.Signature(command_layout(machine, "matrix"))),
+                "sums": In(sums_signature(machine.arch)),
+                "params": Out(read_port(machine.arch)),
+                "write": Out(write_port(machine.arch)),
+                "retire": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.parameters = parameters = ParameterFetcher(self._machine)
+        m.submodules.writer = writer = Writer(self._arch)
+        wiring.connect(m, parameters.port, wiring.flipped(self.params))
+        wiring.connect(m, writer.port, wiring.flipped(self.write))
+
+        busy, fresh, draining = Signal(), Signal(), Signal()
+        accepts = named(m, self.jobs.valid & self.jobs.ready, "accepts")
+        job = registered(m, self.jobs.payload, "job", enable=accepts)
+        size = registered(m, element_type(self._machine, job.d_type).size, "size")
+        start = named(m, fresh & job.finish, "start")
+        drops = named(m, busy & ~job.finish & self.sums.valid, "drops")
+        advance = writer.i.ready
+        step = named(m, draining & parameters.loaded & self.sums.valid & advance, "step")
+
+        channel, beat, lasts = self._walk(m, job, size, start=start, step=step)
+        m.d.comb += [
+            self.jobs.ready.eq(~busy | self.retire),
+            self.retire.eq(writer.finished | drops),
+            self.sums.ready.eq(step & lasts[0] | drops),
+            parameters.job.eq(job),
+            parameters.start.eq(start),
+            parameters.ends_group.eq(step & Cat(lasts[:3]).all()),
+        ]
+        m.d.sync += [
+            busy.eq(accepts | ~self.jobs.ready),
+            fresh.eq(accepts),
+            draining.eq(start | draining & ~(step & beat.last)),
+        ]
+
+        lanes = self._compute(m, job, parameters, channel, beat, step=step, advance=advance)
+        valid = Signal(name="results_valid")
+        m.d.sync += valid.eq(Mux(advance, lanes.result_valid, valid))
+        leaves = named(m, advance & lanes.result_valid, "leaves")
+        results = self._look_up(m, job, parameters, lanes.results, enable=leaves)
+        done = registered(m, lanes.result_tag, "results_beat", enable=leaves)
+        m.d.comb += [
+            writer.i.valid.eq(valid),
+            *(writer.i.payload[name].eq(done[name]) for name in ("address", "bytes", "last")),
+            writer.i.payload.data.eq(pack(results, size, self._arch.line_bytes, first=done.first_lane)),
+        ]
+        return m
+
+    def _walk(
+        self, m: Module, job: data.View, size: Value, *, start: Value, step: Value
+    ) -> tuple[Signal, data.View, list[Value]]:
+        """The beat's first channel, where it goes, and whether it ends its pixel, row, group and job."""
+        arch = self._arch
+        in_beat = named(
+            m, by_size(size, lambda each: elements_per_step(arch, arch.drain_lanes, 1 << each)), "in_beat"
+        )
+        channel = Signal(range(arch.cols))
+        n = job.n[: arch.cols.bit_length()]
+        left = named(m, n - channel, "channels_left", len(n))
+        ends_pixel = named(m, left <= in_beat, "ends_pixel")
+        with m.If(step):
+            m.d.sync += channel.eq(Mux(ends_pixel, 0, channel + in_beat))
+        counts = {name: job[name] for name in ("out_w", "out_h", "groups")}
+        lasts = [ends_pixel, *loop_nest(m, counts, step=step & ends_pixel)]
+
+        beat = Signal(self._beat)
+        strides = [job.d_x, job.d_y, n << size]
+        pixel = strided(
+            m,
+            "d",
+            len(beat.address),
+            base=job.d,
+            strides=strides,
+            lasts=lasts[1:],
+            start=start,
+            step=step & ends_pixel,
+        )
+        m.d.comb += [
+            beat.address.eq(pixel + (channel << size)),
+            beat.bytes.eq(Mux(ends_pixel, left, in_beat) << size),
+            beat.first_lane.eq(channel),
+            beat.last.eq(Cat(lasts).all()),
+        ]
+        return channel, beat, lasts
+
+    def _compute(
+        self,
+        m: Module,
+        job: data.View,
+        parameters: ParameterFetcher,
+        channel: Value,
+        beat: data.View,
+        *,
+        step: Value,
+        advance: Value,
+    ) -> Lanes:
+        """Lane l always takes a channel that is l modulo the lanes; wide results just use fewer of them."""
+        count = self._arch.drain_lanes
+        shapes = dict(zip(DRAIN_OPERANDS, (SUM, signed(32), signed(32), 8), strict=True))
+        m.submodules.lanes = lanes = Lanes(
+            [self._machine.drain],
+            count=count,
+            operands=shapes,
+            fields=job.shape(),
+            tag=self._beat,
+            roundings=self._machine.enums["rounding"],
+        )
+        m.d.comb += [
+            lanes.enable.eq(advance),
+            lanes.select.eq(1),
+            lanes.fields.eq(job),
+            lanes.tag.eq(registered(m, beat, "operands_beat", enable=step)),
+        ]
+        m.d.sync += lanes.valid.eq(step | lanes.valid & ~advance)
+
+        def own(channels: Sequence[Value], lane: int) -> Value:
+            return pick(channels[lane::count], channel[self._lane_bits :])
+
+        for lane in range(count):
+            values = {
+                "sum": own(self.sums.columns, lane),
+                "bias": Mux(job.has_bias, own(parameters.bias, lane), 0),
+                "multiplier": Mux(job.per_channel, own(parameters.multipliers, lane), job.multiplier),
+                "shift": Mux(job.per_channel, own(parameters.shifts, lane), job.shift),
+            }
+            for name, value in values.items():
+                operand = registered(m, value, f"{name}{lane}", shapes[name], enable=step)
+                m.d.comb += getattr(lanes.operands, name)[lane].eq(operand)
+        return lanes
+
+    def _look_up(
+        self,
+        m: Module,
+        job: data.View,
+        parameters: ParameterFetcher,
+        values: Sequence[Value],
+        *,
+        enable: Value,
+    ) -> list[Value]:
+        """One stage, in which each lane reads its own copy of the table."""
+        line_bytes = self._arch.line_bytes
+        byte_bits = exact_log2(line_bytes)
+        results = []
+        for lane, value in enumerate(values):
+            table = BlockRam(m, f"table{lane}", width=8 * line_bytes, depth=TABLE_BYTES // line_bytes)
+            table.write(parameters.table_row, parameters.table_line, enable=parameters.table_write)
+            line = table.read(value[byte_bits:8], enable=enable & job.has_table)
+            held = registered(m, value, f"value{lane}", enable=enable)
+            entry = (line >> shifted_up(held[:byte_bits], 3))[:8]
+            results.append(named(m, Mux(job.has_table, entry, held), f"result{lane}"))
+        return results

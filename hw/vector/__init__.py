@@ -1,0 +1,1 @@
+"""The vector unit: element-wise work, folds and look-up."""

@@ -1,0 +1,110 @@
+"""Walks an instruction's elements and fetches them."""
+
+from dataclasses import dataclass
+
+from amaranth import Cat, Module, Mux, Signal, Value, signed
+from amaranth.lib import data
+from amaranth.lib.fifo import SyncFIFO
+
+from tilewright.hw.parts.commands import optional_field
+from tilewright.hw.parts.elements import ELEMENT_BITS, unpack, wrap_to
+from tilewright.hw.parts.logic import named, registered
+from tilewright.hw.parts.loops import loop_nest, strided
+from tilewright.hw.reader import READER_DEPTH, Reader
+from tilewright.hw.vector.plan import STEP, Operand, Plan
+
+#: Holds any element, signed or not.
+OPERAND = signed(ELEMENT_BITS + 1)
+
+
+@dataclass(frozen=True)
+class Operands:
+    """One step's elements, in registers."""
+
+    valid: Value
+    step: data.View
+    a: list[Value]
+    b: list[Value]
+
+
+def fetch_operands(
+    m: Module,
+    command: data.View,
+    plan: Plan,
+    a: Reader,
+    b: Reader,
+    *,
+    lanes: int,
+    start: Value,
+    advance: Value,
+) -> Operands:
+    """One step a cycle from the cycle after `start`; a step's operands follow a reader's latency plus 1."""
+    m.submodules.steps = steps = SyncFIFO(width=STEP.size, depth=READER_DEPTH)
+    _request(m, command, plan, a, b, steps, start)
+
+    step = STEP(steps.r_data)
+    arrived = (a.response.valid | ~plan.a.read) & (b.response.valid | ~plan.b.read)
+    takes = named(m, steps.r_rdy & arrived & advance, "takes")
+    m.d.comb += steps.r_en.eq(takes)
+    valid = Signal(name="operands_valid")
+    m.d.sync += valid.eq(takes | valid & ~advance)
+
+    def elements(name: str, operand: Operand, reader: Reader, immediate: Value | None) -> list[Value]:
+        # A splat's line stays at the head of its reader until the row ends.
+        with m.If(operand.read):
+            m.d.comb += reader.response.ready.eq(takes & (step.ends_row | ~operand.splat))
+        line = reader.response.payload.data
+        common, use_common = line[:ELEMENT_BITS], operand.splat
+        if immediate is not None:
+            common, use_common = Mux(operand.read, common, immediate), operand.splat | ~operand.read
+        values = []
+        for lane in range(lanes):
+            raw = Mux(use_common, common, unpack(line, lane, operand.dtype.size)) if lane else common
+            value = wrap_to(named(m, raw, f"{name}{lane}_raw", ELEMENT_BITS), operand.dtype)
+            values.append(registered(m, value, f"{name}{lane}", OPERAND, enable=takes))
+        return values
+
+    return Operands(
+        valid=valid,
+        step=registered(m, step, "operands_step", enable=takes),
+        a=elements("a", plan.a, a, None),
+        b=elements("b", plan.b, b, optional_field(command, "imm")),
+    )
+
+
+def _request(
+    m: Module, command: data.View, plan: Plan, a: Reader, b: Reader, steps: SyncFIFO, start: Value
+) -> None:
+    running, starts_row = Signal(), Signal(init=1)
+    wants_a, wants_b = (operand.read & (starts_row | ~operand.splat) for operand in (plan.a, plan.b))
+    room = steps.w_rdy & (a.request.ready | ~wants_a) & (b.request.ready | ~wants_b)
+    issues = named(m, running & room, "issues")
+
+    counts = {"k0": plan.k0, "k1": plan.k1, "n0": plan.steps_in_row, "n1": command.n1, "n2": command.n2}
+    lasts = loop_nest(m, counts, step=issues)
+    with m.If(start):
+        m.d.sync += running.eq(1)
+    with m.If(issues):
+        m.d.sync += [running.eq(~Cat(lasts).all()), starts_row.eq(Cat(lasts[:3]).all())]
+    m.d.comb += [steps.w_en.eq(issues), steps.w_data.eq(Cat(lasts[0] & lasts[1], *lasts[2:]))]
+
+    def request(name: str, operand: Operand, reader: Reader, wanted: Value, window: list[Value]) -> None:
+        strides = [
+            *window,
+            operand.step_bytes,
+            *(optional_field(command, f"{name}{level}") for level in (1, 2)),
+        ]
+        address = strided(
+            m,
+            f"{name}_address",
+            len(reader.port.address),
+            base=optional_field(command, name),
+            strides=strides,
+            lasts=lasts[-len(strides) :],
+            start=start,
+            step=issues,
+        )
+        m.d.comb += [reader.request.valid.eq(issues & wanted), reader.request.payload.address.eq(address)]
+
+    request("a", plan.a, a, wants_a, [optional_field(command, "ak0"), optional_field(command, "ak1")])
+    request("b", plan.b, b, wants_b, [])

@@ -1,0 +1,99 @@
+"""What the vector unit works out once for an instruction."""
+
+from dataclasses import dataclass
+
+from amaranth import Const, Module, Mux, Value
+from amaranth.lib import data
+from amaranth.utils import exact_log2
+
+from tilewright.hw.parts.commands import field_or, is_one_of, optional_field
+from tilewright.hw.parts.elements import by_size, element_type
+from tilewright.hw.parts.logic import named, registered
+from tilewright.hw.ports import unit_instructions
+from tilewright.isa.machine import InstructionSpec, Machine
+from tilewright.isa.pipeline import elements_per_step
+
+#: Which loops are in their last iteration at a step: the fold's window, then those over n0, n1 and n2.
+STEP = data.StructLayout({"ends_window": 1, "ends_row": 1, "ends_plane": 1, "ends_planes": 1})
+
+
+@dataclass(frozen=True)
+class Operand:
+    """`splat` operands are read once a row. `step_bytes` lie between one step and the next."""
+
+    read: Value
+    splat: Value
+    dtype: data.View
+    step_bytes: Value
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Registers that hold from one cycle after the command's fields do."""
+
+    a: Operand
+    b: Operand
+    d_type: data.View
+    d_step_bytes: Value
+    d_last_bytes: Value
+    steps_in_row: Value
+    k0: Value
+    k1: Value
+    is_fold: Value
+    is_lookup: Value
+
+
+def with_action(machine: Machine, action: str) -> list[InstructionSpec]:
+    return [spec for spec in unit_instructions(machine, "vector") if spec.action == action]
+
+
+def make_plan(m: Module, machine: Machine, command: data.View) -> Plan:
+    specs, folds = unit_instructions(machine, "vector"), with_action(machine, "fold")
+    types = {key: element_type(machine, optional_field(command, f"{key}_type")) for key in "abd"}
+
+    def has_access(name: str) -> Value:
+        return is_one_of(command, (spec for spec in specs if any(a.name == name for a in spec.accesses)))
+
+    def b_is(source: str) -> Value:
+        code = machine.enums["source"].get(source)
+        return Const(0) if code is None else optional_field(command, "b_source") == code
+
+    read = {"a": has_access("a"), "b": has_access("b") & ~b_is("immediate"), "d": Const(1)}
+    splat = {"a": field_or(command, specs, "a_splat", 0), "b": b_is("splat"), "d": Const(0)}
+    is_lookup = is_one_of(command, with_action(machine, "lookup"))
+
+    # The sizes are 0, 1 and 2, so their bitwise or has the top bit of the largest.
+    sizes = [Mux(read[key] & ~splat[key], types[key].size, 0) for key in "abd"]
+    arch = machine.arch
+    fit = by_size(
+        sizes[0] | sizes[1] | sizes[2],
+        lambda size: exact_log2(elements_per_step(arch, arch.vector_lanes, 1 << size)),
+    )
+    step_log2 = named(m, Mux(is_lookup, 0, fit), "step_log2")
+    step = named(m, 1 << step_log2, "step_elements", range(arch.vector_lanes + 1))
+    last_element = named(m, command.n0 - 1, "last_element", len(command.n0))
+    in_last_step = named(m, (last_element & step - 1) + 1, "in_last_step", len(step))
+
+    def bytes_of(elements: Value, key: str, name: str) -> Value:
+        return registered(m, elements << types[key].size, name, range(arch.line_bytes + 1))
+
+    def operand(key: str) -> Operand:
+        return Operand(
+            read=registered(m, read[key], f"{key}_read"),
+            splat=registered(m, splat[key], f"{key}_splat"),
+            dtype=registered(m, types[key], f"{key}_type"),
+            step_bytes=bytes_of(step, key, f"{key}_step_bytes"),
+        )
+
+    return Plan(
+        a=operand("a"),
+        b=operand("b"),
+        d_type=registered(m, types["d"], "d_type"),
+        d_step_bytes=bytes_of(step, "d", "d_step_bytes"),
+        d_last_bytes=bytes_of(in_last_step, "d", "d_last_bytes"),
+        steps_in_row=registered(m, (last_element >> step_log2) + 1, "steps_in_row", len(command.n0)),
+        k0=registered(m, field_or(command, folds, "k0", 1), "k0"),
+        k1=registered(m, field_or(command, folds, "k1", 1), "k1"),
+        is_fold=registered(m, is_one_of(command, folds), "is_fold"),
+        is_lookup=registered(m, is_lookup, "is_lookup"),
+    )

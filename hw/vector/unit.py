@@ -1,0 +1,98 @@
+"""The vector unit."""
+
+from collections.abc import Sequence
+
+from amaranth import Module, Mux, Signal, Value
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import Out
+
+from tilewright.hw.parts.elements import ELEMENT_BITS, pack
+from tilewright.hw.parts.logic import any_of, named, one_hot_select, registered
+from tilewright.hw.parts.loops import strided
+from tilewright.hw.parts.writer import Writer
+from tilewright.hw.ports import read_port, unit_instructions, unit_members, write_port
+from tilewright.hw.reader import Reader
+from tilewright.hw.vector.actions import Results, fold_elements, look_up, map_elements
+from tilewright.hw.vector.operands import fetch_operands
+from tilewright.hw.vector.plan import STEP, Plan, make_plan, with_action
+from tilewright.isa.machine import Machine
+
+
+class VectorUnit(wiring.Component):
+    """Runs one instruction at a time, a step of up to `vector_lanes` elements a cycle.
+
+    With no bank conflict, an instruction of s steps retires 9 + s + L cycles after its handshake, and the
+    next may be taken in that cycle. L is `pipeline.latency` for a map, 1 for a fold and 6 for a look-up.
+    An instruction that reads nothing takes 4 cycles fewer.
+    """
+
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+        reads = {name: Out(read_port(machine.arch)) for name in "ab"}
+        super().__init__({**unit_members(machine, "vector"), **reads, "write": Out(write_port(machine.arch))})
+
+    def elaborate(self, platform: object) -> Module:
+        m, machine = Module(), self._machine
+        if not unit_instructions(machine, "vector"):
+            return m
+        m.submodules.a_reader = a = Reader(machine.arch, 0)
+        m.submodules.b_reader = b = Reader(machine.arch, STEP)
+        m.submodules.writer = writer = Writer(machine.arch)
+        wiring.connect(m, a.port, wiring.flipped(self.a))
+        wiring.connect(m, b.port, wiring.flipped(self.b))
+        wiring.connect(m, writer.port, wiring.flipped(self.write))
+
+        busy, start = Signal(), Signal()
+        accepts = self.command.valid & self.command.ready
+        m.d.comb += [self.command.ready.eq(~busy | writer.finished), self.retire.eq(writer.finished)]
+        m.d.sync += [busy.eq(accepts | ~self.command.ready), start.eq(accepts)]
+        command = registered(m, self.command.payload, "fields", enable=accepts)
+        plan = make_plan(m, machine, command)
+
+        room = writer.i.ready
+        advance = named(m, Mux(plan.is_lookup, b.request.ready, room), "advance")
+        operands = fetch_operands(
+            m, command, plan, a, b, lanes=machine.arch.vector_lanes, start=start, advance=advance
+        )
+        sources = []
+        if with_action(machine, "map"):
+            sources.append(map_elements(m, machine, command, operands, advance=room))
+        if with_action(machine, "fold"):
+            sources.append(fold_elements(m, machine, command, plan, operands, advance=room))
+        if with_action(machine, "lookup"):
+            sources.append(look_up(m, command, plan, operands, b, room=room))
+        self._write(m, command, plan, sources, writer, start)
+        return m
+
+    def _write(
+        self,
+        m: Module,
+        command: data.View,
+        plan: Plan,
+        sources: Sequence[Results],
+        writer: Writer,
+        start: Value,
+    ) -> None:
+        arch, line = self._machine.arch, writer.i.payload
+        step = named(m, one_hot_select((each.valid, each.step) for each in sources), "result_step", STEP)
+        elements = []
+        for lane in range(arch.vector_lanes):
+            choices = ((each.valid, each.elements[lane]) for each in sources if lane < len(each.elements))
+            elements.append(named(m, one_hot_select(choices), f"result{lane}", ELEMENT_BITS))
+        address = strided(
+            m,
+            "d_address",
+            len(line.address),
+            base=command.d,
+            strides=[plan.d_step_bytes, command.d1, command.d2],
+            lasts=[step.ends_row, step.ends_plane],
+            start=start,
+            step=writer.i.valid & writer.i.ready,
+        )
+        m.d.comb += [
+            writer.i.valid.eq(any_of(each.valid for each in sources)),
+            line.address.eq(address),
+            line.bytes.eq(Mux(step.ends_row, plan.d_last_bytes, plan.d_step_bytes)),
+            line.last.eq(step.as_value().all()),
+            line.data.eq(pack(elements, plan.d_type.size, arch.line_bytes)),
+        ]
