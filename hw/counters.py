@@ -13,6 +13,14 @@ COUNTER_BITS = 32
 _PEAKS = frozenset({"queue_peak"})
 
 
+def check_sources(machine: Machine, activity: data.StructLayout) -> None:
+    if unknown := [name for name in machine.counters if name not in activity.members]:
+        raise InputError(
+            f"the RTL has no source for the counter {', '.join(unknown)}; "
+            f"it can count {', '.join(activity.members)}"
+        )
+
+
 class Counters(wiring.Component):
     """The specification's counters, each fed by the member of `activity` that has its name.
 
@@ -20,11 +28,6 @@ class Counters(wiring.Component):
     """
 
     def __init__(self, machine: Machine, activity: data.StructLayout) -> None:
-        if unknown := [name for name in machine.counters if name not in activity.members]:
-            raise InputError(
-                f"the RTL has no source for the counter {', '.join(unknown)}; "
-                f"it can count {', '.join(activity.members)}"
-            )
         self._names = list(machine.counters)
         super().__init__(
             {

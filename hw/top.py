@@ -7,7 +7,7 @@ from amaranth.lib.wiring import Out
 from tilewright.hw.axi import AxiManager, axi_signature
 from tilewright.hw.axi_lite import AXI_LITE, AxiLiteSubordinate
 from tilewright.hw.core import Core, activity_layout, trace_signature
-from tilewright.hw.counters import Counters
+from tilewright.hw.counters import Counters, check_sources
 from tilewright.hw.registers import Registers
 from tilewright.hw.run_control import RunControl
 from tilewright.isa.machine import Machine
@@ -36,8 +36,9 @@ class Top(wiring.Component):
         super().__init__(members | {"irq": Out(1)})
 
     def elaborate(self, platform: object) -> Module:
-        m = Module()
         machine = self._machine
+        check_sources(machine, activity_layout(machine))
+        m = Module()
         m.submodules.control_port = control_port = AxiLiteSubordinate()
         m.submodules.memory_port = memory_port = AxiManager(machine.arch)
         m.submodules.registers = registers = Registers(machine, cores=1)

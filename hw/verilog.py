@@ -29,13 +29,17 @@ def generate_verilog(machine: Machine) -> str:
 
 def convert(component: wiring.Component, name: str) -> str:
     """Any component as module `name`. A nested port's name is its path joined by `__`."""
-    netlist = _MEMORY_INIT.sub(_drop_if_large, rtlil.convert(component, name=name, emit_src=False))
-    text = verilog._convert_rtlil_text(netlist, strip_internal_attrs=True)
+    text = verilog._convert_rtlil_text(to_rtlil(component, name), strip_internal_attrs=True)
     # Icarus runs an `always @*` block only after a change, which a declaration's value is not.
     text = _PROCESS_TRIGGER.sub(r"reg \1 ; initial \1 = 0;", text)
     text = _ZERO_ROWS.sub(_as_loop, text)
     waivers = "".join(f"/* verilator lint_off {warning} */\n" for warning in _LINT_WAIVERS)
     return f"/* verilator lint_save */\n{waivers}{text}/* verilator lint_restore */\n"
+
+
+def to_rtlil(component: wiring.Component, name: str) -> str:
+    """The same design in Yosys's own language."""
+    return _MEMORY_INIT.sub(_drop_if_large, rtlil.convert(component, name=name, emit_src=False))
 
 
 def _drop_if_large(cell: re.Match[str]) -> str:

@@ -1,0 +1,58 @@
+"""From a component to a placed and routed ECP5 design."""
+
+import json
+import logging
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from amaranth.lib import wiring
+
+from tilewright.fpga.report import Report, parse_report
+from tilewright.fpga.tools import run_tool
+from tilewright.hw.verilog import to_rtlil
+
+log = logging.getLogger(__name__)
+
+SYNTHESIS_SECONDS = 1200
+PLACE_AND_ROUTE_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class Device:
+    """An ECP5 in nextpnr's terms."""
+
+    size: str
+    package: str
+    speed: int
+
+
+LFE5U_85F = Device("85k", "CABGA381", 6)
+
+
+def synthesise(
+    component: wiring.Component, folder: Path, *, timeout: float = SYNTHESIS_SECONDS
+) -> Counter[str]:
+    """Writes the netlist `top.json` into `folder`, and returns how many cells of each type it has."""
+    log.info("Synthesising in %s", folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "top.il").write_text(to_rtlil(component, "top"))
+    script = "read_rtlil top.il; synth_ecp5 -top top -json top.json; tee -q -o cells.json stat -json"
+    run_tool("yosys", ["-p", script], folder, timeout=timeout)
+    return Counter(json.loads((folder / "cells.json").read_text())["design"]["num_cells_by_type"])
+
+
+def place_and_route(
+    folder: Path, device: Device, *, clock_mhz: float, seed: int = 1, timeout: float = PLACE_AND_ROUTE_SECONDS
+) -> Report:
+    """Routes the netlist in `folder`, with its pins anywhere. Missing the clock shows only in the report."""
+    log.info("Placing and routing for %g MHz", clock_mhz)
+    report = folder / "report.json"
+    report.unlink(missing_ok=True)
+    arguments = [
+        *(f"--{device.size}", "--package", device.package, "--speed", str(device.speed)),
+        *("--json", "top.json", "--report", report.name),
+        *("--freq", str(clock_mhz), "--seed", str(seed), "--timing-allow-fail"),
+    ]
+    run_tool("nextpnr-ecp5", arguments, folder, timeout=timeout)
+    return parse_report(report.read_text())
