@@ -15,7 +15,7 @@ ALIGNMENT = 64
 
 
 def lay_out(machine: Machine, kernel: Kernel, tensors: Mapping[str, Array]) -> Job:
-    """Segments have their exact lengths, so that a stray access faults. Only scratch and outputs are writable."""
+    """Segments have exact lengths, so that a stray access faults. Only scratch and outputs are writable."""
     lengths = {
         PROGRAM_SEGMENT: len(kernel.code),
         CONSTANT_SEGMENT: len(kernel.constants),

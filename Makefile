@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+PACKAGES := isa golden hw compiler fpga
+LINT_TREE := build/lint
+
+.PHONY: setup demo test test-full lint bench
+
+# The simulators live in the user's cache, which can vanish on its own, so they are looked for every time.
+setup: $(INSTALLED)
+	@$(BIN)/tilewright doctor --install > /dev/null
+
+$(INSTALLED): pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[oracle,fpga,bench,train,dev]'
+	@touch $@
+
+demo: setup
+	$(BIN)/tilewright verify tilewright/demo/digits.tflite --input tilewright/demo/digit.npy --arch g1
+
+test: setup
+	$(BIN)/pytest -n 2
+
+test-full: setup
+	$(BIN)/pytest -n 2 -m 'full or not full'
+
+# mypy and import-linter cannot follow the package mapping of pyproject.toml, so they get a tree of links.
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@rm -rf $(LINT_TREE)/tilewright && mkdir -p $(LINT_TREE)/tilewright
+	@cd $(LINT_TREE)/tilewright && ln -s ../../../tilewright/* $(addprefix ../../../,$(PACKAGES)) .
+	cd $(LINT_TREE) && ../../$(BIN)/mypy --config-file ../../pyproject.toml -p tilewright
+	cd $(LINT_TREE) && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+
+bench: setup
+	$(BIN)/python -m benchmarks
