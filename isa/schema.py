@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from tilewright.isa.diagnostics import quote, suggest
 from tilewright.isa.errors import SourceError
 from tilewright.isa.machine import WORD_BITS, Space
-from tilewright.isa.yamlfile import Keys, Place
+from tilewright.isa.yamlfile import Keys, Place, parse_integer
 
 FILE_VERSION = 1
 MAX_INSTRUCTION_WORDS = 64
@@ -24,6 +24,13 @@ def _matching(pattern: str, rule: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _unquoted(value: object) -> object:
+    number = parse_integer(value) if isinstance(value, str) else None
+    return value if number is None else number
+
+
+# A writer without hexadecimal numbers, such as JSON's, has to quote them.
+Code = Annotated[int, BeforeValidator(_unquoted)]
 # Names become parts of C and Verilog identifiers.
 _RULE = "lower-case letters, digits and single underscores, starting with a letter"
 Name = Annotated[str, _matching(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", _RULE)]
@@ -71,7 +78,7 @@ class FormatEntry(Layout):
 
 
 class InstructionEntry(Layout):
-    opcode: int = Field(ge=0)
+    opcode: Code = Field(ge=0)
     unit: str
     action: str
     format: str
@@ -94,12 +101,12 @@ class UnitEntry(Entry):
 
 
 class FaultEntry(Entry):
-    code: int = Field(ge=1)
+    code: Code = Field(ge=1)
     doc: str = ""
 
 
 class RegisterEntry(Entry):
-    offset: int = Field(ge=0, lt=1 << 16, multiple_of=4)
+    offset: Code = Field(ge=0, lt=1 << 16, multiple_of=4)
     access: Literal["r", "w", "rw"]
     count: Literal["segments", "counters"] | None = None
     stride: int = Field(default=4, ge=4, le=1024, multiple_of=4)

@@ -1,0 +1,56 @@
+"""The prose of the ISA manual that holds for every specification. `manual.py` fills in the braces."""
+
+EXECUTION_MODEL = """\
+The sequencer fetches 32-bit little-endian words from segment 0, starting at word 0. It runs its own
+instructions and puts each of the others in its unit's queue, which holds {queue_depth}. A unit starts its
+instructions in order. Units run side by side, and only events order one against another.
+
+**Memory.** The scratchpad has byte addresses, and an access may start at any byte. An external address is
+one of {segments} segments and an offset; the host sets each segment's base, length and write permission.
+
+**Events.** Each ordered pair of units has an event that counts up to {most_tokens} tokens. An instruction
+starts once it can take a token from each unit in `wait`. On retiring it gives one to each unit in
+`signal`. A unit that overlaps starts an instruction before the last one's writes have landed, so put its
+`sync` between a write and its own read of those bytes. Two accesses to one byte that nothing orders, one
+of them a write, are a race, which the golden model reports.
+
+**Scalars and patches.** There are {scalar_registers} scalar registers of 32 bits. They start at zero, and
+`r0` stays zero. Up to {patches} patch words follow an instruction. At dispatch each adds a register to a
+field, wrapping at the field's width, and the result is what must be legal. A patch does not change the
+header.
+
+**Loops.** Hardware loops nest {loop_depth} deep. Code addresses count words.
+
+**Faults.** A fault stops the machine with a code and a word address. An instruction is checked at
+dispatch, in program order: for `program_range`, `illegal_instruction`, `sram_range`, `segment_range` and
+`loop_depth`, in that order. Such a fault is reported once the work before it has settled. The others are
+found as they happen."""
+
+EXPRESSION_LANGUAGE = """\
+Lanes, rules and accesses are integer expressions in a subset of Python's syntax: `+ - * & | ^ ~ << >>`,
+comparisons, `and`, `or`, `not` and `x if c else y`. Lines of `name = expression` may come before the
+value. Nothing overflows: every term has a known range, and the loader refuses one that the hardware
+cannot hold. Only the drain and the lane of an element-wise instruction may multiply.
+
+A name is a field, one of `rows`, `cols` and `taps`, or an enum's value such as `ROUNDING_FLOOR`. In a
+lane, `a` and `b` are the operands' values. A scalar's `a` is register `ra`. A fold starts from the
+window's first element; then `a` is the next element and `b` the running value, which wraps to `d_type` at
+every step."""
+
+BUILTIN_FUNCTIONS = {
+    "min(x, y)": "The lesser.",
+    "max(x, y)": "The greater.",
+    "int32(x)": "The low 32 bits, as a signed number.",
+    "clz(x)": "The leading zeros of the low 32 bits.",
+    "scale(x, m, s, rounding)": (
+        "`x * m / 2**s`, for `s` from 0 to 62. `floor` rounds down, `up` takes ties up and `away` takes them "
+        "away from zero; `double` rounds as `up` by at most 31 bits, then as `away` by the rest."
+    ),
+}
+
+INSTRUCTIONS = """\
+Instructions with the same fields share a section. A field without a default must be given. An access is a
+run of bytes (of rows, in the accumulator) from a base; each `x count every stride` repeats all that is
+before it."""
+
+DRAIN = "What the drain makes of one sum. `bias`, `multiplier` and `shift` are the channel's own values."
