@@ -17,6 +17,8 @@ _MOST_CHANNELS = 2048
 # Sequencer cycles, and bytes fetched, for the instructions of one step.
 _STEP_ISSUE_CYCLES = 80
 _STEP_CODE_BYTES = 128
+# Each step risks a stall, so fewer are better when all else is equal.
+_STEP_CYCLES = 12
 
 
 @dataclass(frozen=True)
@@ -202,7 +204,7 @@ def estimate(machine: Machine, p: Problem, plan: Plan, options: Options) -> floa
         return summing + loading + (last / parts + 3 * MEMORY_LATENCY) * steps
     busiest = max(summing, steps * max(_STEP_ISSUE_CYCLES, vector_cycles / parts, store_cycles / parts))
     # The small charge on loading leaves the bus free for the next layer's weights.
-    return max(first + busiest, loading + summing / steps) + last + 0.05 * loading
+    return max(first + busiest, loading + summing / steps) + last + 0.05 * loading + _STEP_CYCLES * steps
 
 
 def _array_cycles(machine: Machine, p: Problem, plan: Plan, options: Options) -> int:
