@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -138,13 +139,17 @@ def _read_file(path: str | Path, generations: _Generations) -> tuple[str, Sizes]
     else:
         _check_complete(given, root, "add `extends:` with a generation's name, or give every size")
         inherited = _DEFAULTS
-    name = data.get("name", re.sub(f"[^{_NAME_CHARACTERS}]", "_", Path(path).stem)[:_MAX_NAME])
-    if not isinstance(name, str | int) or not re.fullmatch(
-        f"[{_NAME_CHARACTERS}]{{1,{_MAX_NAME}}}", str(name)
-    ):
+    return _machine_name(data.get("name"), Path(path).stem, root / "name"), _apply(inherited, given)
+
+
+def _machine_name(given: object, stem: str, place: Place) -> str:
+    if given is None:
+        return re.sub(f"[^{_NAME_CHARACTERS}]", "_", unicodedata.normalize("NFC", stem))[:_MAX_NAME]
+    name = unicodedata.normalize("NFC", str(given)) if isinstance(given, str | int) else ""
+    if not re.fullmatch(f"[{_NAME_CHARACTERS}]{{1,{_MAX_NAME}}}", name):
         hint = f"use at most {_MAX_NAME} letters, digits, spaces and . + = - _"
-        raise (root / "name").value_error("this is not a safe name for a machine", hint)
-    return str(name), _apply(inherited, given)
+        raise place.value_error("this is not a safe name for a machine", hint)
+    return name
 
 
 def _check_complete(given: Mapping[str, _Given], place: Place, hint: str) -> None:

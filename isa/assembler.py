@@ -1,7 +1,9 @@
 """Machine assembly to a program of one kernel. docs/assembly.md describes the language."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,6 +33,15 @@ MAX_CONSTANT_BYTES = 256 << 20
 _DATA_TYPES = ("i8", "u8", "i16", "u16", "i32", "u32")
 
 
+class _Declaration(NamedTuple):
+    """An `.input` or `.output`. As in a compiled program, the label is the program's, not the binding's."""
+
+    statement: Statement
+    binding: Binding
+    position: int
+    label: str
+
+
 def assemble(machine: Machine, text: str, path: str | Path = "<assembly>") -> Program:
     """Assembles `text`. `path` names it in errors, and names the program's one layer."""
     source = Source(str(path), normalise_newlines(text.removeprefix("\ufeff")))
@@ -54,7 +65,7 @@ class _Assembly:
         self._constants = bytearray()
         self._waiting_labels: list[str] = []
         self._settings: dict[str, int] = {}
-        self._tensors: list[tuple[Statement, Binding, int]] = []
+        self._tensors: list[_Declaration] = []
         self._bindings: dict[str, Binding] = {}
         self._counts = {".input": 0, ".output": 0}
         self._next_segment = FIRST_TENSOR_SEGMENT
@@ -89,18 +100,18 @@ class _Assembly:
         self._place_code_labels()
         code, origins = self._encode()
         inputs, outputs = (
-            [entry for entry in self._tensors if entry[0].kind == kind] for kind in self._counts
+            [entry for entry in self._tensors if entry.statement.kind == kind] for kind in self._counts
         )
         kernel = Kernel(
             code,
             bytes(self._constants),
             self._settings.get(".scratch", 0),
-            tuple(binding for _, binding, _ in inputs),
-            tuple(binding for _, binding, _ in outputs),
+            tuple(entry.binding for entry in inputs),
+            tuple(entry.binding for entry in outputs),
             origins,
         )
         arguments, results = (
-            tuple(binding.tensor for _, binding, _ in sorted(entries, key=lambda entry: entry[2]))
+            tuple(replace(e.binding.tensor, label=e.label) for e in sorted(entries, key=lambda e: e.position))
             for entries in (inputs, outputs)
         )
         layer_outputs = tuple(LayerOutput(tensor, tensor.name, index) for index, tensor in enumerate(results))
@@ -113,7 +124,7 @@ class _Assembly:
     def _check(self, program: Program, kernel: Kernel) -> None:
         at = 0
         try:
-            for statement, binding, _ in self._tensors:
+            for statement, binding, _, _ in self._tensors:
                 at = statement.at
                 check_binding(self._machine, kernel, binding, is_input=statement.kind == ".input")
             check_program(self._machine, program)
@@ -188,7 +199,7 @@ class _Assembly:
         shape = tuple(
             self._symbols.evaluate_within(n, 0, MAX_MEMORY_BYTES, "a size") for n in statement.values
         )
-        tensor = TensorInfo(name.text, shape, dtype.text.lower(), label.text)
+        tensor = TensorInfo(name.text, shape, dtype.text.lower())
         binding = Binding(tensor, segment, given.get("offset", 0))
         # One tensor may be declared twice in one place, as an input that is also an output is.
         first = self._bindings.setdefault(name.text, binding)
@@ -197,7 +208,8 @@ class _Assembly:
         if name.kind == "name":
             self._symbols.segments[name.text] = segment
         self._next_segment = max(self._next_segment, segment + 1)
-        self._tensors.append((statement, binding, given.get("position", self._counts[statement.kind])))
+        position = given.get("position", self._counts[statement.kind])
+        self._tensors.append(_Declaration(statement, binding, position, label.text))
         self._counts[statement.kind] += 1
 
     def _data(self, statement: Statement) -> None:

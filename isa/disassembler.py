@@ -77,10 +77,12 @@ def _declarations(keyword: str, bindings: Sequence[Binding], public: Sequence[Te
         )
         if binding.offset:
             line += f" offset={binding.offset}"
-        if tensor.label != tensor.name:
-            line += f" label={json.dumps(tensor.label)}"
-        if positions.get(tensor.name, index) != index:
-            line += f" position={positions[tensor.name]}"
+        in_place = index < len(public) and public[index].name == tensor.name
+        position = index if in_place else positions.get(tensor.name)
+        if position is not None and public[position].label != tensor.name:
+            line += f" label={json.dumps(public[position].label)}"
+        if position not in (None, index):
+            line += f" position={position}"
         yield line
 
 

@@ -139,7 +139,7 @@ def _statements(text: str) -> list[ast.stmt]:
 
 
 def _expand(text: str, scope: Mapping[str, Expr], macros: Mapping[str, Macro], steps: Iterator[int]) -> Expr:
-    *bindings, last = _statements(text) or [None]
+    *bindings, last = _statements(text) or [ast.Pass()]
     names = dict(scope)
     for binding in bindings:
         match binding:

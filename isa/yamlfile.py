@@ -67,7 +67,8 @@ class Place:
 
 def read_yaml(path: str | Path) -> tuple[dict[str, Any], Place]:
     """The mapping that a file holds, and the place of its root."""
-    source = Source(str(path), read_text(path, limit=MAX_YAML_BYTES))
+    # Text copied from a web page has no-break spaces, which YAML would take for part of a word.
+    source = Source(str(path), read_text(path, limit=MAX_YAML_BYTES).replace("\u00a0", " "))
     builder = _Builder(source)
     try:
         data = builder.document()
@@ -98,6 +99,8 @@ def _syntax_error(source: Source, error: yaml.MarkedYAMLError) -> SourceError:
     hint = "check the indentation and the brackets; quote text that holds a colon or a comma"
     if source.text[offset : offset + 1] == "\t":
         hint = "indent with spaces, not tabs"
+    elif source.text.startswith("```", offset):
+        hint = "remove the Markdown fence"
     elif error.context_mark and source.line_at(error.context_mark.index) != source.line_at(offset):
         hint = f"{error.context} that starts on line {source.line_at(error.context_mark.index)}; {hint}"
     return source.error(offset, f"invalid YAML: {error.problem}", hint)
@@ -117,11 +120,11 @@ class _Builder:
             if isinstance(event, yaml.NodeEvent) and (value := self._node(event, (), 0)) is not None:
                 if data is not None:
                     raise self._error(event, "the file holds a second document", "remove the `---` above")
-                data, self.offsets[()] = value, (event.start_mark.index,) * 2
+                data, self.offsets[()] = value, (_start(event),) * 2
         return data
 
     def _error(self, event: Any, message: str, hint: str = "") -> SourceError:
-        return self._source.error(event.start_mark.index, message, hint)
+        return self._source.error(_start(event), message, hint)
 
     def _spend(self, event: Any, nodes: int, characters: int) -> None:
         self._nodes += nodes
@@ -156,7 +159,7 @@ class _Builder:
     def _sequence(self, keys: Keys, depth: int) -> list[Any]:
         items: list[Any] = []
         while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
-            self.offsets[*keys, len(items)] = (event.start_mark.index,) * 2
+            self.offsets[*keys, len(items)] = (_start(event),) * 2
             items.append(self._node(event, (*keys, len(items)), depth))
         return items
 
@@ -171,7 +174,7 @@ class _Builder:
                 line = self._source.line_at(self.offsets[*keys, key][0])
                 raise self._error(event, f"duplicate key {quote(key)}", f"it is on line {line} too; keep one")
             value = next(self._events)
-            self.offsets[*keys, key] = event.start_mark.index, value.start_mark.index
+            self.offsets[*keys, key] = _start(event), _start(value)
             entries[key] = self._node(value, (*keys, key), depth)
         merged = entries.pop("<<", [])
         for defaults in merged if isinstance(merged, list) else [merged]:
@@ -179,6 +182,10 @@ class _Builder:
                 raise self._source.error(self.offsets[*keys, "<<"][0], "`<<` can only merge mappings")
             entries = defaults | entries
         return entries
+
+
+def _start(event: Any) -> int:
+    return int(event.start_mark.index)
 
 
 def _scalar(event: Any) -> int | str | None:

@@ -10,7 +10,7 @@ from tilewright.isa.machine import Architecture
 @pytest.fixture
 def arch_file(tmp_path):
     def write(text):
-        (tmp_path / "mine.yaml").write_text(text)
+        (tmp_path / "mine.yaml").write_text(text, encoding="utf-8")
         return tmp_path / "mine.yaml"
 
     return write
@@ -87,6 +87,11 @@ def test_settings_go_on_top_of_a_file_which_is_named_after_itself(arch_file):
 def test_a_mistake_in_a_file_is_reported_on_its_line(arch_file, text, line, message):
     with pytest.raises(SourceError, match=f"(?s)mine.yaml:{line}:.*{re.escape(message)}"):
         load_machine(arch_file(text))
+
+
+@pytest.mark.parametrize("written, name", [("", "mine"), ("7", "7"), ("large\u0301", "larg\u00e9")])
+def test_names_as_people_write_them(arch_file, written, name):
+    assert load_machine(arch_file(f"extends: g2\nname: {written}")).arch.name == name
 
 
 def test_a_wrong_kind_of_argument_is_explained(arch_file):

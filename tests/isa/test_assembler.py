@@ -25,8 +25,9 @@ def test_the_documented_program(g2, documented_assembly):
     program = assemble(g2, documented_assembly + ".macs 32\n.scratch 64", "dir/ramp.s")
     (kernel,), (layer,) = program.steps, program.layers
     assert (program.arch, program.identity, layer.name, layer.macs) == ("g2", g2.identity, "ramp", 32)
-    assert kernel.inputs == (Binding(TensorInfo("x", (4, 8), "i8", "x"), 3),)
-    assert kernel.outputs == (Binding(TensorInfo("y", (4, 8), "i8", "y"), 4),)
+    assert kernel.inputs == (Binding(TensorInfo("x", (4, 8), "i8"), 3),)
+    assert kernel.outputs == (Binding(TensorInfo("y", (4, 8), "i8"), 4),)
+    assert program.outputs == (TensorInfo("y", (4, 8), "i8", "y"),)
     assert (kernel.constants, kernel.scratch_bytes) == (bytes(range(8)), 64)
     assert list(kernel.origins) == [0, 8, 11, 20, 30, 39, 41]
     assert decode(g2, kernel.code, 8).fields == {"count": 4, "end": 41}

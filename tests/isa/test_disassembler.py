@@ -76,14 +76,15 @@ def test_jumps_get_labels(g2, documented_assembly):
 def test_awkward_names_stay_inert_and_bindings_survive(g2):
     nasty = 'a"b\\\nsync\r.word 1\u2028\x1b[2J # \\'
     inputs = (
-        Binding(TensorInfo("%0", (2, 3), "i16", nasty), 7, 64),
+        Binding(TensorInfo("%0", (2, 3), "i16"), 7, 64),
         Binding(TensorInfo("scratch", (), "i32"), 7),
         Binding(TensorInfo("r1", (0,), "u8"), 3),
     )
     outputs = (Binding(TensorInfo(nasty, (4,), "i8"), 2, 4), inputs[0])
     kernel = Kernel(encode(g2, Instruction("halt")), b"", 8, inputs, outputs, {0: Origin(0)})
     program = program_of(g2, kernel, (Layer(nasty, nasty),))
-    text = round_trip(g2, replace(program, inputs=program.inputs[::-1]))
+    labelled = tuple(replace(tensor, label=nasty + tensor.dtype) for tensor in reversed(program.inputs))
+    text = round_trip(g2, replace(program, inputs=labelled))
     assert '# Layer 0: a"b' in text and text.replace("\n", "").isprintable()
 
 

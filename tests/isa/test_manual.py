@@ -4,7 +4,7 @@ from tilewright.isa.manual import isa_manual
 
 def test_the_committed_manual_is_current(docs):
     is_current = (docs / "isa.md").read_text(encoding="utf-8") == isa_manual(load_machine())
-    assert is_current, "run `tilewright generate -o DIR` and copy its ISA manual to docs/isa.md"
+    assert is_current, "run `tilewright generate -o DIR` and copy DIR/isa.md to docs/"
 
 
 def test_every_name_is_documented(g2):

@@ -12,7 +12,7 @@ def read(tmp_path, text):
 
 
 def test_scalars_hold_no_surprises(tmp_path):
-    data, _ = read(tmp_path, "on: [010, 0x1F, -1_000, '7', no, 1:30, ~]\n---\n")
+    data, _ = read(tmp_path, "on:\u00a0[010, 0x1F, -1_000, '7', no, 1:30, ~]\n---\n")
     assert data == {"on": [10, 31, -1000, "7", "no", "1:30", None]}
 
 
@@ -40,13 +40,14 @@ def test_places_count_characters_and_fall_back_to_the_entry_around(tmp_path):
         ("a: 1\n---\nb: 2", "second document"),
         ("a: !!python/name:len x", "not allowed"),
         ("a: &a [*a]", "anchor"),
+        ("```yaml\na: 1\n```", "Markdown fence"),
         ("[1]: 2", "plain word"),
         (ALIAS_BOMB, "aliases expanded"),
         ("a: " + "[" * 30 + "]" * 30, "nested more than 20"),
         ("a: " + "[" * 500_000, "nest"),
         ("#" * (2 << 20), "limit"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_bad_yaml_is_refused(tmp_path, text, message):
     with pytest.raises(InputError, match=f"(?s){message}"):
