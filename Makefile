@@ -31,7 +31,7 @@ lint: $(INSTALLED)
 	@rm -rf $(LINT_TREE)/tilewright && mkdir -p $(LINT_TREE)/tilewright
 	@cd $(LINT_TREE)/tilewright && ln -s ../../../tilewright/* $(addprefix ../../../,$(PACKAGES)) .
 	cd $(LINT_TREE) && ../../$(BIN)/mypy --config-file ../../pyproject.toml -p tilewright
-	cd $(LINT_TREE) && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+	cd $(LINT_TREE) && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache
 
 bench: setup
 	$(BIN)/python -m benchmarks

@@ -1,7 +1,7 @@
 """Reports as tables for a terminal. Text from a model is never read as markup."""
 
 from rich import box
-from rich.console import Console, Group, RenderableType
+from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
@@ -26,11 +26,11 @@ def format_report(report: Report) -> str:
         )
         for label, array in report.outputs.items()
     ]
-    return _render(_layer_table(report), *outputs)
+    return _render(report, outputs)
 
 
 def format_verification(verification: Verification) -> str:
-    return _render(_layer_table(verification.report), *_verdict(verification))
+    return _render(verification.report, _verdict(verification))
 
 
 def _preview(values: list[float]) -> str:
@@ -55,7 +55,7 @@ def _verdict(v: Verification) -> list[Text]:
 
 
 def _layer_table(report: Report) -> Table:
-    table = Table(title=Text(printable(f"{report.arch} on {report.on}")), box=box.SIMPLE, show_footer=True)
+    table = Table(box=box.SIMPLE, show_footer=True)
     table.add_column("#", justify="right", no_wrap=True)
     table.add_column("layer", "total", overflow="fold")
     table.add_column("op", no_wrap=True)
@@ -78,11 +78,13 @@ def _percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
 
 
-def _render(table: RenderableType, *lines: Text) -> str:
+def _render(report: Report, lines: list[Text]) -> str:
     console = Console(highlight=False)
     if not console.is_terminal:
         console.width = 120
     with console.capture() as capture:
-        console.print(table)
-        console.print(Group(*lines), soft_wrap=True)
+        console.print(Text(printable(f"{report.arch} on {report.on}"), "bold"), soft_wrap=True)
+        console.print(_layer_table(report))
+        for line in lines:
+            console.print(line, soft_wrap=True)
     return capture.get()

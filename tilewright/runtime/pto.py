@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 
 from tilewright.golden.interpreter import interpret
-from tilewright.isa.dtypes import Array
+from tilewright.host import run_host_op
 from tilewright.isa.machine import Machine
-from tilewright.isa.program import HostStep, TensorInfo
-from tilewright.isa.pto.ir import Function, Op, Value, tensor_info
+from tilewright.isa.program import TensorInfo
+from tilewright.isa.pto.ir import Function, Value, tensor_info
 from tilewright.report import LayerReport, Report
 from tilewright.runtime.tensors import Inputs, labels, resolve_inputs
 
 
 def run_pto(machine: Machine, function: Function, inputs: Inputs, seed: int) -> Report:
     arrays = resolve_inputs(_labelled(function.inputs, function.input_labels), inputs, seed)
-    values = interpret(function, arrays, host=_run_on_host)
+    values = interpret(function, arrays, host=run_host_op)
     names = labels(_labelled(function.outputs, function.output_labels))
     on_host = {op.layer for op in function.ops if op.name == "host"}
     return Report(
@@ -32,12 +32,3 @@ def run_pto(machine: Machine, function: Function, inputs: Inputs, seed: int) -> 
 
 def _labelled(values: Sequence[Value], names: Sequence[str]) -> list[TensorInfo]:
     return [tensor_info(value, name) for value, name in zip(values, names or [""] * len(values), strict=True)]
-
-
-def _run_on_host(op: Op, inputs: Sequence[Array]) -> list[Array]:
-    from tilewright.host import run_host
-
-    attributes = dict(op.attributes)
-    kind, payload = attributes.pop("kind"), attributes.pop("payload", b"")
-    operands, results = tuple(map(tensor_info, op.operands.values())), tuple(map(tensor_info, op.results))
-    return run_host(HostStep(kind, op.layer, operands, results, attributes, payload), inputs)

@@ -91,7 +91,7 @@ def _compile(tool: Tool, files: Mapping[str, str], commands: Sequence[Sequence[s
             (folder / file).write_text(text, encoding="utf-8")
         shutil.copyfile(_cocotb_main(), folder / "cocotb_main.cpp")
         (folder / "cocotb_libs").symlink_to(cocotb_tools.config.libs_dir)
-        environment = _environment(tool)
+        environment = _environment(tool) | {"TMPDIR": name}
         for program, *arguments in commands:
             found = tool.companion(program)
             if found is None:

@@ -20,6 +20,7 @@ def install_simulators() -> None:
         if install_marker().exists():
             return
         log.info("Fetching Verilator, Icarus Verilog and ccache from conda-forge (about 250 MB)")
+        install_prefix().parent.mkdir(mode=0o700, exist_ok=True)
         shutil.rmtree(install_prefix(), ignore_errors=True)
         try:
             asyncio.run(_fetch())

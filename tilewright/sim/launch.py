@@ -95,7 +95,9 @@ def _environment(build: Build, import_from: Sequence[Path]) -> dict[str, str]:
         **os.environ,
         "GPI_USERS": f"{libpython};{cocotb_tools.config.pygpi_entry_point()}",
         "PYGPI_PYTHON_BIN": sys.executable,
-        "PYTHONPATH": os.pathsep.join(os.path.abspath(entry) for entry in (*import_from, *sys.path)),
+        "PYTHONPATH": os.pathsep.join(
+            os.path.abspath(entry) for entry in [*map(str, import_from), *sys.path]
+        ),
         "LD_LIBRARY_PATH": os.pathsep.join(filter(None, libraries)),
         "COCOTB_TOPLEVEL": build.top,
         "TOPLEVEL_LANG": "verilog",

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tilewright.isa.errors import InputError
-from tilewright.sim.cache import cache_root
+from tilewright.sim.cache import cache_root, content_key
 
 INSTALL_HINT = "run `tilewright doctor --install` to fetch it, or put one on PATH"
 
@@ -46,7 +46,14 @@ class Tool:
 
 
 def install_prefix() -> Path:
-    return cache_root() / "tools"
+    """In the cache, unless its path has a space: the simulators hand their own paths to a shell unquoted."""
+    root = cache_root()
+    if " " not in str(root):
+        return root / "tools"
+    private = Path("/var/tmp", f"tilewright-{os.getuid()}-{content_key(os.fsencode(root))}")
+    if os.path.lexists(private) and private.lstat().st_uid != os.getuid():
+        raise InputError(f"{private} belongs to another user; set TILEWRIGHT_CACHE to a path without spaces")
+    return private / "tools"
 
 
 def install_marker() -> Path:
