@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import yaml
 
 from cocotb_tests.control_programs import (
     DATA_BYTES,
@@ -14,10 +15,13 @@ from cocotb_tests.control_programs import (
     make_job,
     op,
     patch,
+    random_copies,
 )
+from conftest import TINY_SETTINGS
 from tilewright.golden.machine import run_golden
 from tilewright.isa.encoding import Patch
 from tilewright.isa.execution import Segment
+from tilewright.isa.loader import DEFAULT_SPEC, load_machine
 from tilewright.sim.runner import run_rtl
 
 HALT = op("halt")
@@ -243,3 +247,27 @@ def test_a_damaged_instruction_is_judged_as_the_golden_model_judges_it(tiny, see
     # The token never comes, so only the checks run.
     job = make_job(tiny, [op(spec.name, wait="sequencer", **fields), HALT])
     assert_same(run_rtl(tiny, job), run_golden(tiny, job))
+
+
+@pytest.mark.full
+def test_the_rtl_follows_an_edited_specification(tmp_path):
+    spec = yaml.safe_load(DEFAULT_SPEC.read_text())
+    spec["instructions"] = {
+        name: entry
+        for name, entry in spec["instructions"].items()
+        if entry["unit"] not in ("matrix", "vector") and name not in ("branch", "fetch", "min")
+    }
+    spec["instructions"]["load"]["opcode"] = 0xEE
+    spec["formats"]["copy"]["fields"]["offset"]["at"] = 270
+    spec["header"]["wait"]["at"], spec["header"]["signal"]["at"] = 13, 8
+    spec["limits"] |= {"queue_depth": 3, "loop_depth": 1, "segments": 5}
+    spec["registers"]["status"]["offset"] = 0x40
+    spec["faults"]["loop_depth"]["code"] = 77
+    del spec["counters"]["fetch_stall"]
+    (tmp_path / "spec.yaml").write_text(yaml.safe_dump(spec, sort_keys=False))
+    machine = load_machine("g1", settings=TINY_SETTINGS, spec=tmp_path / "spec.yaml")
+
+    check(machine, random_copies(machine, np.random.default_rng(0), 10))
+    check(machine, [op("add", rd=1, ra=0, imm=-7), *show(machine, 1), *DEEP[:2], MARK, "end"], "loop_depth")
+    check(machine, [copy("load", segment=6), HALT], "segment_range")
+    check(machine, [*[op("load.sync", wait="sequencer")] * 4, op("sync", signal="load"), HALT], "deadlock")

@@ -1,5 +1,6 @@
 """Amaranth to Verilog that Verilator and Icarus both run as it stands."""
 
+import gc
 import re
 
 from amaranth.back import rtlil, verilog
@@ -39,7 +40,15 @@ def convert(component: wiring.Component, name: str) -> str:
 
 def to_rtlil(component: wiring.Component, name: str) -> str:
     """The same design in Yosys's own language."""
-    return _MEMORY_INIT.sub(_drop_if_large, rtlil.convert(component, name=name, emit_src=False))
+    # Amaranth makes millions of objects and frees almost none, so collecting only wastes time.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        text = rtlil.convert(component, name=name, emit_src=False)
+    finally:
+        if collecting:
+            gc.enable()
+    return _MEMORY_INIT.sub(_drop_if_large, text)
 
 
 def _drop_if_large(cell: re.Match[str]) -> str:
