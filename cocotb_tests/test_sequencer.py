@@ -269,5 +269,5 @@ def test_the_rtl_follows_an_edited_specification(tmp_path):
 
     check(machine, random_copies(machine, np.random.default_rng(0), 10))
     check(machine, [op("add", rd=1, ra=0, imm=-7), *show(machine, 1), *DEEP[:2], MARK, "end"], "loop_depth")
-    check(machine, [copy("load", segment=6), HALT], "segment_range")
+    check(machine, [copy("load", segment=6), HALT], "illegal_instruction")
     check(machine, [*[op("load.sync", wait="sequencer")] * 4, op("sync", signal="load"), HALT], "deadlock")

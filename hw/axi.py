@@ -30,7 +30,7 @@ def axi_signature(arch: Architecture) -> wiring.Signature:
 
 def channel_signature(channels: dict[str, tuple[wiring.Flow, dict[str, int]]]) -> wiring.Signature:
     """Each channel's payload and handshake, prefixed with its name."""
-    members = {}
+    members: dict[str, wiring.Member] = {}
     for channel, (flow, payload) in channels.items():
         members |= {channel + name: flow(width) for name, width in (payload | {"valid": 1}).items()}
         members[channel + "ready"] = flow.flip()(1)

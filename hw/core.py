@@ -1,6 +1,6 @@
 """One core: the sequencer, four queues and their units around a scratchpad."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 
 from amaranth import Const, Module, Mux, Value
@@ -22,7 +22,12 @@ from tilewright.hw.sequencer.unit import Sequencer
 from tilewright.hw.vector.unit import VectorUnit
 from tilewright.isa.machine import Machine
 
-_UNITS = {"load": LoadUnit, "store": StoreUnit, "matrix": MatrixUnit, "vector": VectorUnit}
+_UNITS: Mapping[str, Callable[[Machine], wiring.Component]] = {
+    "load": LoadUnit,
+    "store": StoreUnit,
+    "matrix": MatrixUnit,
+    "vector": VectorUnit,
+}
 
 # Scratchpad ports, from the highest priority down. The sequencer's read port comes before all.
 _READERS = (
