@@ -15,8 +15,7 @@ from tilewright.hw.parts.logic import (
     named,
     one_hot_select,
     registered,
-    rotate_left,
-    rotate_right,
+    rotated,
     shifted_up,
 )
 from tilewright.hw.parts.ram import BlockRam
@@ -67,7 +66,7 @@ class Scratchpad(wiring.Component):
             m.d.comb += port.ready.eq(~(claim & taken).any())
             grants.append(named(m, Mux(port.ready, claim, 0), f"{name}{index}_grant"))
             end_banks.append(named(m, address.bank + crosses, f"{name}{index}_end", len(address.bank)))
-            taken = taken | claim
+            taken = named(m, taken | claim, f"{name}{index}_taken")
         return grants, end_banks
 
     def _lane_rows(self, m: Module, place: data.View, name: str) -> tuple[Signal, list[Value]]:
@@ -101,19 +100,15 @@ class Scratchpad(wiring.Component):
             line = Cat((lane >> shifted_up(Mux(tail[i], end, home), 3))[:8] for i, lane in enumerate(lanes))
             line = registered(m, line, f"{name}_line", enable=granted)
             rotation = registered(m, first_lane, f"{name}_rotation", enable=granted)
-            m.d.comb += port.data.eq(rotate_right(line, rotation, 8))
+            m.d.comb += port.data.eq(rotated(m, line, rotation, f"{name}_rotated", unit=-8))
 
     def _serve_writes(self, m: Module, banks: list[list[BlockRam]]) -> None:
         addresses = [self._address(port.payload.address) for port in self.write]
         grants, end_banks = self._arbitrate(m, self.write, addresses, "write")
         lines, masks = [], []
         for index, (port, address) in enumerate(zip(self.write, addresses, strict=True)):
-            lines.append(
-                named(m, rotate_left(port.payload.data, address.place.lane, 8), f"write{index}_line")
-            )
-            masks.append(
-                named(m, rotate_left(port.payload.mask, address.place.lane, 1), f"write{index}_mask")
-            )
+            lines.append(rotated(m, port.payload.data, address.place.lane, f"write{index}_line", unit=8))
+            masks.append(rotated(m, port.payload.mask, address.place.lane, f"write{index}_mask", unit=1))
 
         for bank, rams in enumerate(banks):
             name = f"bank{bank}_write"

@@ -79,7 +79,7 @@ class Lane:
             return self._use_scaler(scaler_nodes.index(node), node, args, selected)
         finish = self._register if pipeline.node_latency(node) else self._wire
         key = (node.op, shape_of(node).width, shape_of(node).signed, *args)
-        return self._once(key, lambda: finish(operate(node, [arg.value for arg in args]), node))
+        return self._once(key, lambda: finish(operate(self._m, node, [arg.value for arg in args]), node))
 
     def _ready_at(self, cycle: int, node: Expr, net: _Net) -> _Net:
         if pipeline.is_uniform(node, self._operands):

@@ -16,7 +16,7 @@ def shape_of(expr: Expr) -> Shape:
     return Shape(min(max(expr.signed_bits - (not signed), 1), MAX_BITS), signed)
 
 
-def operate(node: Expr, args: Sequence[Value]) -> Value:
+def operate(m: Module, node: Expr, args: Sequence[Value]) -> Value:
     """The node's value, which is right once it is cut to `shape_of(node)`."""
     if node.op in ("shl", "shr") and node.args[1].op == "const":
         shift = args[0].shift_left if node.op == "shl" else args[0].shift_right
@@ -33,7 +33,7 @@ def operate(node: Expr, args: Sequence[Value]) -> Value:
         case "int32", (a,):
             return a
         case "clz", (a,):
-            return _leading_zeros((a | Const(0, 32))[:32])
+            return _leading_zeros(m, named(m, a, "clz_operand", 32))
     raise ValueError(f"{node.op}() takes several cycles, so it cannot be used here")
 
 
@@ -44,12 +44,13 @@ def combinational(m: Module, expr: Expr, values: Mapping[str, Value]) -> Value:
     if expr.op == "var":
         return named(m, values[expr.name], expr.name, shape_of(expr))
     args = [combinational(m, arg, values) for arg in expr.args]
-    return named(m, operate(expr, args), expr.op, shape_of(expr))
+    return named(m, operate(m, expr, args), expr.op, shape_of(expr))
 
 
-def _leading_zeros(bits: Value) -> Value:
+def _leading_zeros(m: Module, bits: Value) -> Value:
     if len(bits) == 1:
         return ~bits
-    low, high = _leading_zeros(bits[: len(bits) // 2]), _leading_zeros(bits[len(bits) // 2 :])
+    middle = len(bits) // 2
+    low, high = _leading_zeros(m, bits[:middle]), _leading_zeros(m, bits[middle:])
     # A half's top bit says that it is all zeros.
-    return Mux(high[-1], Cat(low[:-1], ~low[-1], low[-1]), high)
+    return named(m, Mux(high[-1], Cat(low[:-1], ~low[-1], low[-1]), high), "zeros")

@@ -8,8 +8,6 @@ from tilewright.hw.matrix.layouts import FACTOR, slot, to_factor
 from tilewright.hw.parts.logic import low_mask, named, registered
 from tilewright.isa.machine import Architecture
 
-EDGE_LATENCY = 2
-
 
 def activations_signature(arch: Architecture) -> wiring.Signature:
     """A factor for every element of the rows that depthwise passes use, and one for each row below them."""
@@ -46,6 +44,7 @@ class InputEdge(wiring.Component):
         factors = []
         for index in range(max(arch.rows, arch.cols)):
             byte = Mux(self.slot.present[index], self.line.word_select(index, 8), control.pad_value)
+            byte = named(m, byte, f"byte{index}")
             factors.append(first_stage(to_factor(byte, control.coding), f"factor{index}"))
         padding = first_stage(to_factor(control.pad_value, control.coding), "padding")
         used = first_stage(low_mask(control.depth, arch.rows + 1), "used")

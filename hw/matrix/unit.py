@@ -9,7 +9,7 @@ from amaranth.lib.wiring import Out, connect, flipped
 from tilewright.hw.matrix.accumulator import Accumulator
 from tilewright.hw.matrix.array import SystolicArray
 from tilewright.hw.matrix.drain import Drain
-from tilewright.hw.matrix.edge import EDGE_LATENCY, InputEdge
+from tilewright.hw.matrix.edge import InputEdge
 from tilewright.hw.matrix.inputs import InputFetcher
 from tilewright.hw.matrix.issue import SlotIssuer
 from tilewright.hw.matrix.layouts import input_pass
@@ -20,7 +20,7 @@ from tilewright.hw.parts.buffers import RegisterQueue
 from tilewright.hw.parts.logic import registered
 from tilewright.hw.ports import command_layout, read_port, unit_instructions, unit_members, write_port
 from tilewright.isa.machine import Machine
-from tilewright.isa.pipeline import DRAIN_JOBS, PE_PRODUCT_LATENCY
+from tilewright.isa.pipeline import DRAIN_JOBS, EDGE_LATENCY, PE_PRODUCT_LATENCY
 
 
 class MatrixUnit(wiring.Component):

@@ -5,7 +5,7 @@ from amaranth.hdl import ShapeLike
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from tilewright.hw.parts.logic import registered
+from tilewright.hw.parts.logic import named, registered
 
 
 class SkidBuffer(wiring.Component):
@@ -19,8 +19,8 @@ class SkidBuffer(wiring.Component):
         incoming = Value.cast(self.i.payload)
         spare_valid = Signal()
         spare = registered(m, incoming, "spare", enable=self.i.valid & self.i.ready)
-        moves = self.o.ready | ~self.o.valid
-        offered = spare_valid | self.i.valid
+        moves = named(m, self.o.ready | ~self.o.valid, "moves")
+        offered = named(m, spare_valid | self.i.valid, "offered")
         front = registered(m, Mux(spare_valid, spare, incoming), "front", enable=moves & offered)
         m.d.comb += [self.i.ready.eq(~spare_valid), self.o.payload.eq(front)]
         m.d.sync += [self.o.valid.eq(offered | ~moves), spare_valid.eq(offered & ~moves)]

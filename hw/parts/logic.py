@@ -9,7 +9,7 @@ from amaranth.hdl import ShapeLike, ValueLike
 
 
 def named(m: Module, value: ValueLike, name: str, shape: ShapeLike | None = None) -> Signal:
-    """A wire, cut or extended to `shape`."""
+    """A wire, cut or extended to `shape`. Amaranth copies an unnamed expression for each use."""
     wire = Signal(value.shape() if shape is None else shape, name=name)
     m.d.comb += wire.eq(value)
     return wire
@@ -20,7 +20,11 @@ def registered(
 ) -> Signal:
     """A data register that takes `value`, cut or extended to `shape`, in each cycle with `enable`."""
     register = Signal(value.shape() if shape is None else shape, name=name, reset_less=True)
-    m.d.sync += register.eq(value if enable is None else Mux(enable, value, register))
+    if enable is not None:
+        # Cutting first keeps the multiplexer as narrow as the register.
+        held, new = Value.cast(register), Value.cast(value)
+        value = Mux(enable, new[: len(held)] if len(new) > len(held) else new, held.as_unsigned())
+    m.d.sync += register.eq(value)
     return register
 
 
@@ -63,15 +67,11 @@ def low_mask(count: Value, width: int) -> Value:
     return Mux(count[-1], 0, mask) if signed else mask
 
 
-def rotate_right(value: Value, amount: Value, unit: int) -> Value:
-    """Rotates by `amount` times `unit` bits."""
+def rotated(m: Module, value: Value, amount: Value, name: str, *, unit: int) -> Value:
+    """Rotates left by `amount` times `unit` bits, or right if `unit` is negative."""
     for power, bit in enumerate(amount):
-        value = Mux(bit, value.rotate_right(unit << power), value)
+        value = named(m, Mux(bit, value.rotate_left(unit << power), value), f"{name}_{power}")
     return value
-
-
-def rotate_left(value: Value, amount: Value, unit: int) -> Value:
-    return rotate_right(value, amount, -unit)
 
 
 def shifted_up(value: Value, bits: int) -> Value:

@@ -92,7 +92,7 @@ def look_up(
     request, response = table.request, table.response
     element = operands.a[0]
     last_entry = registered(m, command.entries - 1, "last_entry", len(command.entries))
-    takes = operands.valid & plan.is_lookup & request.ready
+    takes = named(m, operands.valid & plan.is_lookup & request.ready, "lookup_takes")
     outside = element.as_unsigned() > last_entry
     index = registered(m, Mux(outside, last_entry, element), "index", len(last_entry), enable=takes)
     valid = Signal(name="index_valid")

@@ -56,7 +56,8 @@ def fetch_operands(
         line = reader.response.payload.data
         common, use_common = line[:ELEMENT_BITS], operand.splat
         if immediate is not None:
-            common, use_common = Mux(operand.read, common, immediate), operand.splat | ~operand.read
+            common = named(m, Mux(operand.read, common, immediate), f"{name}_common", ELEMENT_BITS)
+            use_common = operand.splat | ~operand.read
         values = []
         for lane in range(lanes):
             raw = Mux(use_common, common, unpack(line, lane, operand.dtype.size)) if lane else common

@@ -8,7 +8,7 @@ from amaranth.utils import exact_log2
 
 from tilewright.hw.parts.commands import field_or, is_one_of, optional_field
 from tilewright.hw.parts.elements import by_size, element_type
-from tilewright.hw.parts.logic import named, registered
+from tilewright.hw.parts.logic import any_of, named, registered
 from tilewright.hw.ports import unit_instructions
 from tilewright.isa.machine import InstructionSpec, Machine
 from tilewright.isa.pipeline import elements_per_step
@@ -49,24 +49,32 @@ def with_action(machine: Machine, action: str) -> list[InstructionSpec]:
 
 def make_plan(m: Module, machine: Machine, command: data.View) -> Plan:
     specs, folds = unit_instructions(machine, "vector"), with_action(machine, "fold")
-    types = {key: element_type(machine, optional_field(command, f"{key}_type")) for key in "abd"}
+    types = {
+        key: named(m, element_type(machine, optional_field(command, f"{key}_type")), f"{key}_decoded")
+        for key in "abd"
+    }
 
     def has_access(name: str) -> Value:
-        return is_one_of(command, (spec for spec in specs if any(a.name == name for a in spec.accesses)))
+        owners = (spec for spec in specs if any(access.name == name for access in spec.accesses))
+        return named(m, is_one_of(command, owners), f"has_{name}")
 
     def b_is(source: str) -> Value:
         code = machine.enums["source"].get(source)
         return Const(0) if code is None else optional_field(command, "b_source") == code
 
     read = {"a": has_access("a"), "b": has_access("b") & ~b_is("immediate"), "d": Const(1)}
-    splat = {"a": field_or(command, specs, "a_splat", 0), "b": b_is("splat"), "d": Const(0)}
+    splat = {
+        "a": named(m, field_or(command, specs, "a_splat", 0), "splats_a"),
+        "b": b_is("splat"),
+        "d": Const(0),
+    }
     is_lookup = is_one_of(command, with_action(machine, "lookup"))
 
     # The sizes are 0, 1 and 2, so their bitwise or has the top bit of the largest.
     sizes = [Mux(read[key] & ~splat[key], types[key].size, 0) for key in "abd"]
     arch = machine.arch
     fit = by_size(
-        sizes[0] | sizes[1] | sizes[2],
+        named(m, any_of(sizes), "widest"),
         lambda size: exact_log2(elements_per_step(arch, arch.vector_lanes, 1 << size)),
     )
     step_log2 = named(m, Mux(is_lookup, 0, fit), "step_log2")

@@ -43,7 +43,7 @@ class VectorUnit(wiring.Component):
         wiring.connect(m, writer.port, wiring.flipped(self.write))
 
         busy, start = Signal(), Signal()
-        accepts = self.command.valid & self.command.ready
+        accepts = named(m, self.command.valid & self.command.ready, "accepts")
         m.d.comb += [self.command.ready.eq(~busy | writer.finished), self.retire.eq(writer.finished)]
         m.d.sync += [busy.eq(accepts | ~self.command.ready), start.eq(accepts)]
         command = registered(m, self.command.payload, "fields", enable=accepts)
