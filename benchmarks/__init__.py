@@ -1,0 +1,1 @@
+"""`make bench`: cycles beside Vela, what each optimisation gains, and wall times."""

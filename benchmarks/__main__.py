@@ -1,0 +1,35 @@
+"""Prints the figures of docs/figures.md."""
+
+import argparse
+import tempfile
+from itertools import chain
+from pathlib import Path
+
+from benchmarks import cycles, wall_times
+from tilewright.isa.errors import InputError
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("sections", nargs="*", help="times, cycles, optimisations; all by default")
+    parser.add_argument("--update-baseline", action="store_true", help="accept the measured cycle counts")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        timed = (wall_times.commands, wall_times.compile_scaling, wall_times.cycle_model_speed)
+        sections = {
+            "times": chain.from_iterable(measure(folder) for measure in timed),
+            "cycles": cycles.against_peers(folder, arguments.update_baseline),
+            "optimisations": cycles.optimisation_gains(folder),
+        }
+        if unknown := set(arguments.sections) - sections.keys():
+            parser.error(f"there is no section {', '.join(sorted(unknown))}")
+        try:
+            for section in arguments.sections or sections:
+                for paragraph in sections[section]:
+                    print(paragraph, end="\n\n", flush=True)
+        except InputError as error:
+            parser.exit(2, f"error: {error}\n")
+
+
+main()

@@ -1,0 +1,28 @@
+"""Arm's own estimates for its Ethos-U accelerators, from the Vela compiler."""
+
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from tilewright.isa.errors import InputError
+
+PEERS = {
+    "U55-256": ("ethos-u55-256", "Ethos_U55_High_End_Embedded"),
+    "U85-256": ("ethos-u85-256", "Ethos_U85_SYS_Flash_High"),
+}
+
+
+def vela_cycles(model: Path, peer: str) -> int:
+    accelerator, system = PEERS[peer]
+    with tempfile.TemporaryDirectory() as folder:
+        command = [
+            *(sys.executable, "-m", "ethosu.vela", str(model), "--output-dir", folder),
+            *("--accelerator-config", accelerator, "--config", "Arm/vela.ini", "--system-config", system),
+            *("--memory-mode", "Sram_Only", "--optimise", "Performance", "--verbose-cycle-estimate"),
+        ]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    if total := re.search(r"^Total cycles\s+(\d+)", done.stdout, re.MULTILINE):
+        return int(total[1])
+    raise InputError(f"Vela gave no estimate for {model}; `make setup` installs it\n{done.stderr[-500:]}")

@@ -1,0 +1,67 @@
+"""Seconds and memory of the tools themselves."""
+
+import os
+import subprocess
+import sys
+import time
+import tracemalloc
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from benchmarks.tables import table
+from benchmarks.workloads import NETWORKS, REFERENCE_CONVOLUTION, convolution, network_path, workload_path
+from tilewright import api
+
+
+def commands(folder: Path) -> Iterator[str]:
+    api.run(network_path(NETWORKS[0]), on="verilator")  # Builds the simulator.
+    runs = [("verify", NETWORKS[0], [])] + [
+        ("compile", name, ["-o", folder / "out.twx"]) for name in NETWORKS
+    ]
+    rows = [[f"`{verb}` {name}", *_measure(verb, network_path(name), *flags)] for verb, name, flags in runs]
+    yield table(["Command", "Seconds", "Peak MiB"], rows)
+
+
+def compile_scaling(folder: Path) -> Iterator[str]:
+    measured = []
+    for layers in (50, 500):
+        path = folder / f"chain{layers}.tflite"
+        path.write_bytes(convolution(16, 32, 32, 3, layers))
+        seconds = min(_seconds(api.compile, path) for _ in range(3))
+        tracemalloc.start()
+        api.compile(path)
+        measured.append((seconds, tracemalloc.get_traced_memory()[1]))
+        tracemalloc.stop()
+    time_ratio, memory_ratio = (long / short for short, long in zip(*measured, strict=True))
+    yield (
+        f"Compiling a chain of 500 convolutions takes {time_ratio:.1f} times the time and {memory_ratio:.1f} "
+        "times the memory of a chain of 50."
+    )
+
+
+def cycle_model_speed(folder: Path) -> Iterator[str]:
+    program = api.compile(workload_path(REFERENCE_CONVOLUTION, folder))
+    model = _seconds(api.run, program, on="cycle")
+    # A given limit spares the golden run that would otherwise be timed too.
+    rtl = _seconds(api.run, program, on="verilator", cycle_limit=1 << 30)
+    yield (
+        f"On the reference convolution, compiling aside, the cycle model is {rtl / model:.0f} times as fast as "
+        f"Verilator, which takes {rtl:.0f} s."
+    )
+
+
+def _seconds(work: Callable[..., object], *arguments: object, **options: object) -> float:
+    start = time.perf_counter()
+    work(*arguments, **options)
+    return time.perf_counter() - start
+
+
+def _measure(*arguments: object) -> tuple[str, int]:
+    """Wall seconds, and the peak memory of the command's largest process."""
+    start = time.perf_counter()
+    command = [sys.executable, "-m", "tilewright", *map(str, arguments)]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"{' '.join(command)} failed")
+    return f"{time.perf_counter() - start:.1f}", usage.ru_maxrss // 1024
