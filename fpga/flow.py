@@ -17,6 +17,21 @@ log = logging.getLogger(__name__)
 SYNTHESIS_SECONDS = 1200
 PLACE_AND_ROUTE_SECONDS = 3600
 
+_MAPS = ("map_comparisons.v", "map_multiplexers.v")
+
+# `synth_ecp5`, with two maps of our own. Left to choose wide LUTs, ABC spends a tenth more area.
+_SCRIPT = """\
+read_rtlil top.il
+synth_ecp5 -top top -run :coarse
+proc; flatten; opt_expr; opt_clean; wreduce
+techmap -map map_comparisons.v
+synth_ecp5 -top top -run coarse:map_luts
+muxcover -mux4 -mux8 -nodecode -nopartial
+techmap -map map_multiplexers.v
+synth_ecp5 -top top -nowidelut -run map_luts: -json top.json
+tee -q -o cells.json stat -json
+"""
+
 
 @dataclass(frozen=True)
 class Device:
@@ -37,8 +52,10 @@ def synthesise(
     log.info("Synthesising in %s", folder)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "top.il").write_text(to_rtlil(component, "top"))
-    script = "read_rtlil top.il; synth_ecp5 -top top -json top.json; tee -q -o cells.json stat -json"
-    run_tool("yosys", ["-p", script], folder, timeout=timeout)
+    for name in _MAPS:
+        (folder / name).write_text(Path(__file__).with_name(name).read_text())
+    (folder / "top.ys").write_text(_SCRIPT)
+    run_tool("yosys", ["top.ys"], folder, timeout=timeout)
     return Counter(json.loads((folder / "cells.json").read_text())["design"]["num_cells_by_type"])
 
 

@@ -101,7 +101,7 @@ class Core(wiring.Component):
             m.submodules[f"{name}_queue"] = queue
             wiring.connect(m, getattr(sequencer.dispatch, name), queue.dispatch)
             wiring.connect(m, queue.events, events.units[machine.units[name].index])
-            self._trace(m, name, retire=queue.retire, pc=queue.pc)
+            self._trace(m, name, retire=queue.retire, pc=Mux(queue.busy, queue.running_pc, queue.waiting_pc))
         for name, unit in units.items():
             m.submodules[name] = unit
             wiring.connect(m, queues[name].command, unit.command)
@@ -150,14 +150,14 @@ class Core(wiring.Component):
         ]
         for queue in reversed(list(queues.values())):
             with m.If(settled & (sequencer.fault == 0) & queue.event_stall):
-                m.d.sync += [verdict.fault.eq(codes["deadlock"]), verdict.pc.eq(queue.pc)]
+                m.d.sync += [verdict.fault.eq(codes["deadlock"]), verdict.pc.eq(queue.waiting_pc)]
         with m.If(events.overflow):
             m.d.sync += [verdict.finished.eq(1), verdict.fault.eq(codes["event_overflow"])]
         for name in ("store", "load"):
             if name in units:
                 with m.If(units[name].error):
                     m.d.sync += [verdict.finished.eq(1), verdict.fault.eq(codes["bus_error"])]
-                    m.d.sync += verdict.pc.eq(queues[name].pc)
+                    m.d.sync += verdict.pc.eq(queues[name].running_pc)
 
     def _activity(
         self, sequencer: Sequencer, queues: Mapping[str, Queue], units: Mapping[str, wiring.Component]

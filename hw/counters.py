@@ -1,9 +1,10 @@
 """The performance counters."""
 
-from amaranth import Array, Module, Mux, Signal
+from amaranth import Module, Mux, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
+from tilewright.hw.parts.logic import pick
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
 
@@ -56,5 +57,5 @@ class Counters(wiring.Component):
                     Mux(amount > counter, amount, counter) if name in _PEAKS else counter + amount
                 )
             counters.append(counter)
-        m.d.comb += self.value.eq(Array(counters)[self.index])
+        m.d.comb += self.value.eq(pick(counters, self.index))
         return m

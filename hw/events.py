@@ -26,7 +26,7 @@ class Events(wiring.Component):
         overflows = []
         for p, producer in enumerate(self.units):
             for c, consumer in enumerate(self.units):
-                tokens = Signal(self._bits, name=f"tokens_{p}_to_{c}")
+                tokens = Signal(self._bits + 1, name=f"tokens_{p}_to_{c}")
                 give, take = producer.give[c], consumer.take[p]
                 # `take` comes late in the cycle, so it only enables what `give` has prepared.
                 with m.If(give != take):
@@ -34,7 +34,6 @@ class Events(wiring.Component):
                         tokens.eq(tokens + Mux(give, 1, -1)),
                         consumer.available[p].eq(give | (tokens != 1)),
                     ]
-                overflows.append(give & ~take & tokens.all())
-        with m.If(any_of(overflows)):
-            m.d.sync += self.overflow.eq(1)
+                overflows.append(tokens[-1])
+        m.d.comb += self.overflow.eq(any_of(overflows))
         return m

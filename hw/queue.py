@@ -33,8 +33,8 @@ class Queue(wiring.Component):
     An instruction can start 2 cycles after its dispatch, and 2 cycles after the retirement that it waits
     for. A `sync` starts and retires in one cycle, once the unit is idle.
 
-    `pc` belongs to the oldest instruction that has not retired. `settled` means that nothing here will
-    change until another unit or the sequencer acts.
+    `waiting_pc` is the head's; `running_pc` is that of the oldest instruction in a `busy` unit. `settled`
+    means that nothing here will change until another unit or the sequencer acts.
     """
 
     def __init__(self, machine: Machine, unit: str) -> None:
@@ -46,7 +46,8 @@ class Queue(wiring.Component):
                 "command": Out(stream.Signature(command_layout(machine, unit))),
                 "unit_retire": In(1),
                 "retire": Out(1),
-                "pc": Out(PC_BITS),
+                "waiting_pc": Out(PC_BITS),
+                "running_pc": Out(PC_BITS),
                 "level": Out(range(machine.limits.queue_depth + 1)),
                 "busy": Out(1),
                 "event_stall": Out(1),
@@ -57,9 +58,20 @@ class Queue(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         record = data.StructLayout({"pc": PC_BITS, "signal": len(self._machine.units)})
-        m.submodules.waiting = waiting = Fifo(self._entry, self._machine.limits.queue_depth, registered=True)
         m.submodules.started = started = Fifo(record, MAX_STARTED)
-        wiring.connect(m, wiring.flipped(self.dispatch), waiting.i)
+        # Two queues in step: commands are too wide for LUT RAM, and block RAM is too slow for the rest.
+        depth = self._machine.limits.queue_depth
+        control = data.StructLayout({n: shape for n, shape in self._entry.members.items() if n != "command"})
+        m.submodules.waiting = waiting = Fifo(control, depth, output="register")
+        m.submodules.commands = commands = Fifo(self._entry["command"].shape, depth, output="block")
+        m.d.comb += [
+            self.dispatch.ready.eq(waiting.i.ready),
+            waiting.i.valid.eq(self.dispatch.valid),
+            *(waiting.i.payload[name].eq(self.dispatch.payload[name]) for name in control.members),
+            commands.i.valid.eq(self.dispatch.valid),
+            commands.i.payload.eq(self.dispatch.p.command),
+            commands.o.ready.eq(waiting.o.ready),
+        ]
 
         head = waiting.o.payload
         has_tokens = (head.wait & ~self.events.available) == 0
@@ -68,7 +80,7 @@ class Queue(wiring.Component):
         starts = self.command.valid & self.command.ready
         m.d.comb += [
             self.command.valid.eq(may_start & ~head.sync & started.i.ready),
-            self.command.payload.eq(head.command),
+            self.command.payload.eq(commands.o.payload),
             waiting.o.ready.eq(starts | syncs),
             self.events.take.eq(Mux(starts | syncs, head.wait, 0)),
             started.i.valid.eq(starts),
@@ -79,7 +91,8 @@ class Queue(wiring.Component):
         m.d.sync += self.events.give.eq(Mux(self.retire, Mux(self.busy, started.o.p.signal, head.signal), 0))
         m.d.comb += [
             self.retire.eq(self.unit_retire | syncs),
-            self.pc.eq(Mux(self.busy, started.o.p.pc, head.pc)),
+            self.waiting_pc.eq(head.pc),
+            self.running_pc.eq(started.o.p.pc),
             self.level.eq(waiting.level),
             self.busy.eq(started.o.valid),
             self.event_stall.eq(~self.busy & waiting.o.valid & ~has_tokens),

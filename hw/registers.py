@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from tilewright.hw.axi_lite import ADDRESS_BITS, REGISTER_PORT
 from tilewright.hw.counters import COUNTER_BITS
 from tilewright.hw.decoder import extract
-from tilewright.hw.parts.logic import any_of
+from tilewright.hw.parts.logic import any_of, one_hot_select
 from tilewright.hw.parts.register_file import RegisterFile
 from tilewright.hw.run_control import host_signature
 from tilewright.hw.segments import SEGMENT_PORT
@@ -57,10 +57,8 @@ class Registers(wiring.Component):
             raise InputError(f"the RTL has nothing behind the register {', '.join(unknown)}")
 
         m.d.comb += self.counter_index.eq(self._index(registers["counter"]))
-        for name, register in registers.items():
-            if "r" in register.access:
-                with m.If(self._selects(register)):
-                    m.d.comb += self.port.current.eq(values[name])
+        readable = [register for register in registers.values() if "r" in register.access]
+        m.d.comb += self.port.current.eq(one_hot_select((self._selects(r), values[r.name]) for r in readable))
 
         for name, field in registers["command"].fields.items():
             m.d.sync += getattr(run, name).eq(self._writes("command") & extract(field, [self.port.new]))

@@ -67,7 +67,8 @@ class LoadUnit(wiring.Component):
                 self.error.eq(arriving.p.error),
                 self.write.p.address.eq(beats.beat.p.sram),
                 self.write.p.mask.eq(beats.beat.p.strobe),
-                self.write.p.data.eq(arriving.p.data),
+                # Copies in the masked bytes save the scratchpad a part of its rotation.
+                self.write.p.data.eq(arriving.p.data.replicate(arch.line_bytes // arch.bus_bytes)),
                 last.eq(beats.beat.p.last),
             ]
         with m.Elif(self.write.ready):

@@ -45,7 +45,7 @@ class Fetcher(wiring.Component):
         word_lane_bits = (arch.bus_bytes // WORD_BYTES - 1).bit_length()
 
         flush = Signal()
-        buffer = Fifo(bus.read_beat(arch), capacity, registered=True)
+        buffer = Fifo(bus.read_beat(arch), capacity, output="register")
         m.submodules.buffer = ResetInserter(flush)(buffer)
         lane = self.position[:word_lane_bits]
         m.d.comb += [

@@ -1,9 +1,10 @@
 """The ECP5 flow, and the budget that `g1` must keep."""
 
 import json
+from operator import ge, gt, le, lt
 
 import pytest
-from amaranth import Module, Signal
+from amaranth import Cat, Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -12,6 +13,7 @@ from tilewright.fpga.errors import FlowError
 from tilewright.fpga.flow import LFE5U_85F, place_and_route, synthesise
 from tilewright.fpga.report import parse_report
 from tilewright.fpga.standalone import CLOCK_MHZ, SerialPins, build_standalone
+from tilewright.hw.parts.logic import pick
 from tilewright.isa.errors import InputError
 
 
@@ -87,6 +89,35 @@ class Multiplier(wiring.Component):
 def test_serial_pins_keep_all_but_the_trace(tmp_path):
     assert synthesise(SerialPins(Multiplier()), tmp_path)["MULT18X18D"] == 1
     assert place_and_route(tmp_path, LFE5U_85F, clock_mhz=CLOCK_MHZ).dsps.used == 1
+
+
+class Selections(wiring.Component):
+    a: In(12)
+    b: In(9)
+    results: Out(38)
+
+    def elaborate(self, platform):
+        a, b = self.a, self.b
+        pairs = [(a, b), (a[:5], b[:3]), (a, 1000), (37, b), (a.as_signed(), b)]
+        pairs += [(a.as_signed(), b.as_signed()), (a[:4].as_signed(), b[:5].as_signed())]
+        pairs += [(a.as_signed(), -300), (-3, b.as_signed())]
+        orderings = [order(x, y) for x, y in pairs for order in (lt, le, gt, ge)]
+        m = Module()
+        m.d.comb += self.results.eq(Cat(pick(a[:8], b[:3]), pick(a[8:], b[3:5]), orderings))
+        return m
+
+
+@pytest.mark.full
+def test_synthesis_with_our_maps_keeps_the_function(tmp_path):
+    cells = synthesise(Selections(), tmp_path)
+    assert (cells["PFUMX"], cells["L6MUX21"]) == (3, 1)
+    proof = [
+        "read_json top.json; delete =A:blackbox =A:whitebox; rename top netlist",
+        "read_verilog +/ecp5/cells_sim.v; hierarchy -top netlist; proc; flatten -wb",
+        "read_rtlil top.il; proc",
+        "miter -equiv -flatten -make_assert top netlist miter; sat -verify -prove-asserts miter",
+    ]
+    tools.run_tool("yosys", ["-p", "; ".join(proof)], tmp_path, timeout=300)
 
 
 @pytest.mark.full
