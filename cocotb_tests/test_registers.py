@@ -26,8 +26,15 @@ MEMORY_BYTES = 1 << 15
 within_a_millisecond = cocotb.test(timeout_time=1, timeout_unit="ms")
 
 
-def test_registers_and_bus_against_cocotbext_axi(tiny):
-    run_block(Top(tiny), __file__, simulator="verilator")
+def copying_machine():
+    """Without the matrix and vector units, the accelerator converts and simulates in seconds."""
+    tiny = load_machine("g1", settings=TINY_SETTINGS)
+    kept = {name: spec for name, spec in tiny.instructions.items() if spec.unit not in ("matrix", "vector")}
+    return replace(tiny, instructions=kept)
+
+
+def test_registers_and_bus_against_cocotbext_axi():
+    run_block(Top(copying_machine()), __file__)
 
 
 def test_a_counter_without_a_source_is_named(tiny):
@@ -38,9 +45,8 @@ def test_a_counter_without_a_source_is_named(tiny):
 class Host:
     """A driver, and a memory that answers an access beyond its end with an error."""
 
-    machine = load_machine("g1", settings=TINY_SETTINGS)
-
     def __init__(self, dut):
+        self.machine = copying_machine()
         self.dut, self.memory = dut, MemoryRegion(MEMORY_BYTES)
         logging.getLogger(f"cocotb.{dut._name}").setLevel(logging.ERROR)
         self.lite = AxiLiteMaster(AxiLiteBus.from_prefix(dut, "s_axil"), dut.clk, dut.rst)
