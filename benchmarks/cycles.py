@@ -33,8 +33,8 @@ def against_peers(folder: Path, update_baseline: bool) -> Iterator[str]:
 
     arch = api.load_machine().arch
     yield (
-        f"The estimates are by Arm's compiler, Vela {version('ethos-u-vela')}. The U55 has far less SRAM of its "
-        f"own than the {arch.sram_bytes // 1024} KiB of `g2`, and keeps tensors in the system's. Beside its "
+        f"The estimates are by Arm's compiler, Vela {version('ethos-u-vela')}. The U55 has far less SRAM of "
+        f"its own than the {arch.sram_bytes // 1024} KiB of `g2`, and keeps tensors in the system's. Beside its "
         f"{arch.macs} MACs, `g2` has 32-bit multipliers: {arch.drain_lanes} in the drain and two in each of "
         f"{arch.vector_lanes} vector lanes. The U85 has two wider memory ports."
     )

@@ -34,8 +34,8 @@ def compile_scaling(folder: Path) -> Iterator[str]:
         tracemalloc.stop()
     time_ratio, memory_ratio = (long / short for short, long in zip(*measured, strict=True))
     yield (
-        f"Compiling a chain of 500 convolutions takes {time_ratio:.1f} times the time and {memory_ratio:.1f} "
-        "times the memory of a chain of 50."
+        f"Compiling a chain of 500 convolutions takes {time_ratio:.1f} times the time and "
+        f"{memory_ratio:.1f} times the memory of a chain of 50."
     )
 
 

@@ -77,11 +77,9 @@ def reference_convolution() -> bytes:
 
 
 def dense(rows: int, inputs: int, outputs: int) -> bytes:
-    return (
-        _Chain((rows, inputs))
-        .weighted("FULLY_CONNECTED", (outputs, inputs), (rows, outputs), None)
-        .to_bytes()
-    )
+    chain = _Chain((rows, inputs))
+    chain.weighted("FULLY_CONNECTED", (outputs, inputs), (rows, outputs), None, keep_num_dims=False)
+    return chain.to_bytes()
 
 
 def _depthwise(shape: tuple[int, ...]) -> bytes:

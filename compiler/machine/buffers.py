@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from tilewright.compiler.options import Options
 from tilewright.golden.timing.rates import ceil_div
@@ -32,7 +33,7 @@ class Ring:
     is_loaded: bool = False
     is_constant: bool = False
 
-    @property
+    @cached_property
     def slot_bytes(self) -> int:
         return max(buffer.bytes for buffer in self.buffers)
 

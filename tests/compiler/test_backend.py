@@ -1,0 +1,67 @@
+"""The back end on the golden model, against the PTO interpreter."""
+
+import numpy as np
+import pytest
+
+from tests.compiler.checks import assert_compiles_right, instructions
+from tests.random_primitives import random_array, random_function, random_machine
+from tilewright.compiler.options import Options
+from tilewright.compiler.pipeline import compile_function
+from tilewright.isa.program import Layer
+from tilewright.isa.pto.builder import Builder
+from tilewright.isa.pto.printer import print_function
+
+LAYERS = [Layer("only", "test")]
+DRAIN = {"multiplier": 1, "shift": 14, "rounding": "up", "zero": 0, "low": -128, "high": 127}
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(60), *(pytest.param(s, marks=pytest.mark.full) for s in range(60, 300))]
+)
+def test_random_programs_on_random_machines(seed):
+    rng = np.random.default_rng(seed)
+    function, machine = random_function(rng), random_machine(rng)
+    assert_compiles_right(
+        function, machine, Options.without(n for n in Options.names() if rng.random() < 0.15)
+    )
+
+
+def test_a_sum_larger_than_the_scratchpad_is_split(tiny):
+    builder = Builder()
+    operands = {"x": builder.input((1, 3, 40_000), "i8"), "w": builder.input((1, 40_000, 5), "i8")}
+    result = builder.emit("matmul", (1, 3, 5), "i8", operands, x_zero=0, w_zero=0, **DRAIN)
+    program = assert_compiles_right(builder.finish([result], layers=LAYERS), tiny)
+    assert any(instruction.fields.get("finish") == 0 for instruction in instructions(tiny, program))
+
+
+def test_more_tensors_than_segments(tiny):
+    builder = Builder()
+    outputs = [
+        builder.elementwise("add", builder.input((5, 7), "i8"), k) for k in range(tiny.limits.segments)
+    ]
+    assert_compiles_right(builder.finish(outputs, layers=LAYERS), tiny)
+
+
+def test_outputs_that_are_inputs_constants_and_reshapes_of_each_other(tiny):
+    builder = Builder()
+    x, constant = builder.input((4, 6), "i8"), builder.constant(np.arange(5, dtype=np.int64))
+    y = builder.elementwise("add", x, 1)
+    reshapes = [builder.reshape(value, shape) for value in (x, y) for shape in ((24,), (2, 12))]
+    assert_compiles_right(builder.finish([x, constant, *reshapes], layers=LAYERS), tiny)
+
+
+def test_the_tile_level_prints(tiny):
+    builder = Builder()
+    b = builder.constant(random_array(np.random.default_rng(0), (1, 3), "i16"))
+    total = builder.elementwise("add", builder.input((2, 3), "i16"), b)
+    (tiles,) = compile_function(builder.finish([total], layers=LAYERS), tiny).tile
+    assert print_function(tiles).splitlines()[2:] == [
+        '  # layer 0: test "only"',
+        "  %add_3 = tw.tensor : tensor<2x3xi16>",
+        "  %0.1 = TLOAD tensor=%input_2 {offset=0, strides=[3, 1]} : tile<2x3xi16>",
+        "  %0.2 = TLOAD tensor=%constant_1 {offset=0, strides=[3, 1]} : tile<1x3xi16>",
+        "  %0.3 = TADD a=%0.1, b=%0.2 : tile<2x3xi16>",
+        "  TSTORE a=%0.3, tensor=%add_3 {offset=0, strides=[3, 1]}",
+        "  return %add_3",
+        "}",
+    ]
