@@ -34,9 +34,9 @@ def against_peers(folder: Path, update_baseline: bool) -> Iterator[str]:
     arch = api.load_machine().arch
     yield (
         f"The estimates are by Arm's compiler, Vela {version('ethos-u-vela')}. The U55 has far less SRAM of "
-        f"its own than the {arch.sram_bytes // 1024} KiB of `g2`, and keeps tensors in the system's. Beside its "
-        f"{arch.macs} MACs, `g2` has 32-bit multipliers: {arch.drain_lanes} in the drain and two in each of "
-        f"{arch.vector_lanes} vector lanes. The U85 has two wider memory ports."
+        f"its own than the {arch.sram_bytes // 1024} KiB of `g2`, and keeps tensors in the system's. "
+        f"Beside its {arch.macs} MACs, `g2` has 32-bit multipliers: {arch.drain_lanes} in the drain and two "
+        f"in each of {arch.vector_lanes} vector lanes. The U85 has two wider memory ports."
     )
     by_hand = verified(HAND_WRITTEN_GEMM).cycles or 0
     yield (

@@ -45,8 +45,8 @@ def cycle_model_speed(folder: Path) -> Iterator[str]:
     # A given limit spares the golden run that would otherwise be timed too.
     rtl = _seconds(api.run, program, on="verilator", cycle_limit=1 << 30)
     yield (
-        f"On the reference convolution, compiling aside, the cycle model is {rtl / model:.0f} times as fast as "
-        f"Verilator, which takes {rtl:.0f} s."
+        f"On the reference convolution, compiling aside, the cycle model is {rtl / model:.0f} times as fast "
+        f"as Verilator, which takes {rtl:.0f} s."
     )
 
 
