@@ -1,0 +1,1 @@
+"""Fixed-point recipes in PTO primitives, free of any model format."""

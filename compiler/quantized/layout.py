@@ -1,0 +1,94 @@
+"""Slices, transposes, broadcasts and joins as `view`, `take` and `assemble`."""
+
+import math
+from collections.abc import Sequence
+
+from tilewright.isa.pto.builder import Builder
+from tilewright.isa.pto.ir import Value, dense_strides
+
+
+def view(builder: Builder, x: Value, shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> Value:
+    """A strided view, or a plain reshape if it reads all of `x` in order."""
+    steps = zip(shape, strides, dense_strides(tuple(shape)), strict=True)
+    if math.prod(shape) == x.type.elements and all(size == 1 or a == b for size, a, b in steps):
+        return builder.reshape(x, shape)
+    return builder.emit("view", shape, x.dtype, {"x": x}, offset=offset, strides=tuple(strides))
+
+
+def select(builder: Builder, x: Value, ranges: Sequence[range]) -> Value:
+    """The elements whose index along each axis lies in that axis's range."""
+    axes = list(zip(ranges, dense_strides(x.shape), strict=True))
+    offset = sum(indices.start * stride for indices, stride in axes)
+    strides = [stride * (indices.step if len(indices) > 1 else 1) for indices, stride in axes]
+    return view(builder, x, [len(indices) for indices in ranges], strides, offset)
+
+
+def select_along(builder: Builder, x: Value, axis: int, indices: range) -> Value:
+    return select(builder, x, [indices if at == axis else range(size) for at, size in enumerate(x.shape)])
+
+
+def transpose(builder: Builder, x: Value, order: Sequence[int]) -> Value:
+    strides = dense_strides(x.shape)
+    return view(builder, x, [x.shape[axis] for axis in order], [strides[axis] for axis in order])
+
+
+def with_rank(builder: Builder, x: Value, rank: int) -> Value:
+    """Adds leading axes of size 1."""
+    return builder.reshape(x, (1,) * (rank - len(x.shape)) + x.shape)
+
+
+def broadcast(builder: Builder, x: Value, shape: Sequence[int]) -> Value:
+    x = with_rank(builder, x, len(shape))
+    steps = zip(x.shape, dense_strides(x.shape), strict=True)
+    return view(builder, x, shape, [stride if size > 1 else 0 for size, stride in steps])
+
+
+def take(builder: Builder, x: Value, axis: int, indices: Sequence[int]) -> Value:
+    """The entries `indices` along `axis`, as a view if they are evenly spaced."""
+    entries = tuple(int(index) for index in indices)
+    step = entries[1] - entries[0] if len(entries) > 1 else 1
+    if step and all(entry == entries[0] + at * step for at, entry in enumerate(entries)):
+        return select_along(builder, x, axis, range(entries[0], entries[-1] + step, step))
+    shape = (*x.shape[:axis], len(entries), *x.shape[axis + 1 :])
+    return builder.emit("take", shape, x.dtype, {"x": x}, axis=axis, indices=entries)
+
+
+def assemble(
+    builder: Builder,
+    shape: Sequence[int],
+    parts: Sequence[tuple[Value, int]],
+    strides: Sequence[int],
+    fill: int | None = None,
+) -> Value:
+    """Writes each part at its offset, all with the same strides."""
+    first = parts[0][0]
+    if first.shape == tuple(shape):
+        return first
+    return builder.emit(
+        "assemble",
+        shape,
+        first.dtype,
+        {f"x{index}": part for index, (part, _) in enumerate(parts)},
+        offsets=tuple(offset for _, offset in parts),
+        strides=(tuple(strides),) * len(parts),
+        **({} if fill is None else {"fill": fill}),
+    )
+
+
+def concatenate(builder: Builder, parts: Sequence[Value], axis: int) -> Value:
+    shape = list(parts[0].shape)
+    shape[axis] = sum(part.shape[axis] for part in parts)
+    strides = dense_strides(tuple(shape))
+    placed, position = [], 0
+    for part in parts:
+        placed.append((part, position * strides[axis]))
+        position += part.shape[axis]
+    return assemble(builder, shape, placed, strides)
+
+
+def pad(builder: Builder, x: Value, margins: Sequence[Sequence[int]], fill: int) -> Value:
+    """Surrounds `x` with `fill`; `margins` holds the amounts before and after each axis."""
+    shape = tuple(size + sum(margin) for size, margin in zip(x.shape, margins, strict=True))
+    strides = dense_strides(shape)
+    offset = sum(margin[0] * stride for margin, stride in zip(margins, strides, strict=True))
+    return assemble(builder, shape, [(x, offset)], strides, fill)

@@ -1,0 +1,86 @@
+"""Pools and reductions."""
+
+import math
+from functools import partial
+
+from tilewright.compiler.quantized import pooling
+from tilewright.compiler.quantized.scaling import MAX_SHIFT, Factor, clamp, to_factor
+from tilewright.compiler.quantized.windows import Slide
+from tilewright.compiler.tflite.checks import QUANTIZED
+from tilewright.compiler.tflite.node import Lowering, Node, quantization, require, resolve_axis, supported
+from tilewright.isa.pto.ir import Type, Value
+
+
+def average_pool_2d(node: Node) -> Value:
+    rows, columns = _window(node)
+    return pooling.average_pool(node.builder, node.value(0), rows, columns, node.activation_bounds())
+
+
+def max_pool_2d(node: Node) -> Value:
+    rows, columns = _window(node)
+    largest = pooling.pool(node.builder, "pool_max", node.value(0), rows, columns)
+    return clamp(node.builder, largest, node.activation_bounds())
+
+
+def _window(node: Node) -> tuple[Slide, Slide]:
+    batch, height, width, channels = node.input(0, rank=4).shape
+    rows, columns = node.slides((height, width), (node.option("filter_height"), node.option("filter_width")))
+    node.produces((batch, rows.positions, columns.positions, channels))
+    node.same_type(QUANTIZED, 0)
+    return rows, columns
+
+
+def sum_or_mean(node: Node, *, mean: bool) -> Value:
+    axes = reduced_axes(node)
+    node.same_type(QUANTIZED, 0)
+    x, source, target = node.value(0), quantization(node.input(0)), quantization(node.output)
+    factor = to_factor(source.scale / target.scale)
+    if mean:
+        # The reference folds the division into the multiplier, and truncates it.
+        count = math.prod(x.shape[axis] for axis in axes)
+        extra = min(count.bit_length() - 1, MAX_SHIFT - factor.shift)
+        factor = Factor((factor.multiplier << extra) // count, factor.shift + extra)
+    return pooling.scaled_sum(node.builder, x, axes, source.zero, factor, target.zero)
+
+
+def reduce_extreme(name: str, node: Node) -> Value:
+    axes = reduced_axes(node)
+    node.same_type((*QUANTIZED, "i32"), 0)
+    x, result = node.input(0), node.output
+    require((x.scales, x.zeros) == (result.scales, result.zeros), "it cannot change the quantisation")
+    return pooling.reduce(node.builder, name, node.value(0), axes)
+
+
+def reduced_axes(node: Node) -> set[int]:
+    shape = node.input(0).shape
+    axes = {resolve_axis(axis, len(shape)) for axis in node.integers(1, "axes")} if shape else set()
+    if node.option("keep_dims"):
+        node.produces([1 if axis in axes else size for axis, size in enumerate(shape)])
+    else:
+        node.produces([size for axis, size in enumerate(shape) if axis not in axes])
+    return axes
+
+
+def arg_extreme(node: Node, *, largest: bool) -> Value:
+    x, axes = node.input(0), node.integers(1, "axis")
+    require(len(axes) == 1, f"it has {len(axes)} axes, not one")
+    axis = resolve_axis(axes[0], len(x.shape))
+    shape = x.shape[:axis] + x.shape[axis + 1 :]
+    node.produces(shape)
+    supported(x.dtype in QUANTIZED, f"the accelerator has no form of it for {x.dtype}")
+    index = pooling.position_of_extreme(node.builder, node.value(0), axis, largest=largest)
+    if node.output.dtype != "i64":
+        return index
+    return node.builder.host("cast", [node.builder.reshape(index, shape)], [Type(shape, "i64")])[0]
+
+
+LOWERINGS: dict[str, Lowering] = {
+    "AVERAGE_POOL_2D": average_pool_2d,
+    "MAX_POOL_2D": max_pool_2d,
+    "MEAN": partial(sum_or_mean, mean=True),
+    "SUM": partial(sum_or_mean, mean=False),
+    "REDUCE_MAX": partial(reduce_extreme, "pool_max"),
+    "REDUCE_MIN": partial(reduce_extreme, "pool_min"),
+    "ARG_MAX": partial(arg_extreme, largest=True),
+    "ARG_MIN": partial(arg_extreme, largest=False),
+}

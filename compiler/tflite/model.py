@@ -1,0 +1,60 @@
+"""A TFLite model as plain data, which the reader makes and the writer takes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from tilewright.isa.dtypes import Array
+
+ABSENT = -1
+"""The tensor index of an optional input that is left out."""
+
+
+class Malformed(Exception):
+    """The model contradicts itself or the format."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """`dtype` is a PTO type name, or else the format's own in lower case, for which `data` is raw bytes.
+
+    `scales` and `zeros` have one entry, or one for each index along `axis`. Along `dynamic_axes`, `shape`
+    is only a placeholder. `encoding` names a way of storing `data` that is not understood.
+    """
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+    scales: tuple[float, ...] = ()
+    zeros: tuple[int, ...] = ()
+    axis: int = 0
+    data: Array | None = None
+    dynamic_axes: tuple[int, ...] = ()
+    variable: bool = False
+    encoding: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Operator:
+    """`name` is the builtin's, and `options` has the schema's field names, such as `stride_w`.
+
+    `options_table` may stay empty for the builtins that `schema.OPTIONS_TABLES` lists.
+    """
+
+    name: str
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    options: Mapping[str, Any] = field(default_factory=dict)
+    options_table: str = ""
+    version: int = 1
+    custom_code: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """The main graph of a file, with its operators in the order of execution."""
+
+    tensors: tuple[Tensor, ...]
+    operators: tuple[Operator, ...]
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]

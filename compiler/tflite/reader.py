@@ -1,0 +1,124 @@
+"""Reads a `.tflite` file into a `Model`, trusting nothing in it."""
+
+import math
+import struct
+from typing import Any
+
+import numpy as np
+import tflite
+
+from tilewright.compiler.tflite import schema
+from tilewright.compiler.tflite.model import Malformed, Model, Operator, Tensor
+from tilewright.isa.dtypes import DTYPES, Array
+
+MAX_RANK = 8
+
+
+def read_model(content: bytes) -> Model:
+    """Raises `Malformed` if the file's tables cannot be read; `checks` looks at what they say."""
+    if content[4:8] != schema.FILE_IDENTIFIER:
+        raise Malformed("it lacks the TFL3 signature" if content else "the file is empty")
+    try:
+        return _read_graph(tflite.Model.GetRootAs(content), content)
+    # The flatbuffers package checks no offsets; a wild one surfaces as any of these.
+    except (struct.error, IndexError, ValueError, TypeError, OverflowError) as error:
+        raise Malformed("it is cut off or damaged: an offset points outside the file") from error
+
+
+def _read_graph(root: Any, content: bytes) -> Model:
+    if root.Version() != schema.VERSION:
+        raise Malformed(f"its schema version is {root.Version()}, not {schema.VERSION}")
+    if not root.SubgraphsLength():
+        raise Malformed("it has no graph")
+    graph = root.Subgraphs(0)
+    return Model(
+        tuple(_read_tensor(graph.Tensors(at), root, content) for at in range(graph.TensorsLength())),
+        tuple(_read_operator(graph.Operators(at), root) for at in range(graph.OperatorsLength())),
+        _numbers(graph.InputsAsNumpy()),
+        _numbers(graph.OutputsAsNumpy()),
+    )
+
+
+def _numbers(vector: Array | int) -> tuple[Any, ...]:
+    """The generated accessors give 0 for a vector that is absent."""
+    return () if isinstance(vector, int) else tuple(vector.tolist())
+
+
+def _text(raw: bytes | None) -> str:
+    text = (raw or b"").decode(errors="replace")
+    return text if text.isprintable() else "".join(c if c.isprintable() else "?" for c in text[:200])
+
+
+def _read_tensor(tensor: Any, root: Any, content: bytes) -> Tensor:
+    name = _text(tensor.Name())
+    if max(tensor.ShapeLength(), tensor.ShapeSignatureLength()) > MAX_RANK:
+        raise Malformed(f"tensor '{name}' has more than {MAX_RANK} axes")
+    shape = _numbers(tensor.ShapeAsNumpy())
+    if min(shape, default=0) < 0:
+        raise Malformed(f"tensor '{name}' has a negative size in its shape {list(shape)}")
+    dtype = schema.TYPE_NAMES.get(tensor.Type(), f"type {tensor.Type()}")
+    quantization = tensor.Quantization()
+    encoding = "sparse" if tensor.Sparsity() else ""
+    if quantization and quantization.DetailsType():
+        encoding = "quantised in blocks or by a custom scheme"
+    data = _read_buffer(tensor.Buffer(), root, content)
+    if data is not None and dtype in DTYPES and not encoding:
+        needed = math.prod(shape) * DTYPES[dtype].itemsize
+        if data.size != needed:
+            raise Malformed(f"tensor '{name}' needs {needed} bytes but has {data.size}")
+        data = data.view(DTYPES[dtype]).reshape(shape)
+    signature = _numbers(tensor.ShapeSignatureAsNumpy())
+    return Tensor(
+        name,
+        shape,
+        dtype,
+        _numbers(quantization.ScaleAsNumpy()) if quantization else (),
+        _numbers(quantization.ZeroPointAsNumpy()) if quantization else (),
+        quantization.QuantizedDimension() if quantization else 0,
+        data,
+        tuple(axis for axis, size in enumerate(signature[: len(shape)]) if size == -1),
+        tensor.IsVariable(),
+        encoding,
+    )
+
+
+def _read_buffer(index: int, root: Any, content: bytes) -> Array | None:
+    if index == 0:
+        return None
+    if index >= root.BuffersLength():
+        raise Malformed(f"a tensor names buffer {index} of {root.BuffersLength()}")
+    buffer = root.Buffers(index)
+    if buffer.Offset() > 1:  # Large models keep their data after the flatbuffer.
+        return np.frombuffer(content, np.uint8, buffer.Size(), buffer.Offset())
+    return buffer.DataAsNumpy() if buffer.DataLength() else None
+
+
+def _read_operator(operator: Any, root: Any) -> Operator:
+    if operator.OpcodeIndex() >= root.OperatorCodesLength():
+        raise Malformed(f"an operator names code {operator.OpcodeIndex()} of {root.OperatorCodesLength()}")
+    code = root.OperatorCodes(operator.OpcodeIndex())
+    name = schema.BUILTIN_NAMES.get(code.BuiltinCode(), f"BUILTIN_{code.BuiltinCode()}")
+    table, options = _read_options(operator)
+    if table and table != schema.OPTIONS_TABLES.get(name, table):
+        raise Malformed(f"a {name} operator carries {table}")
+    inputs, outputs = _numbers(operator.InputsAsNumpy()), _numbers(operator.OutputsAsNumpy())
+    return Operator(name, inputs, outputs, options, table, code.Version(), _text(code.CustomCode()))
+
+
+def _read_options(operator: Any) -> tuple[str, dict[str, Any]]:
+    for union, tables in schema.OPTIONS_UNIONS.items():
+        code, place = getattr(operator, f"{union}Type")(), getattr(operator, union)()
+        if not code or place is None:
+            continue
+        if code not in tables:
+            return "", {"unknown_table": code}
+        reader = getattr(tflite, tables[code])()
+        reader.Init(place.Bytes, place.Pos)
+        options = {}
+        for field, accessor in schema.option_fields(tables[code]).items():
+            if not hasattr(reader, f"{accessor}AsNumpy"):
+                options[field] = getattr(reader, accessor)()
+            elif not getattr(reader, f"{accessor}IsNone")():
+                options[field] = getattr(reader, f"{accessor}AsNumpy")()
+        return tables[code], options
+    return "", {}

@@ -1,0 +1,100 @@
+"""Builds a `Function` one operation at a time."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tilewright.isa.dtypes import Array, dtype_name
+from tilewright.isa.program import Layer
+from tilewright.isa.pto.ir import Function, Op, Type, Value
+
+Evaluator = Callable[[Op, Mapping[str, Array]], Array]
+
+# A larger result is left to run time, so that a small file cannot demand a huge constant.
+_FOLD_LIMIT = 1 << 24
+
+
+class Builder:
+    """Gives values fresh names and tags each operation with the current `layer`.
+
+    With `fold`, an operation on constants alone becomes a constant.
+    """
+
+    def __init__(self, *, fold: Evaluator | None = None) -> None:
+        self.layer = 0
+        self.ops: list[Op] = []
+        self._fold = fold
+        self._inputs: list[Value] = []
+        self._constants: dict[str, Array] = {}
+        self._named = 0
+
+    def fresh(self, hint: str, shape: Sequence[int], dtype: str) -> Value:
+        self._named += 1
+        return Value(f"{hint}_{self._named}", Type(tuple(int(size) for size in shape), dtype))
+
+    def input(self, shape: Sequence[int], dtype: str) -> Value:
+        self._inputs.append(self.fresh("input", shape, dtype))
+        return self._inputs[-1]
+
+    def constant(self, data: Array, hint: str = "constant") -> Value:
+        value = self.fresh(hint, data.shape, dtype_name(data.dtype))
+        self._constants[value.name] = np.asarray(data, order="C")
+        return value
+
+    def data(self, value: Value) -> Array | None:
+        """The elements of a constant, or None for any other value."""
+        return self._constants.get(value.name)
+
+    def emit(
+        self, name: str, shape: Sequence[int], dtype: str, operands: Mapping[str, Value], **attributes: Any
+    ) -> Value:
+        op = Op(name, (self.fresh(name, shape, dtype),), dict(operands), attributes, self.layer)
+        known = {role: self._constants[v.name] for role, v in operands.items() if v.name in self._constants}
+        if self._fold and len(known) == len(operands) and op.result.type.elements <= _FOLD_LIMIT:
+            return self.constant(self._fold(op, known))
+        self.ops.append(op)
+        return op.result
+
+    def elementwise(
+        self, name: str, a: Value, b: Value | int | None = None, dtype: str | None = None, **attributes: Any
+    ) -> Value:
+        """An element-wise operation. A number for `b` becomes the attribute `scalar`."""
+        operands, shape = {"a": a}, a.shape
+        if isinstance(b, Value):
+            operands["b"], shape = b, np.broadcast_shapes(a.shape, b.shape)
+        elif b is not None:
+            attributes["scalar"] = int(b)
+        return self.emit(name, shape, dtype or a.dtype, operands, **attributes)
+
+    def reshape(self, x: Value, shape: Sequence[int]) -> Value:
+        return x if x.shape == tuple(shape) else self.emit("reshape", shape, x.dtype, {"x": x})
+
+    def host(
+        self, kind: str, inputs: Sequence[Value], results: Sequence[Type], **attributes: Any
+    ) -> tuple[Value, ...]:
+        values = tuple(self.fresh("host", result.shape, result.dtype) for result in results)
+        operands = {f"x{index}": value for index, value in enumerate(inputs)}
+        self.ops.append(Op("host", values, operands, {"kind": kind, **attributes}, self.layer))
+        return values
+
+    def finish(
+        self,
+        outputs: Sequence[Value],
+        *,
+        layers: Sequence[Layer] = (),
+        input_labels: Sequence[str] = (),
+        output_labels: Sequence[str] = (),
+    ) -> Function:
+        """The function so far, without the constants that nothing reads."""
+        used = {value.name for op in self.ops for value in op.operands.values()}
+        used.update(value.name for value in outputs)
+        return Function(
+            tuple(self._inputs),
+            tuple(outputs),
+            tuple(self.ops),
+            {name: data for name, data in self._constants.items() if name in used},
+            tuple(layers),
+            tuple(input_labels),
+            tuple(output_labels),
+        )

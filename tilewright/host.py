@@ -1,0 +1,63 @@
+"""Computes the steps of a program that the accelerator does not."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from tilewright.compiler.quantized.scaling import limits
+from tilewright.compiler.quantized.tables import round_away
+from tilewright.isa.dtypes import DTYPES, Array
+from tilewright.isa.errors import InputError
+from tilewright.isa.program import HostStep
+from tilewright.isa.pto.ir import Op, tensor_info
+from tilewright.litert import run_reference
+
+
+def run_host(step: HostStep, inputs: Sequence[Array]) -> list[Array]:
+    """The step's results, in the types and shapes that it declares."""
+    if step.kind not in _KINDS:
+        raise InputError(f"layer {step.layer} is a host step of the unknown kind '{step.kind}'")
+    results = [np.asarray(result) for result in _KINDS[step.kind](step, inputs)]
+    got = ", ".join(f"{result.dtype} {list(result.shape)}" for result in results)
+    declared = ", ".join(f"{DTYPES[tensor.dtype]} {list(tensor.shape)}" for tensor in step.outputs)
+    if got != declared:
+        raise InputError(f"layer {step.layer} gave {got} on the host, but the model declares {declared}")
+    return results
+
+
+def run_host_op(op: Op, inputs: Sequence[Array]) -> list[Array]:
+    """The same for a `host` operation of PTO; this is the `host` that the interpreter takes."""
+    attributes = dict(op.attributes)
+    kind, payload = attributes.pop("kind"), attributes.pop("payload", b"")
+    operands, results = tuple(map(tensor_info, op.operands.values())), tuple(map(tensor_info, op.results))
+    return run_host(HostStep(kind, op.layer, operands, results, attributes, payload), inputs)
+
+
+def _tflite(step: HostStep, inputs: Sequence[Array]) -> list[Array]:
+    tensors, outputs = run_reference(step.payload, inputs, what=f"layer {step.layer} on the host")
+    return [tensors[index] for index in outputs]
+
+
+def _quantize(step: HostStep, inputs: Sequence[Array]) -> list[Array]:
+    """Saturates, and takes NaN as zero."""
+    dtype = step.outputs[0].dtype
+    with np.errstate(over="ignore"):
+        steps = np.nan_to_num(round_away(inputs[0] / np.float32(step.attributes["scale"])))
+    return [np.clip(steps + int(step.attributes["zero"]), *limits(dtype)).astype(DTYPES[dtype])]
+
+
+def _dequantize(step: HostStep, inputs: Sequence[Array]) -> list[Array]:
+    centred = inputs[0].astype(np.float64) - int(step.attributes["zero"])
+    return [(centred * float(step.attributes["scale"])).astype(np.float32)]
+
+
+def _cast(step: HostStep, inputs: Sequence[Array]) -> list[Array]:
+    return [inputs[0].astype(DTYPES[step.outputs[0].dtype])]
+
+
+_KINDS: Mapping[str, Callable[[HostStep, Sequence[Array]], list[Array]]] = {
+    "tflite": _tflite,
+    "quantize": _quantize,
+    "dequantize": _dequantize,
+    "cast": _cast,
+}
