@@ -10,6 +10,7 @@ from tilewright.compiler.passes.dead_code import drop_dead_code
 from tilewright.compiler.passes.expand_missing import expand_missing
 from tilewright.compiler.passes.fit_matrix import fit_matrix
 from tilewright.compiler.passes.fit_pools import fit_pools
+from tilewright.compiler.passes.fold_padding import fold_padding
 from tilewright.compiler.passes.fold_tables import fold_tables
 from tilewright.isa.machine import Machine
 from tilewright.isa.program import HostStep, Kernel, Layer, Program, TensorInfo
@@ -29,7 +30,7 @@ def compile_function(function: Function, machine: Machine, options: Options | No
     options = options or Options()
     function = drop_dead_code(function)
     if options.fusion:
-        function = fold_tables(function)
+        function = fold_tables(fold_padding(function))
     function = fit_pools(fit_matrix(function, machine, options), machine.arch)
     function = materialise_constant_outputs(drop_dead_code(expand_missing(function, machine)))
 

@@ -9,6 +9,7 @@ from tilewright.compiler.options import Options
 from tilewright.compiler.pipeline import compile_function
 from tilewright.isa.program import Layer
 from tilewright.isa.pto.builder import Builder
+from tilewright.isa.pto.ir import dense_strides
 from tilewright.isa.pto.printer import print_function
 
 LAYERS = [Layer("only", "test")]
@@ -65,3 +66,17 @@ def test_the_tile_level_prints(tiny):
         "  return %add_3",
         "}",
     ]
+
+
+@pytest.mark.parametrize("fill, channels, folds", [(7, 3, True), (0, 3, False), (7, 4, False)])
+def test_a_convolution_takes_in_padding_that_is_its_zero_point(tiny, fill, channels, folds):
+    builder, padded = Builder(), (2, 8, 7, channels)
+    placement = {"offsets": ((2 * 7 + 1) * channels,), "strides": (dense_strides(padded),), "fill": fill}
+    x = builder.emit("assemble", padded, "i8", {"x0": builder.input((2, 5, 6, 3), "i8")}, **placement)
+    operands = {"x": x, "w": builder.input((3, 3, channels, 4), "i8")}
+    geometry = {"stride": (1, 1), "dilation": (1, 1), "padding": (0, 1, 0, 0), "groups": 1}
+    y = builder.emit(
+        "conv2d", (2, 6, 6, 4), "i8", operands, x_zero=7, w_zero=0, **geometry, **DRAIN | {"shift": 9}
+    )
+    program = assert_compiles_right(builder.finish([y], layers=LAYERS), tiny)
+    assert any(instruction.name == "vfill" for instruction in instructions(tiny, program)) != folds
