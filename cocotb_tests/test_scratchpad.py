@@ -52,6 +52,10 @@ async def scratchpad_serves_unaligned_lines_by_priority(dut):
             wire(kind, port, "valid").value = port in addresses
         return addresses
 
+    for port in range(READERS):
+        wire("read", port, "valid").value = wire("read", port, "address").value = 0
+    for port in range(WRITERS):
+        wire("write", port, "valid").value = wire("write", port, "payload").value = 0
     await start(dut)
     for _ in range(1000):
         reads, writes = request("read", READERS), request("write", WRITERS)

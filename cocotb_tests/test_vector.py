@@ -52,14 +52,15 @@ async def work_in_place_feeds_the_next_instruction(dut):
 @cocotb.test()
 async def timing_is_as_documented(dut):
     machine = bench_machine()
-    lanes, splat = machine.arch.vector_lanes, machine.enums["source"]["splat"]
+    lanes, sources = machine.arch.vector_lanes, machine.enums["source"]
+    splat, immediate = sources["splat"], sources["immediate"]
     row = {"d": 0, "a": 1000, "n0": 10 * lanes}
     qadd_latency = pipeline.latency(machine.instructions["vqadd"].lane)
     cases = [
         (complete(machine, "vmov", **row), 10),
         (complete(machine, "vadd", **row, n1=2, b=500, b_source=splat), 20 + 1),
-        (complete(machine, "vqadd", **row, b_multiplier=1, b_shift=0, b_source=2), 10 + qadd_latency),
-        (complete(machine, "vfoldmax", **row, k0=2, k1=3), 60 + 1),
+        (complete(machine, "vqadd", **row, b_multiplier=1, b_shift=0, b_source=immediate), 10 + qadd_latency),
+        (complete(machine, "vfoldmax", **row, k0=2, k1=3), 60 + pipeline.FOLD_LATENCY),
         (complete(machine, "vlookup", **row, table=2000, entries=256), 10 * lanes + pipeline.LOOKUP_LATENCY),
         (complete(machine, "vfill", d=0, n0=10 * lanes), 10 - (pipeline.READER_LATENCY - 1)),
     ]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.hdl import ShapeLike
-from amaranth.lib import wiring
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from tilewright.hw.parts.logic import named, registered
@@ -14,6 +14,8 @@ from tilewright.isa.expression import SCALER_BITS
 _LOW_BITS = 17
 #: `double` rounds once at this bit and again at the shift.
 _FIRST_ROUNDING = 31
+#: The bits that a shift loses: the highest, which is worth half a unit, and a summary of the rest.
+_LOST = data.StructLayout({"half": 1, "any_below": 1, "all_below": 1})
 
 
 class Scaler(wiring.Component):
@@ -46,35 +48,46 @@ class Scaler(wiring.Component):
         x_low, x_high = x[:_LOW_BITS], x[_LOW_BITS:].as_signed()
         y_low, y_high = y[:_LOW_BITS], y[_LOW_BITS:].as_signed()
         lows, highs = stage(x_low * y_low, "lows"), stage(x_high * y_high, "highs")
-        middles = stage(x_low * y_high, "low_high") + stage(x_high * y_low, "high_low")
+        low_high, high_low = stage(x_low * y_high, "low_high"), stage(x_high * y_low, "high_low")
         shift, rounding = stage(shift, "shift_2"), stage(rounding, "rounding_2")
 
-        upper = Cat(lows[_LOW_BITS:], highs) + middles
+        # Summed like this, Yosys makes plain carry chains and not a larger carry-save adder.
+        partial = named(m, lows[_LOW_BITS:] + high_low, "partial")
+        upper = Cat(partial[:_LOW_BITS], partial.shift_right(_LOW_BITS) + highs) + low_high
         product = stage(Cat(lows[:_LOW_BITS], upper), "product_3", signed(64))
-        dropped = stage(Mux(self._is(rounding, "floor"), 0, Const(2**63 - 1) >> ~shift), "dropped")
-        away = stage(self._is(rounding, "away"), "away")
         twice = stage(self._is(rounding, "double") & (shift > _FIRST_ROUNDING), "twice")
-        shift = stage(shift, "shift_3")
+        shift, rounding = stage(shift, "shift_3"), stage(rounding, "rounding_3")
 
-        addend = named(m, _rounding_addend(dropped, product[-1], away=away, twice=twice), "addend")
-        rounded = stage(product + addend, "rounded", signed(64))
-        shift = stage(shift, "shift_4")
+        floor, lost = _shift_right(m, product, shift, twice=twice)
+        floor, lost = stage(floor, "floor"), stage(lost, "lost")
+        rounding, twice = stage(rounding, "rounding_4"), stage(twice, "twice_4")
 
-        m.d.comb += [self.product.eq(product), self.scaled.eq(stage(rounded >> shift, "scaled_5"))]
+        # A first rounding upward carries into the half exactly when all the bits between them are ones.
+        ties_down = floor[-1] & (twice | self._is(rounding, "away"))
+        rounds_up = Mux(ties_down, lost.half & lost.any_below, lost.half | twice & lost.all_below)
+        scaled = stage(floor + (rounds_up & ~self._is(rounding, "floor")), "scaled_5", signed(64))
+        m.d.comb += [self.product.eq(product), self.scaled.eq(scaled)]
         return m
 
     def _is(self, rounding: Value, name: str) -> Value:
         return rounding == self._roundings[name] if name in self._roundings else Const(0)
 
 
-def _rounding_addend(dropped: Value, negative: Value, *, away: Value, twice: Value) -> Value:
-    """What to add before a flooring shift that drops the bits set in `dropped`.
+def _shift_right(m: Module, value: Value, amount: Value, *, twice: Value) -> tuple[Value, data.View]:
+    """A flooring shift, and what it loses. Gathering that on the way costs far less than a rounding addend.
 
-    Ties go up with half a unit, and down with one less. Rounding twice comes to half a unit plus half of
-    the first rounding's unit, or minus it for a negative product.
+    If `twice` is set, nothing below the half of the first rounding counts.
     """
-    under_half = dropped >> 1
-    half = dropped & ~under_half
-    first_half = 1 << _FIRST_ROUNDING - 1
-    for_negative = Mux(away, under_half, Mux(twice, under_half & Const(-first_half, len(dropped)), half))
-    return Mux(negative, for_negative, half | Mux(twice, first_half, 0))
+    lost = _LOST.const({"all_below": 1})
+    for power in reversed(range(len(amount))):
+        bits = 1 << power
+        below = Cat(lost.half, value[: bits - 1])
+        any_below, all_below = lost.any_below | below.any(), lost.all_below & below.all()
+        if bits > _FIRST_ROUNDING:
+            all_below = value[_FIRST_ROUNDING - 1]
+            any_below = Mux(twice, all_below, any_below)
+        lost = named(
+            m, Mux(amount[power], Cat(value[bits - 1], any_below, all_below), lost), f"lost_{bits}", _LOST
+        )
+        value = named(m, Mux(amount[power], value.shift_right(bits), value), f"shifted_{bits}")
+    return value, lost

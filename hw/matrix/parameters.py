@@ -1,7 +1,9 @@
 """Fetches what the drain needs besides sums."""
 
+from enum import IntEnum
+
 from amaranth import Cat, Module, Mux, Signal, Value, signed
-from amaranth.lib import data, enum, wiring
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
@@ -14,7 +16,7 @@ from tilewright.isa.machine import Machine
 TABLE_BYTES = 256
 
 
-class Part(enum.Enum, shape=2):
+class Part(IntEnum):
     """In the order of fetching."""
 
     TABLE = 0
@@ -96,7 +98,7 @@ class ParameterFetcher(wiring.Component):
         step = named(m, request.valid & request.ready, "step")
 
         def for_part(*values: Value | int) -> Value:
-            return pick(map(Value.cast, values), part.as_value())
+            return pick(map(Value.cast, values), part)
 
         last_word_line = registered(m, shifted_up(job.n - 1, 2)[lane_bits:], "last_word_line", len(line))
         ends_part = named(

@@ -27,7 +27,7 @@ class MatrixUnit(wiring.Component):
     """Runs convolutions as passes over the array, and drains their sums behind it.
 
     Bank conflicts aside, a pass takes max(slots, rows) cycles, and none is lost between groups or commands.
-    An idle unit issues its first slot 7 cycles plus one for each row of weights after the handshake.
+    An idle unit issues its first slot `MATRIX_STARTUP` cycles after the handshake, plus one a row of weights.
     `mac_busy` and the stall flags describe the cycle before.
     """
 

@@ -21,9 +21,9 @@ from tilewright.isa.machine import Machine
 class VectorUnit(wiring.Component):
     """Runs one instruction at a time, a step of up to `vector_lanes` elements a cycle.
 
-    With no bank conflict, an instruction of s steps retires 9 + s + L cycles after its handshake, and the
-    next may be taken in that cycle. L is `pipeline.latency` for a map, 1 for a fold and 6 for a look-up.
-    An instruction that reads nothing takes 4 cycles fewer.
+    With no bank conflict, an instruction of s steps retires `VECTOR_OVERHEAD` + s + L cycles after its
+    handshake, and the next may be taken in that cycle. L is the `latency` of a map's expression,
+    `FOLD_LATENCY` or `LOOKUP_LATENCY`, all in `isa.pipeline`. One that reads nothing takes 4 cycles fewer.
     """
 
     def __init__(self, machine: Machine) -> None:
