@@ -90,10 +90,11 @@ def find_buffers(
                 ring, buffer = previous
                 buffer.ops.append(op)
             else:
-                # Copies and fills of one stage share a ring, whatever tensor they come from.
-                role = op.name if only_store else (source or (op.holds and op.holds.tensor.name), uses[0][1])
+                # The copies of one stage share a ring, whatever tensor they come from.
+                subject = op.holds.tensor.name if op.holds else source
+                key = (op.name, None if only_store else subject, uses[0][1])
                 ring = rings.setdefault(
-                    role, Ring(is_loaded=source is not None, is_constant=source in constants)
+                    key, Ring(is_loaded=source is not None, is_constant=source in constants)
                 )
                 ring.buffers.append(buffer)
             previous = (ring, buffer) if source in constants else None
