@@ -65,7 +65,8 @@ def run(
         raise InputError(f"cannot run on '{on}'; choose from {', '.join([*BACKENDS, 'pto'])}")
     backend = BACKENDS[on](machine, options)
     program = compile(source, machine, allow_host=allow_host, disable=disable)
-    execution = execute(machine, program, resolve_inputs(program.inputs, inputs, seed), backend)
+    arrays = resolve_inputs(program.inputs, inputs, seed)
+    execution = execute(machine, program, arrays, backend, values=on != "cycle")
     return account(machine, program, execution.runs, execution.outputs, on)
 
 

@@ -60,6 +60,7 @@ class Report:
     def to_json(self) -> dict[str, Any]:
         return {
             "arch": self.arch,
+            "on": self.on,
             "cycles": self.cycles,
             "macs": self.macs,
             "utilization": self.utilization,

@@ -41,25 +41,41 @@ def matrix_passes(arch: Architecture, action: str, f: Fields) -> tuple[int, int]
     return f["kh"] * f["kw"] * ceil_div(f["run"], arch.rows), f["out_h"] * f["out_w"]
 
 
+def vector_step_elements(arch: Architecture, spec: InstructionSpec, f: Fields) -> int:
+    """The elements of one step. An operand that is a splat or an immediate does not limit them."""
+    if spec.action == "lookup":
+        return 1
+    types = [f["d_type"]]
+    if "a_type" in f and not f.get("a_splat"):
+        types.append(f["a_type"])
+    if "b_source" in f and f["b_source"] == (spec.fields["b_source"].enum or {}).get("memory"):
+        types.append(f["b_type"])
+    return vector_lanes(arch, element_bytes(max(types)))
+
+
 def vector_steps(arch: Architecture, spec: InstructionSpec, f: Fields) -> int:
-    types = [f[name] for name in ("d_type", "a_type", "b_type") if name in f]
-    lanes = 1 if spec.action == "lookup" else vector_lanes(arch, element_bytes(max(types)))
-    return ceil_div(f["n0"], lanes) * f["n1"] * f["n2"] * f.get("k0", 1) * f.get("k1", 1)
+    in_row = ceil_div(f["n0"], vector_step_elements(arch, spec, f))
+    return in_row * f["n1"] * f["n2"] * f.get("k0", 1) * f.get("k1", 1)
+
+
+def blocks_touched(f: Fields, block: int) -> int:
+    """How many aligned blocks of `block` external bytes each row of a copy touches, summed over the rows."""
+
+    def alignments(count: int, stride: int) -> list[tuple[int, int]]:
+        period = block // math.gcd(block, stride)
+        return [(i * stride, ceil_div(count - i, period)) for i in range(min(count, period))]
+
+    planes, rows = alignments(f["n2"], f["offset2"]), alignments(f["n1"], f["offset1"])
+    return sum(
+        ceil_div((f["offset"] + plane + row) % block + f["size"], block) * plane_count * row_count
+        for plane, plane_count in planes
+        for row, row_count in rows
+    )
 
 
 def copy_beats(arch: Architecture, f: Fields) -> int:
     """Bus words of a load or store, for a segment that starts on one."""
-    bus = arch.bus_bytes
-    # The alignment of rows repeats within `bus` of them.
-    planes, rows = (
-        [(i * f[stride], ceil_div(f[count] - i, bus)) for i in range(min(f[count], bus))]
-        for count, stride in (("n2", "offset2"), ("n1", "offset1"))
-    )
-    return sum(
-        ceil_div((f["offset"] + plane + row) % bus + f["size"], bus) * math.prod((plane_count, row_count))
-        for plane, plane_count in planes
-        for row, row_count in rows
-    )
+    return blocks_touched(f, arch.bus_bytes)
 
 
 def busy_cycles(arch: Architecture, spec: InstructionSpec, f: Fields) -> int:
@@ -71,4 +87,4 @@ def busy_cycles(arch: Architecture, spec: InstructionSpec, f: Fields) -> int:
             f["finish"] * f["out_h"] * f["out_w"] * drain_steps(arch, f["n"], element_bytes(f["d_type"]))
         )
         return f["groups"] * max(passes * max(vectors, arch.rows), draining)
-    return vector_steps(arch, spec, f) if spec.unit == "vector" else 1
+    return vector_steps(arch, spec, f) if spec.unit == "vector" and spec.action != "sync" else 1

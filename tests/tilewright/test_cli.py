@@ -32,6 +32,7 @@ def test_run_reads_an_input_and_writes_outputs_under_their_labels(cli, add_five)
     assert ending.status == 0 and np.array_equal(np.load("y.npz")["file"], X + 5)
     assert json.loads(ending.out) == {
         "arch": "g2",
+        "on": "golden",
         "cycles": None,
         "macs": 0,
         "utilization": None,

@@ -85,7 +85,7 @@ def verify(
 def run(
     file: o.Source,
     on: Annotated[
-        str, Option("--on", metavar="golden|pto|verilator|icarus", help="What runs it.")
+        str, Option("--on", metavar="golden|cycle|pto|verilator|icarus", help="What runs it.")
     ] = "golden",
     input_file: o.InputFile = None,
     output: Annotated[
@@ -105,6 +105,8 @@ def run(
     from tilewright.cli.tables import format_report
     from tilewright.runtime.tensors import npz_bytes
 
+    if output and on == "cycle":
+        raise InputError("the cycle model computes no outputs; drop --output, or use --on golden")
     if output:
         check_writable(output)
     report = tilewright.run(

@@ -83,7 +83,8 @@ def _render(report: Report, lines: list[Text]) -> str:
     if not console.is_terminal:
         console.width = 120
     with console.capture() as capture:
-        console.print(Text(printable(f"{report.arch} on {report.on}"), "bold"), soft_wrap=True)
+        on = "the cycle model (timing only)" if report.on == "cycle" else report.on
+        console.print(Text(printable(f"{report.arch} on {on}"), "bold"), soft_wrap=True)
         console.print(_layer_table(report))
         for line in lines:
             console.print(line, soft_wrap=True)

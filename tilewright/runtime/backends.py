@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tilewright.golden.machine import run_golden
 from tilewright.golden.races import RaceError
+from tilewright.golden.timing.model import run_cycle_model
 from tilewright.isa.errors import InputError
 from tilewright.isa.execution import Job, Outcome
 from tilewright.isa.machine import Machine
@@ -23,10 +24,10 @@ class RunOptions:
     cycle_limit: int | None = None
 
 
-def _golden(machine: Machine, options: RunOptions) -> Backend:
+def _model(run: Callable[[Machine, Job], Outcome], machine: Machine, options: RunOptions) -> Backend:
     if options != RunOptions():
         raise InputError("--rtl and --cycle-limit need a simulator; add --on verilator or --on icarus")
-    return partial(run_golden, machine, trace=False)
+    return partial(run, machine)
 
 
 def _simulator(name: str, machine: Machine, options: RunOptions) -> Backend:
@@ -48,7 +49,8 @@ def _simulator(name: str, machine: Machine, options: RunOptions) -> Backend:
 
 
 BACKENDS: Mapping[str, Callable[[Machine, RunOptions], Backend]] = {
-    "golden": _golden,
+    "golden": partial(_model, partial(run_golden, trace=False)),
+    "cycle": partial(_model, run_cycle_model),
     "verilator": partial(_simulator, "verilator"),
     "icarus": partial(_simulator, "icarus"),
 }

@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from tilewright.isa.dtypes import Array
+import numpy as np
+
+from tilewright.isa.dtypes import DTYPES, Array
 from tilewright.isa.errors import InputError
 from tilewright.isa.execution import Job, Outcome
 from tilewright.isa.machine import Machine
@@ -37,7 +39,10 @@ class Execution:
         return any(run.outcome.fault for run in self.runs)
 
 
-def execute(machine: Machine, program: Program, inputs: Sequence[Array], backend: Backend) -> Execution:
+def execute(
+    machine: Machine, program: Program, inputs: Sequence[Array], backend: Backend, *, values: bool = True
+) -> Execution:
+    """If the back end computes no `values`, the host computes none either, and there are no outputs."""
     if program.identity != machine.identity:
         raise InputError(
             f"the program was built for another machine ({program.arch}, identity {program.identity:#010x}) "
@@ -47,7 +52,7 @@ def execute(machine: Machine, program: Program, inputs: Sequence[Array], backend
     runs = []
     for step in program.steps:
         if isinstance(step, HostStep):
-            tensors |= _run_on_host(step, tensors)
+            tensors |= _run_on_host(step, tensors) if values else _blank_results(step)
             continue
         job = lay_out(machine, step, tensors)
         outcome = backend(job)
@@ -55,8 +60,14 @@ def execute(machine: Machine, program: Program, inputs: Sequence[Array], backend
         if outcome.fault:
             return Execution(tuple(runs), tensors, {})
         tensors |= read_outputs(step, job, outcome.memory)
+    if not values:
+        return Execution(tuple(runs), tensors, {})
     outputs = [look_up(tensors, tensor) for tensor in program.outputs]
     return Execution(tuple(runs), tensors, dict(zip(labels(program.outputs), outputs, strict=True)))
+
+
+def _blank_results(step: HostStep) -> dict[str, Array]:
+    return {tensor.name: np.zeros(tensor.shape, DTYPES[tensor.dtype]) for tensor in step.outputs}
 
 
 def _run_on_host(step: HostStep, tensors: Mapping[str, Array]) -> dict[str, Array]:

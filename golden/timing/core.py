@@ -1,0 +1,57 @@
+"""One core's parts, joined. The clock and the bus come from outside."""
+
+from tilewright.golden.sequencer import MachineFault
+from tilewright.golden.timing.banks import Banks
+from tilewright.golden.timing.bus import Bus
+from tilewright.golden.timing.clock import Clock
+from tilewright.golden.timing.events import Events
+from tilewright.golden.timing.fetcher import Prefetch
+from tilewright.golden.timing.load import LoadTiming
+from tilewright.golden.timing.matrix import MatrixTiming
+from tilewright.golden.timing.queue import Queue
+from tilewright.golden.timing.sequencer import SequencerTiming
+from tilewright.golden.timing.store import StoreTiming
+from tilewright.golden.timing.trace import instruction_trace
+from tilewright.golden.timing.vector import VectorTiming
+from tilewright.isa.execution import Job
+from tilewright.isa.machine import Machine
+
+#: Cycles from when nothing can move to the run's last cycle.
+_VERDICT_LATENCY = 1
+
+
+class CoreTiming:
+    """Runs the job's program as the clock runs."""
+
+    def __init__(self, clock: Clock, bus: Bus, machine: Machine, job: Job) -> None:
+        arch, program_bytes = machine.arch, job.segments[0].length
+
+        def prefetch(position: int, start: int) -> Prefetch:
+            return Prefetch(clock, bus, arch, program_bytes=program_bytes, position=position, start=start)
+
+        self.banks, self._events = Banks(clock, machine), Events(clock, machine)
+        self.queues = {
+            unit: Queue(clock, self._events, machine.limits.queue_depth)
+            for unit in machine.units
+            if unit != "sequencer"
+        }
+        self.sequencer = SequencerTiming(
+            clock, machine, self.banks, self._events, self.queues, prefetch, instruction_trace(machine, job)
+        )
+        self.load = LoadTiming(clock, arch, self.banks, bus, self.queues["load"])
+        self.store = StoreTiming(clock, arch, self.banks, bus, self.queues["store"])
+        self.matrix = MatrixTiming(clock, machine, self.banks, self.queues["matrix"])
+        self.vector = VectorTiming(clock, machine, self.banks, self.queues["vector"])
+
+    def last_cycle(self) -> int:
+        settled = (queue.settled for queue in self.queues.values())
+        return max(self.sequencer.cycle, self._events.settled, *settled) + _VERDICT_LATENCY
+
+    def verdict(self) -> MachineFault | None:
+        """How the run has ended, once nothing can move."""
+        if self.sequencer.fault:
+            return self.sequencer.fault
+        for queue in self.queues.values():
+            if stuck := queue.stuck:
+                return MachineFault("deadlock", stuck.pc)
+        return None if self.sequencer.stopped else MachineFault("deadlock", self.sequencer.pc)

@@ -1,0 +1,73 @@
+"""The specification's counters, from what a core's parts have recorded."""
+
+from collections.abc import Iterable, Sequence
+
+from tilewright.golden.timing.core import CoreTiming
+from tilewright.isa.errors import InputError
+from tilewright.isa.machine import Machine
+
+#: A first cycle, and the cycle after the last.
+Span = tuple[int, int]
+
+#: The RTL reports a slot in the cycle after its issue.
+_MAC_BUSY_DELAY = 1
+
+
+def read_counters(machine: Machine, core: CoreTiming, cycles: int) -> dict[str, int]:
+    sequencer, matrix, ports = core.sequencer, core.matrix, core.banks.ports
+    spans = {unit: _union(queue.busy_spans()) for unit, queue in core.queues.items()}
+    busy = {unit: sum(end - first for first, end in each) for unit, each in spans.items()}
+    mac_busy = sum(slots for _, _, slots in matrix.spans)
+    counts = {
+        "cycles": cycles,
+        "instructions": sequencer.instructions,
+        "fetch_stall": sequencer.fetch_stall,
+        "queue_stall": sequencer.queue_stall,
+        "queue_peak": max(queue.peak() for queue in core.queues.values()),
+        "mac_busy": mac_busy,
+        "mac_idle": cycles - mac_busy,
+        "matrix_weight_stall": matrix.weight_stall,
+        "matrix_drain_stall": matrix.drain_stall,
+        "matrix_bank_stall": ports["inputs"].stalled_cycles,
+        "vector_bank_stall": ports["vector"].stalled_cycles + ports["folds"].stalled_cycles,
+        "load_bus_stall": busy["load"] - core.load.beats,
+        "load_bytes": core.load.bytes,
+        "store_bus_stall": busy["store"] - core.store.beats,
+        "store_bytes": core.store.bytes,
+        "sram_reads": sequencer.lines_read + core.store.beats + matrix.lines_read + core.vector.lines_read,
+        "bank_conflicts": core.banks.conflict_cycles,
+        "dma_mac_overlap": _slots_within(matrix.spans, _union([*spans["load"], *spans["store"]])),
+    }
+    for unit, queue in core.queues.items():
+        counts |= {f"{unit}_busy": busy[unit], f"{unit}_event_stall": queue.event_stall(cycles)}
+    if unknown := [name for name in machine.counters if name not in counts]:
+        raise InputError(
+            f"the cycle model has no source for the counter {', '.join(unknown)}; "
+            f"it can count {', '.join(counts)}"
+        )
+    # A run that ends at once leaves work half counted.
+    return {name: max(round(counts[name]), 0) for name in machine.counters}
+
+
+def _union(spans: Iterable[Span]) -> list[Span]:
+    merged: list[Span] = []
+    for first, end in sorted(spans):
+        if merged and first <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(merged[-1][1], end)
+        else:
+            merged.append((first, end))
+    return merged
+
+
+def _slots_within(passes: Iterable[tuple[int, int, int]], spans: Sequence[Span]) -> float:
+    """A pass's slots count as spread evenly over its cycles. Both lists are in order."""
+    total, index = 0.0, 0
+    for first, end, slots in passes:
+        first, end = first + _MAC_BUSY_DELAY, end + _MAC_BUSY_DELAY
+        while index < len(spans) and spans[index][0] < end:
+            shared = min(end, spans[index][1]) - max(first, spans[index][0])
+            total += max(shared, 0) * slots / (end - first)
+            if spans[index][1] > end:
+                break
+            index += 1
+    return total

@@ -1,0 +1,67 @@
+"""Instruction prefetch."""
+
+import math
+
+from tilewright.golden.timing.bus import Bus
+from tilewright.golden.timing.clock import Alarm, Clock, Log, Process, Waiting
+from tilewright.golden.timing.rates import ceil_div
+from tilewright.golden.timing.structure import FETCH_BLOCK_BYTES, FETCH_BUFFER_BYTES
+from tilewright.isa.machine import WORD_BYTES, Architecture
+
+_BLOCK_WORDS = FETCH_BLOCK_BYTES // WORD_BYTES
+_BUFFER_BLOCKS = FETCH_BUFFER_BYTES // FETCH_BLOCK_BYTES
+#: Cycles from the bus through the buffer to the sequencer.
+_BUFFER_LATENCY = 2
+#: A request is a register, which must empty before it fills again.
+_REQUEST_INTERVAL = 2
+
+
+class Prefetch:
+    """The words from one jump to the next. The first block is asked for in the cycle `start`."""
+
+    def __init__(
+        self, clock: Clock, bus: Bus, arch: Architecture, *, program_bytes: int, position: int, start: int
+    ) -> None:
+        self.position = position
+        self._first_block = position // _BLOCK_WORDS
+        self._beat_words = arch.bus_bytes // WORD_BYTES
+        self._abandoned = math.inf
+        # For each block, the cycle in which its word 0 is, or would have been, there to take.
+        self._arrived: Log[int] = Log(clock)
+        self._emptied: Log[int] = Log(clock)
+        # A fetch goes before a load that asks in the same cycle.
+        self._turn = Alarm(clock, first=True)
+        clock.spawn(self._request(clock, bus, start, ceil_div(program_bytes, arch.bus_bytes)))
+
+    def take(self, cycle: int, words: int) -> Waiting[int]:
+        """Takes a word a cycle from `cycle` on, as they come. Returns the cycle after the last."""
+        while words:
+            block, offset = divmod(self.position, _BLOCK_WORDS)
+            arrived = yield from self._arrived.entry(block - self._first_block)
+            piece = min(words, _BLOCK_WORDS - offset)
+            cycle = max(cycle, arrived + offset // self._beat_words) + piece
+            self.position, words = self.position + piece, words - piece
+            if offset + piece == _BLOCK_WORDS:
+                self._emptied.add(cycle)
+        return cycle
+
+    def abandon(self, cycle: int) -> None:
+        """What has been asked for by then still takes its time on the bus."""
+        self._abandoned = cycle
+
+    def _request(self, clock: Clock, bus: Bus, cycle: int, end: int) -> Process:
+        block_beats = _BLOCK_WORDS // self._beat_words
+        cursor, index = self.position // self._beat_words, 0
+        while cursor < end:
+            if index >= _BUFFER_BLOCKS:
+                cycle = max(cycle, (yield from self._emptied.entry(index - _BUFFER_BLOCKS)))
+            self._turn.set(max(cycle + 1, clock.now))
+            yield self._turn
+            self._turn.clear()
+            if cycle > self._abandoned:
+                return
+            skipped = cursor % block_beats
+            beats = min(block_beats - skipped, end - cursor)
+            _, first = bus.read(cycle + 1, beats)
+            self._arrived.add(first - skipped + _BUFFER_LATENCY)
+            cursor, index, cycle = cursor + beats, index + 1, cycle + _REQUEST_INTERVAL

@@ -1,0 +1,89 @@
+"""The load unit."""
+
+from collections import deque
+from itertools import count
+
+from tilewright.golden.timing.banks import Banks
+from tilewright.golden.timing.bus import Bus
+from tilewright.golden.timing.clock import Clock, Log, Process, Waiting
+from tilewright.golden.timing.queue import Queue
+from tilewright.golden.timing.structure import BURST_BEATS, LOAD_BEATS_IN_FLIGHT
+from tilewright.golden.timing.walks import bank_of
+from tilewright.isa.machine import Architecture
+
+#: Cycles from a word's arrival to its write.
+_WRITE_LATENCY = 1
+
+
+class LoadTiming:
+    """Asks for one burst after another, across rows and instructions, while few enough words are owed."""
+
+    def __init__(self, clock: Clock, arch: Architecture, banks: Banks, bus: Bus, queue: Queue) -> None:
+        self.beats = self.bytes = 0
+        self._clock, self._arch, self._banks, self._bus, self._queue = clock, arch, banks, bus, queue
+        self._last_request = 0
+        # For each burst that may be in flight, `beats` at its end and the cycle after its last word.
+        self._in_flight: deque[tuple[int, int]] = deque()
+        # Spans of writes as [first cycle, end, bank]. The last may grow until it begins.
+        self._writes: Log[list[int]] = Log(clock)
+        clock.spawn(self._run())
+        clock.spawn(self._write())
+
+    def _run(self) -> Process:
+        for index in count():
+            issued, start = yield from self._queue.commands.entry(index)
+            f, address = issued.instruction.fields, issued.places["source"].base
+            rows, arrived = f["n1"] * f["n2"], 0
+            for number in range(rows):
+                plane, row = divmod(number, f["n1"])
+                # A row moves on to be cut into bursts with the last request of the row before.
+                entered = max(start + 1, self._last_request)
+                if number == rows - 1:
+                    self._queue.ready.add(entered)
+                source = address + row * f["offset1"] + plane * f["offset2"]
+                sram = f["sram"] + row * f["sram1"] + plane * f["sram2"]
+                arrived = yield from self._request_row(entered + 1, source, sram, f["size"])
+            self.bytes += rows * f["size"]
+            self._queue.retire(arrived + _WRITE_LATENCY)
+
+    def _request_row(self, cycle: int, address: int, sram: int, size: int) -> Waiting[int]:
+        """Returns the cycle in which the last word arrives."""
+        width = self._arch.bus_bytes
+        word, end, first, beats = address // width, (address + size - 1) // width + 1, 0, 0
+        while word < end:
+            beats = min(BURST_BEATS - word % BURST_BEATS, end - word)
+            cycle = max(cycle, self._has_room())
+            yield cycle
+            self._last_request, first = self._bus.read(cycle, beats)
+            self.beats += beats
+            self._in_flight.append((self.beats, first + beats))
+            self._plan_write(
+                first + _WRITE_LATENCY - self._banks.write_lead, beats, bank_of(self._arch, sram)
+            )
+            cycle, word, sram = self._last_request + 1, word + beats, sram + beats * width
+        return first + beats - 1
+
+    def _has_room(self) -> int:
+        """The first cycle in which a burst of the greatest length would stay within the limit."""
+        must_have_come = self.beats - (LOAD_BEATS_IN_FLIGHT - BURST_BEATS)
+        if must_have_come <= 0:
+            return 0
+        while self._in_flight[0][0] < must_have_come:
+            self._in_flight.popleft()
+        beats, end = self._in_flight[0]
+        return end - (beats - must_have_come)
+
+    def _plan_write(self, first: int, beats: int, bank: int) -> None:
+        spans = self._writes.entries
+        if spans and spans[-1][1] == first and spans[-1][2] == bank and spans[-1][0] > self._clock.now:
+            spans[-1][1] += beats
+        else:
+            self._writes.add([first, first + beats, bank])
+
+    def _write(self) -> Process:
+        """A load never loses its bank; this is for the sake of those that do."""
+        for index in count():
+            span = yield from self._writes.entry(index)
+            yield span[0]
+            first, end, bank = span
+            yield from self._banks.serve("load", end - first, ((self._banks.write_side(bank), 1),))
