@@ -77,7 +77,11 @@ def test_the_demo_takes_the_same_cycles_under_both_simulators(tiny):
         for name in ("verilator", "icarus")
     )
     assert verilator.match and icarus.match, verilator.mismatch or icarus.mismatch
-    assert icarus.report.cycles > 0 and icarus.to_json() == verilator.to_json()
+    assert icarus.report.cycles == verilator.report.cycles > 0
+    assert (icarus.report.counters, icarus.report.layers) == (
+        verilator.report.counters,
+        verilator.report.layers,
+    )
 
 
 def test_a_rounding_fault_in_the_rtl_is_found_and_placed(tiny, tiny_flags, small_model, tmp_path, capfd):
