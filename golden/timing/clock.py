@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 T = TypeVar("T")
 
 #: A part of a process, for `yield from`, that gives a `T`.
-Waiting: TypeAlias = Generator["int | Log[Any] | Alarm", None, T]
+Waiting: TypeAlias = Generator["int | Log[Any] | Alarm | Clock", None, T]
 Process: TypeAlias = Waiting[None]
 
 
@@ -27,6 +27,10 @@ class Clock:
     def spawn(self, process: Process) -> None:
         self.runnable.append(process)
 
+    def hold(self, process: Process) -> None:
+        """Yielding the clock lets those go first that have just been woken."""
+        self.runnable.append(process)
+
     def schedule(self, cycle: int, process: Process, *, first: bool = False) -> list[Any]:
         """Returns the agenda's entry. Putting None in its last place cancels it."""
         entry = [cycle, -next(self._order) if first else next(self._order), process]
@@ -35,7 +39,7 @@ class Clock:
 
     def run(self) -> None:
         """Runs until every process has ended or waits for something that cannot come."""
-        runnable, agenda = self.runnable, self._agenda
+        runnable, agenda, order = self.runnable, self._agenda, self._order
         while runnable or agenda:
             if runnable:
                 process = runnable.popleft()
@@ -49,7 +53,7 @@ class Clock:
                     awaited.hold(process)
                     break
                 if awaited > self.now:
-                    self.schedule(awaited, process)
+                    heappush(agenda, [awaited, next(order), process])
                     break
 
 

@@ -1,7 +1,9 @@
 """The matrix unit, up to the sums that it queues for the drain."""
 
+from collections.abc import Iterable
 from itertools import count
 
+from tilewright.golden.sequencer import Issued
 from tilewright.golden.timing.banks import Banks
 from tilewright.golden.timing.clock import Clock, Log, Process, Waiting
 from tilewright.golden.timing.drain import DrainTiming
@@ -29,6 +31,7 @@ class MatrixTiming:
         self._inputs = Reader(clock, banks, "inputs", times_first_line=True)
         self._drain = DrainTiming(clock, machine, banks, queue)
         self._passes: Log[Pass] = Log(clock)
+        self._known_passes: dict[tuple[int, ...], list[Pass]] = {}
         clock.spawn(self._split())
         clock.spawn(self._issue())
 
@@ -41,7 +44,7 @@ class MatrixTiming:
         for index in count():
             issued, start = yield from self._queue.commands.entry(index)
             cycle = start + 1
-            for each in split(self._machine, issued):
+            for each in self._passes_of(issued):
                 if number:
                     # One pass can wait in front of the inputs' address generator.
                     weights_free = yield from self._weights.all_requested(number - 1)
@@ -56,6 +59,13 @@ class MatrixTiming:
                     inputs_free = (yield from self._inputs.all_requested(number - 1)) - 1
                     pending_until = max(pending_until, inputs_free)
                 number += 1
+
+    def _passes_of(self, issued: Issued) -> Iterable[Pass]:
+        """A tiled layer repeats a few instructions over and over."""
+        key = issued.spec.opcode, *issued.instruction.fields.values()
+        if key not in self._known_passes:
+            self._known_passes[key] = list(split(self._machine, issued))
+        return self._known_passes[key]
 
     def _room_for_job(self, index: int) -> Waiting[int]:
         """The drain's jobs wait in a chain of registers, along which a gap moves back one each cycle."""

@@ -13,12 +13,15 @@ from tilewright.isa.pipeline import READER_LATENCY
 #: Cycles from a request to its turn at the bank, and from there until the line can be taken.
 REQUEST_TO_GRANT = 1
 GRANT_TO_LINE = READER_LATENCY - REQUEST_TO_GRANT
+#: Cycles from a line's being taken until the one that gets its place can be at the bank.
+_PLACE_TO_GRANT = 1 + REQUEST_TO_GRANT
 
 
 class Reader:
     """Reads batches of lines, such as the weights of a pass. Every log has an entry for each batch.
 
-    The taker says in `wanted` from which cycle it takes a batch's lines, one a cycle.
+    The taker says in `wanted` from which cycle it takes a batch's lines, one a cycle. `first_line` and
+    `last_line` say when those are there to take. The first is known in time only with `times_first_line`.
     """
 
     def __init__(self, clock: Clock, banks: Banks, port: str, *, times_first_line: bool = False) -> None:
@@ -55,23 +58,29 @@ class Reader:
             yield requested + REQUEST_TO_GRANT
             for bank, lines in stays:
                 while lines:
-                    if line < 0:
-                        chunk = min(lines, -line)
-                    else:
-                        if line == sizes[leaving]:
-                            leaving, line = leaving + 1, 0
+                    while line >= sizes[leaving]:
+                        leaving, line = leaving + 1, line - sizes[leaving]
+                    if line >= 0:
                         while len(wanted) <= leaving:
                             yield self.wanted
-                        taken = max(wanted[leaving], first_line[leaving]) + line
-                        if (has_place := taken + 1 + REQUEST_TO_GRANT) > clock.now:
+                        has_place = max(wanted[leaving], first_line[leaving]) + line + _PLACE_TO_GRANT
+                        if has_place > clock.now:
                             yield has_place
-                        chunk = min(lines, sizes[leaving] - line)
                     begins = len(first_line) == batch
+                    chunk = sizes[leaving] - line if line >= 0 else -line
                     if begins and self._times_first_line:
                         chunk = 1
+                    elif chunk >= lines:
+                        chunk = lines
+                    elif leaving + 1 == batch < len(wanted):
+                        # The rest follows at once if the batch's own first lines leave in time.
+                        if wanted[batch] + _PLACE_TO_GRANT <= clock.now + chunk:
+                            chunk = lines
                     yield from serve(self._port, chunk, ((bank, 1),))
+                    lines, line = lines - chunk, line + chunk
                     if begins:
                         self.first_line.add(clock.now - chunk + GRANT_TO_LINE)
-                    lines, line = lines - chunk, line + chunk
-            self.lines_read += self._sizes[batch]
+                        if self._times_first_line:
+                            yield clock  # The taker may now know when it wants the batch.
+            self.lines_read += sizes[batch]
             self.last_line.add(clock.now - 1 + GRANT_TO_LINE)
