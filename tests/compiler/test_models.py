@@ -1,0 +1,41 @@
+"""Whole TFLite models on the golden model against LiteRT, at every layer, on machines of any size."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+from tests.operator_cases import OPERATOR_CASES
+from tests.random_models import random_model
+from tests.random_primitives import random_machine
+from tilewright import api
+from tilewright.compiler.options import Options
+from tilewright.golden.machine import run_golden
+from tilewright.oracle import reference_tensors
+from tilewright.runtime.steps import execute
+from tilewright.runtime.tensors import resolve_inputs
+from tilewright.verification.layers import compare_layers
+
+
+def assert_equals_litert(path, content, machine, disable=()):
+    path.write_bytes(content)
+    program = api.compile(path, machine, disable=disable)
+    inputs = resolve_inputs(program.inputs, None, 0)
+    execution = execute(machine, program, inputs, partial(run_golden, machine))
+    assert not execution.faulted
+    _, mismatch = compare_layers(machine, program, execution, reference_tensors(path, inputs))
+    assert mismatch is None, mismatch
+
+
+@pytest.mark.parametrize("name", OPERATOR_CASES)
+def test_an_operator(tmp_path, g2, name):
+    assert_equals_litert(tmp_path / "model.tflite", OPERATOR_CASES[name](), g2)
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(100), *(pytest.param(s, marks=pytest.mark.full) for s in range(100, 600))]
+)
+def test_a_random_model(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    disable = [name for name in Options.names() if rng.random() < 0.15]
+    assert_equals_litert(tmp_path / "model.tflite", random_model(seed), random_machine(rng), disable)
