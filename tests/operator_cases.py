@@ -45,7 +45,7 @@ def _ties(method, weights_shape, **more):
 
 def _flatten_by_shape(x):
     batch = x.shape_of()[0]
-    rest = x.shape_of()[1:].reduce("REDUCE_PROD", [0])
+    rest = x.shape_of().reduce("REDUCE_PROD", [0]).move("FLOOR_DIV", (), batch)
     return x.move("RESHAPE", (x.shape[0], np.prod(x.shape[1:])), batch.pack(rest, axis=0)).dense(4)
 
 

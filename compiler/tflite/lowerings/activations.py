@@ -1,4 +1,4 @@
-"""Activation functions. Their factors come from single-precision arithmetic, as the reference's do."""
+"""Activation functions."""
 
 import math
 from collections.abc import Callable
@@ -101,8 +101,8 @@ def _operand(node: Node, types: tuple[str, ...]) -> Value:
 
 def _slope(node: Node, slope: float = 1.0) -> Factor:
     source, target = quantization(node.input(0)), quantization(node.output)
-    real = np.float32(source.scale) * np.float32(slope) / np.float32(target.scale)
-    return to_factor(float(real), reach(node.output.dtype, source.zero))
+    real = source.scale * slope / target.scale
+    return to_factor(real, reach(node.output.dtype, source.zero))
 
 
 LOWERINGS: dict[str, Lowering] = {

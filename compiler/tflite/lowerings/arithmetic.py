@@ -4,8 +4,6 @@ import math
 from functools import partial
 from itertools import zip_longest
 
-import numpy as np
-
 from tilewright.compiler.quantized import layout
 from tilewright.compiler.quantized.scaling import reach, rescale, to_factor
 from tilewright.compiler.tflite.checks import QUANTIZED
@@ -89,10 +87,10 @@ def quantized_product(
 ) -> Value:
     """`a * b` on the output's scale, where `a` and `b` are quantised as the first two inputs are."""
     first, second, target = map(quantization, (node.input(0), node.input(1), node.output))
-    real = np.float32(first.scale) * np.float32(second.scale) / np.float32(target.scale)
+    real = first.scale * second.scale / target.scale
     largest = reach(a.dtype, first.zero) * reach(b.dtype, second.zero)
     supported(largest < 2**31, "its products could overflow 32 bits")
-    factor = to_factor(float(real), largest)
+    factor = to_factor(real, largest)
     return node.builder.elementwise(
         "qmul",
         a,

@@ -1,9 +1,6 @@
 """Ordinary, grouped, depthwise and transposed convolution."""
 
 import math
-from dataclasses import replace
-
-import numpy as np
 
 from tilewright.compiler.quantized import layout, matrix
 from tilewright.compiler.tflite.lowerings.weighted import weighted
@@ -54,8 +51,7 @@ def _arithmetic(node: Node, x_index: int, bias_index: int, channel_axis: int) ->
     x, w = node.input(x_index), node.input(1)
     if x.dtype == "u8":
         supported(len(w.scales) == 1, "its uint8 weights have a scale for each channel")
-        product = float(np.float32(x.scales[0]) * np.float32(w.scales[0]))
-        return replace(layer, reals=[product / node.output.scales[0]] * len(layer.reals)).rounded_twice()
+        return layer.rounded_twice()
     supported(layer.arithmetic.w_zero == 0, "its int8 weights have a zero point")
     narrow_sums = node.has(bias_index) and node.input(bias_index).dtype == "i32"
     return layer.rounded_twice() if x.dtype == "i8" or narrow_sums else layer.rounded_for_wide_sums()

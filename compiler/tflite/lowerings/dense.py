@@ -3,8 +3,6 @@
 import math
 from dataclasses import replace
 
-import numpy as np
-
 from tilewright.compiler.quantized import layout, real_scaling
 from tilewright.compiler.quantized.matrix import Arithmetic, matmul
 from tilewright.compiler.quantized.scaling import Factor, limits, reach, to_factor
@@ -69,7 +67,7 @@ def batch_matmul(node: Node) -> Value:
     if w.shape[0] == 1:  # One tall product loads the weights once.
         x = builder.reshape(x, (1, x.shape[0] * rows, depth))
     a, b, target = quantization(node.input(0)), quantization(node.input(1)), quantization(node.output)
-    real = float(np.float32(a.scale) * np.float32(b.scale)) / target.scale
+    real = a.scale * b.scale / target.scale
     factor = to_factor(real, depth * reach(dtype, a.zero) * reach(dtype, b.zero))
     arithmetic = Arithmetic(a.zero, b.zero, None, [factor], "double", target.zero, limits(dtype), dtype)
     return matmul(builder, x, w, arithmetic)

@@ -7,7 +7,7 @@ import numpy as np
 from tilewright.compiler.quantized import layout
 from tilewright.compiler.tflite.lowerings.arithmetic import broadcast_operands
 from tilewright.compiler.tflite.lowerings.pooling import reduced_axes
-from tilewright.compiler.tflite.node import Lowering, Node, require, resolve_axis, supported
+from tilewright.compiler.tflite.node import Lowering, Node, require, resolve_axis
 from tilewright.isa.dtypes import DTYPES
 from tilewright.isa.pto.ir import Value
 
@@ -89,7 +89,6 @@ def floor_div(node: Node) -> Value:
     node.same_type(_INDEX_TYPES, 0, 1)
     dividend, divisor = node.constant(0, "dividend"), node.constant(1, "divisor")
     require(divisor.all(), "it divides by zero")
-    supported(1 in (dividend.size, divisor.size) or dividend.shape == divisor.shape, "it broadcasts")
     return node.builder.constant(np.asarray(dividend // divisor))
 
 

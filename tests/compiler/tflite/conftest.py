@@ -1,0 +1,44 @@
+"""Fixtures that import a model's bytes and hold the result against LiteRT."""
+
+import numpy as np
+import pytest
+
+from tests.tflite_builder import random_inputs
+from tilewright.compiler.tflite.importer import import_tflite
+from tilewright.golden.interpreter import interpret
+from tilewright.host import run_host_op
+from tilewright.oracle import reference_tensors
+
+
+@pytest.fixture
+def model_path(tmp_path):
+    return tmp_path / "model.tflite"
+
+
+@pytest.fixture
+def load(model_path):
+    def load(content, *, allow_host=True):
+        model_path.write_bytes(content)
+        return import_tflite(model_path, allow_host=allow_host)
+
+    return load
+
+
+@pytest.fixture
+def equals_litert(load, model_path):
+    """Compares every layer's tensors, and returns the function with all its values."""
+
+    def check(content, inputs=None, *, allow_host=False):
+        function = load(content, allow_host=allow_host)
+        inputs = random_inputs(content) if inputs is None else inputs
+        values = interpret(function, inputs, host=run_host_op)
+        expected = reference_tensors(model_path, inputs)
+        compared = [(layer, output) for layer in function.layers for output in layer.outputs]
+        assert compared
+        for layer, output in compared:
+            np.testing.assert_array_equal(
+                values[output.storage], expected[output.source_index], f"{layer.op} {layer.name}", strict=True
+            )
+        return function, values
+
+    return check
