@@ -48,7 +48,7 @@ def add_or_sub(name: str, node: Node) -> Value:
         for value, source in ((a, first), (b, second)):
             widened = rescale(node.builder, value, 1 << extra_bits)
             terms.append(rescale(node.builder, widened, *to_factor(source.scale / common), "double"))
-        total = node.builder.elementwise(name, *terms)
+        total = node.builder.elementwise(name, terms[0], terms[1])
         return rescale(node.builder, total, *factor, "double", dtype=dtype, bounds=bounds)
 
     swapped = second.scale > first.scale
