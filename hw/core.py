@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 
-from amaranth import Const, Module, Mux, Value
+from amaranth import Cat, Const, Module, Mux, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import Out
 
@@ -12,7 +12,7 @@ from tilewright.hw.dma.load import LoadUnit
 from tilewright.hw.dma.store import StoreUnit
 from tilewright.hw.events import Events
 from tilewright.hw.matrix.unit import MatrixUnit
-from tilewright.hw.parts.logic import any_of
+from tilewright.hw.parts.logic import any_of, registered
 from tilewright.hw.ports import unit_instructions
 from tilewright.hw.queue import Queue, queue_units
 from tilewright.hw.run_control import verdict_layout
@@ -122,8 +122,10 @@ class Core(wiring.Component):
             )
 
         self._judge(m, sequencer, events, queues, units)
+        # Grants come too late in their cycle to be added up in it.
+        grants = registered(m, Cat(_moves(port) for port in readers), "grants")
         activity = self._activity(sequencer, queues, units) | {
-            "sram_reads": sum(_moves(port) for port in readers),
+            "sram_reads": sum(grants),
             "bank_conflicts": _any_stalls([*readers, *writers.values()]),
         }
         m.d.comb += [self.activity[name].eq(amount) for name, amount in activity.items()]
@@ -149,7 +151,7 @@ class Core(wiring.Component):
             verdict.pc.eq(sequencer.pc),
         ]
         for queue in reversed(list(queues.values())):
-            with m.If(settled & (sequencer.fault == 0) & queue.event_stall):
+            with m.If((sequencer.fault == 0) & queue.event_stall):
                 m.d.sync += [verdict.fault.eq(codes["deadlock"]), verdict.pc.eq(queue.waiting_pc)]
         with m.If(events.overflow):
             m.d.sync += [verdict.finished.eq(1), verdict.fault.eq(codes["event_overflow"])]

@@ -57,17 +57,20 @@ class Scratchpad(wiring.Component):
     def _arbitrate(
         self, m: Module, ports: Sequence[Any], addresses: Sequence[data.View], name: str
     ) -> tuple[list[Signal], list[Signal]]:
-        """Drives `ready`. Gives, for each port, the banks that it won and the bank of its last byte."""
-        taken, grants, end_banks = Const(0, self._arch.banks), [], []
+        """Drives `ready`. Gives, for each port, the banks that it claims and the bank of its last byte.
+
+        Only a bank's first claimant can win it, so its multiplexers need not wait for `ready`.
+        """
+        taken, claims, end_banks = Const(0, self._arch.banks), [], []
         for index, (port, address) in enumerate(zip(ports, addresses, strict=True)):
             crosses = address.place.row.all() & address.place.lane.any()
             home = named(m, port.valid << address.bank, f"{name}{index}_home")
             claim = named(m, home | Mux(crosses, home.rotate_left(1), 0), f"{name}{index}_claim")
             m.d.comb += port.ready.eq(~(claim & taken).any())
-            grants.append(named(m, Mux(port.ready, claim, 0), f"{name}{index}_grant"))
+            claims.append(claim)
             end_banks.append(named(m, address.bank + crosses, f"{name}{index}_end", len(address.bank)))
             taken = named(m, taken | claim, f"{name}{index}_taken")
-        return grants, end_banks
+        return claims, end_banks
 
     def _lane_rows(self, m: Module, place: data.View, name: str) -> tuple[Signal, list[Value]]:
         """The lanes before the line's first byte, which hold its tail one row on, and each lane's row."""
@@ -77,13 +80,13 @@ class Scratchpad(wiring.Component):
 
     def _serve_reads(self, m: Module, banks: list[list[BlockRam]]) -> None:
         addresses = [self._address(port.address) for port in self.read]
-        grants, end_banks = self._arbitrate(m, self.read, addresses, "read")
+        claims, end_banks = self._arbitrate(m, self.read, addresses, "read")
         outputs = []
         for bank, rams in enumerate(banks):
             name = f"bank{bank}_read"
-            wins = [grant[bank] for grant in grants]
-            active = registered(m, any_of(wins), name)
-            winner = one_hot_select(zip(wins, (address.place for address in addresses), strict=True))
+            wanted = [claim[bank] for claim in claims]
+            active = registered(m, any_of(wanted), name)
+            winner = _first(wanted, [address.place for address in addresses])
             _, rows = self._lane_rows(m, registered(m, winner, f"{name}_place", self._place), name)
             outputs.append([ram.read(row, enable=active) for ram, row in zip(rams, rows, strict=True)])
         lanes = [
@@ -104,7 +107,7 @@ class Scratchpad(wiring.Component):
 
     def _serve_writes(self, m: Module, banks: list[list[BlockRam]]) -> None:
         addresses = [self._address(port.payload.address) for port in self.write]
-        grants, end_banks = self._arbitrate(m, self.write, addresses, "write")
+        claims, end_banks = self._arbitrate(m, self.write, addresses, "write")
         lines, masks = [], []
         for index, (port, address) in enumerate(zip(self.write, addresses, strict=True)):
             lines.append(rotated(m, port.payload.data, address.place.lane, f"write{index}_line", unit=8))
@@ -112,15 +115,16 @@ class Scratchpad(wiring.Component):
 
         for bank, rams in enumerate(banks):
             name = f"bank{bank}_write"
-            wins = [grant[bank] for grant in grants]
+            wanted = [claim[bank] for claim in claims]
+            wins = [wants & port.ready for wants, port in zip(wanted, self.write, strict=True)]
 
             def winner(values: Sequence[Value], wins: Sequence[Value] = wins) -> Value:
                 return one_hot_select(zip(wins, values, strict=True))
 
-            line = registered(m, winner(lines), f"{name}_line")
-            mask = registered(m, winner(masks), f"{name}_mask")
+            line = registered(m, _first(wanted, lines), f"{name}_line")
+            mask = registered(m, _first(wanted, masks), f"{name}_mask")
             place = registered(
-                m, winner([address.place for address in addresses]), f"{name}_place", self._place
+                m, _first(wanted, [address.place for address in addresses]), f"{name}_place", self._place
             )
             has_head = registered(
                 m, winner([address.bank == bank for address in addresses]), f"{name}_has_head"
@@ -130,3 +134,12 @@ class Scratchpad(wiring.Component):
             enables = named(m, mask & (Mux(has_tail, tail, 0) | Mux(has_head, ~tail, 0)), f"{name}_enables")
             for lane, (ram, row) in enumerate(zip(rams, rows, strict=True)):
                 ram.write(row, line[8 * lane : 8 * lane + 8], enable=enables[lane])
+
+
+def _first(conditions: Sequence[Value], values: Sequence[Value]) -> Value:
+    """The first value whose condition holds, or else the last."""
+    if len(values) <= 1:
+        return Value.cast(values[0]) if values else Const(0)
+    half = len(values) // 2
+    early, late = _first(conditions[:half], values[:half]), _first(conditions[half:], values[half:])
+    return Mux(any_of(conditions[:half]), early, late)

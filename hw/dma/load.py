@@ -42,9 +42,10 @@ class LoadUnit(wiring.Component):
         wiring.connect(m, wiring.flipped(self.command), rows.command)
         wiring.connect(m, rows.row, splitter.row)
 
-        # Every burst has a beat, so this limit also keeps room in `beats`.
-        in_flight = Signal(range(MAX_BEATS_IN_FLIGHT + 1))
-        has_room = in_flight <= MAX_BEATS_IN_FLIGHT - bus.BURST_BEATS
+        # The beats that would be left after a full burst. Every burst has one, so `beats` cannot fill.
+        most_spare = MAX_BEATS_IN_FLIGHT - bus.BURST_BEATS
+        spare = Signal(range(-bus.BURST_BEATS, most_spare + 1), init=most_spare)
+        has_room = ~spare[-1]
         asks, takes = request.valid & request.ready, arriving.valid & arriving.ready
         m.d.comb += [
             request.valid.eq(splitter.burst.valid & has_room),
@@ -53,7 +54,7 @@ class LoadUnit(wiring.Component):
             beats.burst.valid.eq(asks),
             beats.burst.payload.eq(splitter.burst.p.placement),
         ]
-        m.d.sync += in_flight.eq(in_flight + Mux(asks, request.p.length + 1, 0) - takes)
+        m.d.sync += spare.eq(Mux(asks, spare + takes - 1 - request.p.length, spare + takes))
 
         last, vacant = Signal(), self.write.ready | ~self.write.valid
         m.d.comb += [

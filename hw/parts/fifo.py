@@ -39,7 +39,8 @@ class Fifo(wiring.Component):
         tail, head = Signal(pointer_bits), Signal(pointer_bits)
         push, pop, read = Signal(), Signal(), Signal()
         m.d.comb += [
-            self.i.ready.eq(self.level != self._depth),
+            # No lower level has all the bits of the depth, so the others need no test.
+            self.i.ready.eq((self.level & self._depth) != self._depth),
             push.eq(self.i.valid & self.i.ready),
             pop.eq(self.o.valid & self.o.ready),
             self.o.payload.eq(self._storage(m, tail, head, write=push, read=read)),

@@ -62,6 +62,7 @@ class Sequencer(wiring.Component):
         self._decoder = Decoder(machine, self._kind, self._instruction.words)
         self._count = self._field("loop", "count")
         self._loops = LoopStack(depth=machine.limits.loop_depth, count_bits=len(self._count))
+        self._skips = Signal(name="skips")
         self._operand = Signal(WORD_BITS, name="operand").as_signed()
 
     def elaborate(self, platform: object) -> Module:
@@ -107,7 +108,7 @@ class Sequencer(wiring.Component):
                     self._dispatch(m)
                 with m.Elif(self._header.wait & ~self.events.available):
                     m.d.comb += blocked.eq(1)
-                with m.Elif(self._is("loop") & (self._count != 0) & ~loops.push.ready):
+                with m.Elif(self._is("loop") & ~self._skips & ~loops.push.ready):
                     self._fail(m, "loop_depth")
                 with m.Else():
                     self._execute(m)
@@ -247,7 +248,11 @@ class Sequencer(wiring.Component):
         """Gives the sequencer's own instructions their operands, which hold from the `issue` state on."""
         read, write, loop = self._scalars.read[0], self._scalars.write, self._loops.push.payload
         result = self._decoder.lane(self._decoder.specs(action="scalar"), self._operand)
-        m.d.sync += [self._operand.eq(read.value), self.sram.address.eq(self._field("fetch", "sram"))]
+        m.d.sync += [
+            self._operand.eq(read.value),
+            self._skips.eq(self._count == 0),
+            self.sram.address.eq(self._field("fetch", "sram")),
+        ]
         m.d.comb += [
             read.index.eq(self._field(None, "ra")),
             write.index.eq(self._field(None, "rd")),
@@ -266,7 +271,7 @@ class Sequencer(wiring.Component):
         return any_of((condition == code) & outcomes[name] for name, code in codes.items())
 
     def _execute(self, m: Module) -> None:
-        write, skips = self._scalars.write, self._count == 0
+        write, skips = self._scalars.write, self._skips
         m.d.comb += [
             self.issued.eq(1),
             self.events.take.eq(self._header.wait),
