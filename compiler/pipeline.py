@@ -13,8 +13,8 @@ from tilewright.compiler.passes.fit_pools import fit_pools
 from tilewright.compiler.passes.fold_padding import fold_padding
 from tilewright.compiler.passes.fold_tables import fold_tables
 from tilewright.isa.machine import Machine
-from tilewright.isa.program import HostStep, Kernel, Layer, Program, TensorInfo
-from tilewright.isa.pto.ir import Function, Op, Value, tensor_info
+from tilewright.isa.program import HostStep, Kernel, Layer, Program
+from tilewright.isa.pto.ir import Function, Op, host_step, labelled
 
 
 @dataclass(frozen=True)
@@ -52,23 +52,12 @@ def compile_function(function: Function, machine: Machine, options: Options | No
     program = Program(
         machine.arch.name,
         machine.identity,
-        _labelled(function.inputs, function.input_labels),
-        _labelled(function.outputs, function.output_labels),
+        labelled(function.inputs, function.input_labels),
+        labelled(function.outputs, function.output_labels),
         tuple(steps),
         tuple(_with_storage(layer, storage) for layer in function.layers),
     )
     return Compilation(function, tiles, program)
-
-
-def host_step(op: Op) -> HostStep:
-    attributes = dict(op.attributes)
-    kind, payload = attributes.pop("kind"), attributes.pop("payload", b"")
-    inputs, outputs = (tuple(map(tensor_info, values)) for values in (op.operands.values(), op.results))
-    return HostStep(kind, op.layer, inputs, outputs, attributes, payload)
-
-
-def _labelled(values: tuple[Value, ...], labels: tuple[str, ...]) -> tuple[TensorInfo, ...]:
-    return tuple(map(tensor_info, values, labels or [value.name for value in values]))
 
 
 def _with_storage(layer: Layer, storage: Mapping[str, str]) -> Layer:

@@ -137,6 +137,7 @@ _CASES = {
     "reduce_max": _on(IMAGE, lambda x: x.reduce("REDUCE_MAX", (1, 3), keep_dims=True)),
     "reduce_min_to_scalar": _on((4, 5), lambda x: x.reduce("REDUCE_MIN", (0, 1))),
     "arg_max": _on((6, 200), lambda x: x.arg("ARG_MAX", -1)),
+    "arg_max_int64": _on((5, 3, 9), lambda x: x.arg("ARG_MAX", 2, "i64")),
     "arg_max_long": _on((2, 1001), lambda x: x.arg("ARG_MAX", 1), "u8"),
     "arg_min": _on((3, 256, 4), lambda x: x.arg("ARG_MIN", 1)),
     "softmax": _on((4, 10), lambda x: x.softmax()),

@@ -9,7 +9,7 @@ from tilewright.compiler.quantized.tables import round_away
 from tilewright.isa.dtypes import DTYPES, Array
 from tilewright.isa.errors import InputError
 from tilewright.isa.program import HostStep
-from tilewright.isa.pto.ir import Op, tensor_info
+from tilewright.isa.pto.ir import Op, host_step
 from tilewright.litert import run_reference
 
 
@@ -27,10 +27,7 @@ def run_host(step: HostStep, inputs: Sequence[Array]) -> list[Array]:
 
 def run_host_op(op: Op, inputs: Sequence[Array]) -> list[Array]:
     """The same for a `host` operation of PTO; this is the `host` that the interpreter takes."""
-    attributes = dict(op.attributes)
-    kind, payload = attributes.pop("kind"), attributes.pop("payload", b"")
-    operands, results = tuple(map(tensor_info, op.operands.values())), tuple(map(tensor_info, op.results))
-    return run_host(HostStep(kind, op.layer, operands, results, attributes, payload), inputs)
+    return run_host(host_step(op), inputs)
 
 
 def _tflite(step: HostStep, inputs: Sequence[Array]) -> list[Array]:
@@ -51,13 +48,8 @@ def _dequantize(step: HostStep, inputs: Sequence[Array]) -> list[Array]:
     return [(centred * float(step.attributes["scale"])).astype(np.float32)]
 
 
-def _cast(step: HostStep, inputs: Sequence[Array]) -> list[Array]:
-    return [inputs[0].astype(DTYPES[step.outputs[0].dtype])]
-
-
 _KINDS: Mapping[str, Callable[[HostStep, Sequence[Array]], list[Array]]] = {
     "tflite": _tflite,
     "quantize": _quantize,
     "dequantize": _dequantize,
-    "cast": _cast,
 }

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tilewright.isa.dtypes import Array
+from tilewright.isa.dtypes import DTYPES, Array
 from tilewright.isa.pto.ir import Op
 
 
@@ -25,7 +25,8 @@ class ConstantPool:
         return self._offsets[packed]
 
     def _tile(self, load: Op) -> bytes:
-        flat = self._constants[load.operands["tensor"].name]
+        tensor = load.operands["tensor"]
+        flat = self._constants[tensor.name].view(DTYPES[tensor.dtype])
         strides = tuple(stride * flat.itemsize for stride in load.attributes["strides"])
         return np.ndarray(
             load.result.shape, flat.dtype, flat, load.attributes["offset"] * flat.itemsize, strides

@@ -40,6 +40,11 @@ def _tiles(builder: StageBuilder, region: Region, bytes_per_element: int) -> Ite
     return boxes(region.shape, innermost_first(region.shape, tile_elements(builder, 2 * bytes_per_element)))
 
 
+def _bitcast(builder: StageBuilder, op: Op, result: Region) -> Iterator[tuple[Region, Region]]:
+    source = builder.region(op.operands["x"]).tensor
+    yield replace(result, tensor=replace(source, type=op.result.type)), result
+
+
 def _view(builder: StageBuilder, op: Op, result: Region) -> Iterator[tuple[Region, Region]]:
     source = builder.region(op.operands["x"]).tensor
     yield Region(source, op.attributes["offset"], result.shape, tuple(op.attributes["strides"])), result
@@ -106,4 +111,4 @@ def _uncovered(covered: Array) -> Iterator[Box]:
             yield from ((range(start, stop), *box) for box in _uncovered(covered[start]))
 
 
-_COPIES = {"view": _view, "take": _take, "assemble": _assemble}
+_COPIES = {"bitcast": _bitcast, "view": _view, "take": _take, "assemble": _assemble}

@@ -37,8 +37,13 @@ def _assemble(op: Op, operands: Operands) -> Array:
     return result.reshape(op.result.shape)
 
 
+def _bitcast(op: Op, operands: Operands) -> Array:
+    return np.frombuffer(operands["x"].tobytes(), DTYPES[op.result.dtype]).reshape(op.result.shape)
+
+
 SEMANTICS: dict[str, Semantics] = {
     "reshape": lambda op, operands: operands["x"].reshape(op.result.shape),
+    "bitcast": _bitcast,
     "view": _view,
     "take": _take,
     "assemble": _assemble,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from tilewright.isa.dtypes import Array, item_bytes
-from tilewright.isa.program import Layer, TensorInfo
+from tilewright.isa.program import HostStep, Layer, TensorInfo
 
 
 @dataclass(frozen=True)
@@ -89,6 +89,17 @@ class Function:
 
 def tensor_info(value: Value, label: str = "") -> TensorInfo:
     return TensorInfo(value.name, value.shape, value.dtype, label)
+
+
+def labelled(values: tuple[Value, ...], labels: tuple[str, ...]) -> tuple[TensorInfo, ...]:
+    return tuple(map(tensor_info, values, labels or [value.name for value in values]))
+
+
+def host_step(op: Op) -> HostStep:
+    attributes = dict(op.attributes)
+    kind, payload = attributes.pop("kind"), attributes.pop("payload", b"")
+    inputs, outputs = (tuple(map(tensor_info, values)) for values in (op.operands.values(), op.results))
+    return HostStep(kind, op.layer, inputs, outputs, attributes, payload)
 
 
 def dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:

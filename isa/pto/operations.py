@@ -13,7 +13,7 @@ ELEMENTWISE: Mapping[str, str] = {
 }
 MATRIX = ("conv2d", "matmul")
 POOLS = ("pool_sum", "pool_max", "pool_min")
-MOVES = ("view", "take", "assemble")
+MOVES = ("bitcast", "view", "take", "assemble")
 
 #: Declares a tensor at the tile level, and opens the stage that fills it.
 DECLARE = "tw.tensor"

@@ -1,20 +1,17 @@
 """Runs a model in the PTO interpreter, which involves no machine code."""
 
-from collections.abc import Sequence
-
 from tilewright.golden.interpreter import interpret
 from tilewright.host import run_host_op
 from tilewright.isa.machine import Machine
-from tilewright.isa.program import TensorInfo
-from tilewright.isa.pto.ir import Function, Value, tensor_info
+from tilewright.isa.pto.ir import Function, labelled
 from tilewright.report import LayerReport, Report
 from tilewright.runtime.tensors import Inputs, labels, resolve_inputs
 
 
 def run_pto(machine: Machine, function: Function, inputs: Inputs, seed: int) -> Report:
-    arrays = resolve_inputs(_labelled(function.inputs, function.input_labels), inputs, seed)
+    arrays = resolve_inputs(labelled(function.inputs, function.input_labels), inputs, seed)
     values = interpret(function, arrays, host=run_host_op)
-    names = labels(_labelled(function.outputs, function.output_labels))
+    names = labels(labelled(function.outputs, function.output_labels))
     on_host = {op.layer for op in function.ops if op.name == "host"}
     return Report(
         arch=machine.arch.name,
@@ -28,7 +25,3 @@ def run_pto(machine: Machine, function: Function, inputs: Inputs, seed: int) -> 
         counters={},
         outputs={name: values[value.name] for name, value in zip(names, function.outputs, strict=True)},
     )
-
-
-def _labelled(values: Sequence[Value], names: Sequence[str]) -> list[TensorInfo]:
-    return [tensor_info(value, name) for value, name in zip(values, names or [""] * len(values), strict=True)]

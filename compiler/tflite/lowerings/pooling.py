@@ -3,12 +3,12 @@
 import math
 from functools import partial
 
-from tilewright.compiler.quantized import pooling
+from tilewright.compiler.quantized import layout, pooling
 from tilewright.compiler.quantized.scaling import MAX_SHIFT, Factor, clamp, to_factor
 from tilewright.compiler.quantized.windows import Slide
 from tilewright.compiler.tflite.checks import QUANTIZED
 from tilewright.compiler.tflite.node import Lowering, Node, quantization, require, resolve_axis, supported
-from tilewright.isa.pto.ir import Type, Value
+from tilewright.isa.pto.ir import Value
 
 
 def average_pool_2d(node: Node) -> Value:
@@ -71,7 +71,10 @@ def arg_extreme(node: Node, *, largest: bool) -> Value:
     index = pooling.position_of_extreme(node.builder, node.value(0), axis, largest=largest)
     if node.output.dtype != "i64":
         return index
-    return node.builder.host("cast", [node.builder.reshape(index, shape)], [Type(shape, "i64")])[0]
+    # An index is never negative, so its high half is zero.
+    column = node.builder.reshape(index, (index.type.elements, 1))
+    halves = layout.pad(node.builder, column, [(0, 0), (0, 1)], 0)
+    return node.builder.emit("bitcast", shape, "i64", {"x": halves})
 
 
 LOWERINGS: dict[str, Lowering] = {

@@ -41,7 +41,6 @@ HOST_CASES = {
         lambda m: m.input(IMAGE, "f32").quantize().conv(4).dequantize(),
         ["quantize", "dequantize"],
     ),
-    "arg_max_int64": (lambda m: m.input((3, 9)).arg("ARG_MAX", 1, "i64"), ["cast"]),
     "moving_int64": (lambda m: m.input((3, 9), "i64").transpose((1, 0)), ["tflite"]),
     "int16_long_sums": (lambda m: m.input((2, 2000), "i16").dense(3), ["tflite"]),
     "int16_large_bias": (lambda m: m.input(IMAGE, "i16").conv(2, bias=[2**33, 0]), ["tflite"]),
