@@ -27,8 +27,8 @@ class Sequencer(wiring.Component):
     """Takes one instruction at a time from its first word to its dispatch or its effect.
 
     Given words and room, an instruction takes a cycle for each word, 3 for each patch (4 if it straddles
-    two words) and 2 more; one with accesses adds the time of `BoundsChecker`. `fetch` adds 3 cycles, and
-    reaching the end of a loop 1.
+    two words) and 2 more; one with accesses adds the time of `BoundsChecker`. `fetch` adds a cycle and
+    `READ_LATENCY`, and reaching the end of a loop adds 1.
 
     It has `stopped` after `halt` or with a `fault`. `settled` means that it will not move until a queue
     does.
