@@ -31,7 +31,7 @@ def verify(request, tmp_path):
     "name, machine", sampled([(n, MACHINES[i % 3]) for i, n in enumerate(OPERATOR_CASES)], 4)
 )
 def test_an_operator(verify, name, machine):
-    verify(OPERATOR_CASES[name](), machine)
+    assert verify(OPERATOR_CASES[name](), machine).report.host_ops == []
 
 
 @pytest.mark.parametrize("seed, machine", sampled([(seed, MACHINES[seed % 3]) for seed in range(120)], 4))

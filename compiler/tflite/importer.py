@@ -130,7 +130,8 @@ class _Importer:
             require(value.dtype == tensor.dtype, f"it gives {value.dtype}, not the declared {tensor.dtype}")
         for op in self._builder.ops[start:]:
             if op.name != "host":
-                supported(item_bytes(op.result.dtype) <= _WIDEST_ELEMENT, "its elements have 64 bits")
+                narrow = op.name in ("bitcast", "reshape") or item_bytes(op.result.dtype) <= _WIDEST_ELEMENT
+                supported(narrow, "its elements have 64 bits")
             elif not self._allow_host:
                 source = op.operands["x0"].dtype
                 raise Unrunnable(f"converting {source} to {op.result.dtype} needs the host")

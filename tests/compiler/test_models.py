@@ -19,7 +19,7 @@ from tilewright.verification.layers import compare_layers
 
 def assert_equals_litert(path, content, machine, disable=()):
     path.write_bytes(content)
-    program = api.compile(path, machine, disable=disable)
+    program = api.compile(path, machine, allow_host=False, disable=disable)
     inputs = resolve_inputs(program.inputs, None, 0)
     execution = execute(machine, program, inputs, partial(run_golden, machine))
     assert not execution.faulted
