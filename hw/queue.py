@@ -59,19 +59,11 @@ class Queue(wiring.Component):
         m = Module()
         record = data.StructLayout({"pc": PC_BITS, "signal": len(self._machine.units)})
         m.submodules.started = started = Fifo(record, MAX_STARTED)
-        # Two queues in step: commands are too wide for LUT RAM, and block RAM is too slow for the rest.
-        depth = self._machine.limits.queue_depth
-        control = data.StructLayout({n: shape for n, shape in self._entry.members.items() if n != "command"})
-        m.submodules.waiting = waiting = Fifo(control, depth, output="register")
-        m.submodules.commands = commands = Fifo(self._entry["command"].shape, depth, output="block")
-        m.d.comb += [
-            self.dispatch.ready.eq(waiting.i.ready),
-            waiting.i.valid.eq(self.dispatch.valid),
-            *(waiting.i.payload[name].eq(self.dispatch.payload[name]) for name in control.members),
-            commands.i.valid.eq(self.dispatch.valid),
-            commands.i.payload.eq(self.dispatch.p.command),
-            commands.o.ready.eq(waiting.o.ready),
-        ]
+        # Commands are wide: in block RAM they would stretch every unit along the chip's rows of it.
+        m.submodules.waiting = waiting = Fifo(
+            self._entry, self._machine.limits.queue_depth, output="register"
+        )
+        wiring.connect(m, wiring.flipped(self.dispatch), waiting.i)
 
         head = waiting.o.payload
         has_tokens = (head.wait & ~self.events.available) == 0
@@ -80,7 +72,7 @@ class Queue(wiring.Component):
         starts = self.command.valid & self.command.ready
         m.d.comb += [
             self.command.valid.eq(may_start & ~head.sync & started.i.ready),
-            self.command.payload.eq(commands.o.payload),
+            self.command.payload.eq(head.command),
             waiting.o.ready.eq(starts | syncs),
             self.events.take.eq(Mux(starts | syncs, head.wait, 0)),
             started.i.valid.eq(starts),

@@ -6,10 +6,10 @@ generations:
   g1:
     doc: Fits an ECP5-85F.
     array: {rows: 8, cols: 8}
-    sram: {kib: 128, banks: 8}
+    sram: {kib: 128, banks: 4}
     bus: {bits: 32}
-    vector: {lanes: 2}
-    drain: {lanes: 4}
+    vector: {lanes: 1}
+    drain: {lanes: 2}
     depthwise: {taps: 3}
   g2:
     doc: 256 MACs on a 64-bit bus, the class of the Ethos-U55-256.

@@ -8,7 +8,6 @@ from amaranth.lib import memory, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from tilewright.hw.parts.logic import registered
-from tilewright.hw.parts.ram import BlockRam
 
 #: Shallow memories would waste block RAMs, whose outputs are slow too.
 LUT_RAM = {"ram_style": "distributed"}
@@ -17,12 +16,11 @@ LUT_RAM = {"ram_style": "distributed"}
 class Fifo(wiring.Component):
     """Holds exactly `depth` items and moves one a cycle.
 
-    The output comes `direct` from LUT RAM with latency 1, or with latency 2 from a `register` behind it
-    or from `block` RAM.
+    The output comes `direct` from LUT RAM with latency 1, or with latency 2 from a `register` behind it.
     """
 
     def __init__(
-        self, shape: ShapeLike, depth: int, *, output: Literal["direct", "register", "block"] = "direct"
+        self, shape: ShapeLike, depth: int, *, output: Literal["direct", "register"] = "direct"
     ) -> None:
         self._depth, self._output = depth, output
         super().__init__(
@@ -62,10 +60,6 @@ class Fifo(wiring.Component):
 
     def _storage(self, m: Module, tail: Signal, head: Signal, *, write: Signal, read: Signal) -> Value:
         item, depth = Value.cast(self.i.payload), 1 << len(tail)
-        if self._output == "block":
-            ram = BlockRam(m, "rows", width=len(item), depth=depth)
-            ram.write(tail, item, enable=write)
-            return ram.read(head, enable=read)
         m.submodules.rows = rows = memory.Memory(shape=len(item), depth=depth, init=[], attrs=LUT_RAM)
         write_port, read_port = rows.write_port(), rows.read_port(domain="comb")
         m.d.comb += [

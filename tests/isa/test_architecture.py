@@ -17,7 +17,7 @@ def arch_file(tmp_path):
 
 
 def test_a_generation_is_found_in_any_case():
-    assert load_machine("G1").arch == Architecture("g1", 8, 8, 128 << 10, 8, 4, 2, 4, 3)
+    assert load_machine("G1").arch == Architecture("g1", 8, 8, 128 << 10, 4, 4, 1, 2, 3)
 
 
 def test_inherited_lanes_shrink_and_the_name_shows_the_settings():
