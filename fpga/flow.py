@@ -5,17 +5,19 @@ import logging
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from amaranth.lib import wiring
 
 from tilewright.fpga.report import Report, parse_report
 from tilewright.fpga.tools import run_tool
 from tilewright.hw.verilog import to_rtlil
+from tilewright.isa.errors import InputError
 
 log = logging.getLogger(__name__)
 
 SYNTHESIS_SECONDS = 1200
-PLACE_AND_ROUTE_SECONDS = 3600
+ROUTING_SECONDS = 3600
 
 _MAPS = ("map_comparisons.v", "map_multiplexers.v")
 
@@ -35,14 +37,15 @@ tee -q -o cells.json stat -json
 
 @dataclass(frozen=True)
 class Device:
-    """An ECP5 in nextpnr's terms."""
+    """An ECP5: the part's name, and the rest in nextpnr's terms."""
 
+    part: str
     size: str
     package: str
     speed: int
 
 
-LFE5U_85F = Device("85k", "CABGA381", 6)
+LFE5U_85F = Device("LFE5U-85F", "85k", "CABGA381", 6)
 
 
 def synthesise(
@@ -60,16 +63,31 @@ def synthesise(
 
 
 def place_and_route(
-    folder: Path, device: Device, *, clock_mhz: float, seed: int = 1, timeout: float = PLACE_AND_ROUTE_SECONDS
+    folder: Path, device: Device, *, clock_mhz: float, seed: int = 1, timeout: float = ROUTING_SECONDS
 ) -> Report:
     """Routes the netlist in `folder`, with its pins anywhere. Missing the clock shows only in the report."""
-    log.info("Placing and routing for %g MHz", clock_mhz)
+    common = [f"--{device.size}", "--package", device.package, "--speed", str(device.speed)]
+    common += ["--freq", str(clock_mhz), "--seed", str(seed), "--timing-allow-fail"]
     report = folder / "report.json"
     report.unlink(missing_ok=True)
-    arguments = [
-        *(f"--{device.size}", "--package", device.package, "--speed", str(device.speed)),
-        *("--json", "top.json", "--report", report.name),
-        *("--freq", str(clock_mhz), "--seed", str(seed), "--timing-allow-fail"),
-    ]
-    run_tool("nextpnr-ecp5", arguments, folder, timeout=timeout)
+
+    log.info("Placing")
+    packing = ["--json", "top.json", "--pack-only", "--write", "packed.json"]
+    run_tool("nextpnr-ecp5", [*common, *packing], folder, timeout=timeout)
+    design = json.loads((folder / "packed.json").read_text())
+    _place(design["modules"]["top"], device, seed)
+    (folder / "placed.json").write_text(json.dumps(design))
+
+    log.info("Routing for %g MHz", clock_mhz)
+    routing = ["--json", "placed.json", "--report", report.name, "--textcfg", "top.config"]
+    run_tool("nextpnr-ecp5", [*common, *routing], folder, timeout=timeout)
     return parse_report(report.read_text())
+
+
+def _place(module: dict[str, Any], device: Device, seed: int) -> None:
+    try:
+        from tilewright.fpga.placer.fabric import load_fabric
+        from tilewright.fpga.placer.place import place
+    except ModuleNotFoundError as error:
+        raise InputError(f"{error.name} is not installed; run `pip install {error.name}`") from None
+    place(module, load_fabric(device.part), seed=seed)
