@@ -107,6 +107,19 @@ def test_a_rounding_fault_in_the_rtl_is_found_and_placed(tiny, tiny_flags, small
         assert part in said
 
 
+def test_a_wrong_specification_is_caught_by_the_oracle(tiny_flags, small_model, tmp_path, capfd):
+    spec = edited_spec(tmp_path, {"min(shift, 62), rounding)": "min(shift, 62), ROUNDING_FLOOR)"})
+    command = ["verify", str(small_model), "--sim", "icarus", "--spec", str(spec), "--no-waveform"]
+    assert main([*command, "--keep", str(tmp_path / "kept"), "--json", *tiny_flags]) == 1
+    result = json.loads(capfd.readouterr().out)
+    assert (result["mismatch"]["reference"], result["mismatch"]["layer"]) == ("LiteRT", 1)
+
+    spec.unlink()
+    small_model.unlink()
+    assert main([*shlex.split(result["replay"])[1:], "--no-waveform", "--keep", str(tmp_path / "again")]) == 1
+    assert "golden model differs from LiteRT" in capfd.readouterr().out
+
+
 def test_a_changed_encoding_changes_binary_and_verilog_and_still_matches(
     tiny, tiny_flags, small_model, tmp_path
 ):

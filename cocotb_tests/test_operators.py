@@ -5,7 +5,7 @@ import pytest
 from benchmarks.workloads import NETWORKS
 from tests.operator_cases import OPERATOR_CASES
 from tests.random_models import random_model
-from tests.tflite_builder import with_random_weights
+from tests.tflite_builder import ModelBuilder, with_random_weights
 from tilewright import api
 
 MACHINES = ("tiny", "g1", "g2")
@@ -49,3 +49,13 @@ def test_a_network_with_dense_random_weights(verify, models, name, machine):
 def test_a_depthwise_network_on_g1(verify, models, name):
     result = verify((models / f"{name}.tflite").read_bytes(), "g1")
     assert (result.tensors_compared, result.report.host_ops) == (len(result.report.layers), [])
+
+
+def test_kernels_and_host_steps_take_turns(verify):
+    model = ModelBuilder()
+    first = model.input((1, 6, 6, 3), "f32").quantize().conv(4)
+    result = verify(
+        model.build(first.dequantize().quantize().conv(5).add(first.conv(5)).dequantize()), "tiny"
+    )
+    assert [op.split()[0] for op in result.report.host_ops] == ["QUANTIZE", "DEQUANTIZE"] * 2
+    assert result.tensors_compared == len(result.report.layers)
