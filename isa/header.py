@@ -6,13 +6,14 @@ from collections.abc import Mapping
 
 from tilewright.isa import program, twx
 from tilewright.isa.errors import InputError
-from tilewright.isa.machine import Field, Machine
+from tilewright.isa.machine import WORD_BYTES, Field, Machine
 
 
 def c_header(machine: Machine) -> str:
     """C99 macros for all that a driver or an encoder needs. Each name starts with `TW_`."""
     header = _Header()
     _identity(header, machine)
+    _twx_format(header)
     _registers(header, machine)
     _encodings(header, machine)
     title = _comment(f"Tilewright {machine.arch.name}. Written by `tilewright generate`; do not edit.")
@@ -42,6 +43,10 @@ class _Header:
         line = f"#define {macro}{parameters} {f'{value}u' if isinstance(value, int) else value}"
         self.lines.append(f"{line} {_comment(doc)}" if doc.strip() else line)
 
+    def each(self, kind: str, numbers: Mapping[str, int]) -> None:
+        calls = "".join(f'\\\n    X({number}u, "{name}") ' for name, number in numbers.items())
+        self.define(f"each_{kind}", calls.rstrip(), parameters="(X)")
+
     def positions(self, prefix: str, fields: Mapping[str, Field], *, masks: bool = False) -> None:
         for name, field in fields.items():
             self.define(f"{prefix}_{name}_at", field.at, field.doc if masks else "")
@@ -62,12 +67,30 @@ def _identity(header: _Header, machine: Machine) -> None:
     sizes |= {key: getattr(arch, key) for key in ("macs", "line_bytes", "bank_bytes", "accumulator_rows")}
     for key, value in (sizes | vars(machine.limits)).items():
         header.define(key, value)
-    header.section("Segments with a fixed use, and the .twx format.")
+    header.section("Segments with a fixed use.")
     header.define("program_segment", program.PROGRAM_SEGMENT)
     header.define("constant_segment", program.CONSTANT_SEGMENT)
     header.define("scratch_segment", program.SCRATCH_SEGMENT)
     header.define("first_tensor_segment", program.FIRST_TENSOR_SEGMENT)
+
+
+def _twx_format(header: _Header) -> None:
+    header.section("The .twx format.")
+    magic = "".join(f"\\{byte:03o}" for byte in twx.MAGIC)
+    header.define("twx_magic", f'"{magic}"')
+    header.define("twx_magic_bytes", len(twx.MAGIC))
     header.define("twx_version", twx.FORMAT_VERSION)
+    header.define("twx_checked_from", twx.CHECKED_FROM, "The CRC-32 covers the file from this byte on.")
+    header.define("twx_alignment", twx.ALIGNMENT, "Of code, constants and payloads.")
+    header.define("twx_code_word_bytes", WORD_BYTES)
+    header.define("twx_max_steps", twx.MAX_STEPS)
+    header.define("twx_kind_kernel", twx.KERNEL_STEP)
+    header.define("twx_kind_host", twx.HOST_STEP)
+    for record, layout in twx.record_layouts().items():
+        header.section(f"A .twx {record}: its size, and the byte offset of each little-endian 32-bit field.")
+        header.define(f"twx_{record}_size", layout.size)
+        for name, offset in layout.offsets.items():
+            header.define(f"twx_{record}_{name}", offset)
 
 
 def _registers(header: _Header, machine: Machine) -> None:
@@ -86,6 +109,9 @@ def _registers(header: _Header, machine: Machine) -> None:
     header.section("Fault codes.")
     for name, fault in machine.faults.items():
         header.define(f"fault_{name}", fault.code, fault.doc)
+    header.section("X(number, name) for every counter, and for every fault.")
+    header.each("counter", {name: index for index, name in enumerate(machine.counters)})
+    header.each("fault", {name: fault.code for name, fault in machine.faults.items()})
 
 
 def _encodings(header: _Header, machine: Machine) -> None:

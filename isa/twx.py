@@ -17,12 +17,12 @@ FORMAT_VERSION = 1
 ALIGNMENT = 64
 KERNEL_STEP, HOST_STEP = 0, 1
 MAX_STEPS = 65536
+CHECKED_FROM = 16
 
 _HEADER = struct.Struct("<8s14I")
 _STEP = struct.Struct("<9I")
 _BINDING = struct.Struct("<4I")
 _TENSOR = struct.Struct("<2I")
-_CHECKED_FROM = 16
 
 
 class _Header(NamedTuple):
@@ -41,6 +41,49 @@ class _Header(NamedTuple):
     metadata_at: int
     metadata_bytes: int
     reserved: int = 0
+
+
+class _Step(NamedTuple):
+    kind: int
+    code_at: int
+    code_bytes: int
+    data_at: int
+    data_bytes: int
+    scratch_bytes: int
+    bindings_at: int
+    input_count: int
+    output_count: int
+
+
+class _Binding(NamedTuple):
+    number: int
+    tensor_bytes: int
+    segment: int
+    offset: int
+
+
+class _Tensor(NamedTuple):
+    number: int
+    tensor_bytes: int
+
+
+class RecordLayout(NamedTuple):
+    size: int
+    offsets: dict[str, int]
+
+
+def record_layouts() -> dict[str, RecordLayout]:
+    """Where each field of the fixed tables lies in its record, in bytes, for readers in other languages."""
+
+    def words(record: struct.Struct, fields: tuple[str, ...], start: int = 0) -> RecordLayout:
+        return RecordLayout(record.size, dict(zip(fields, range(start, record.size, 4), strict=True)))
+
+    return {
+        "header": words(_HEADER, _Header._fields[1:], start=len(MAGIC)),
+        "step": words(_STEP, _Step._fields),
+        "binding": words(_BINDING, _Binding._fields),
+        "tensor": words(_TENSOR, _Tensor._fields),
+    }
 
 
 def dumps(program: Program) -> bytes:
@@ -92,7 +135,7 @@ def _read_header(data: bytes, path: str) -> _Header:
         raise InputError(f"{path} is cut off: it has {len(data):,} of its {header.file_bytes:,} bytes")
     if len(data) > header.file_bytes:
         raise InputError(f"{path} is damaged: it has {len(data):,} bytes, not {header.file_bytes:,}")
-    if zlib.crc32(memoryview(data)[_CHECKED_FROM:]) != header.checksum:
+    if zlib.crc32(memoryview(data)[CHECKED_FROM:]) != header.checksum:
         raise InputError(f"{path} is damaged: its checksum is wrong; copy or compile it again")
     return header
 
@@ -122,8 +165,8 @@ def _lay_out(program: Program, metadata: bytes) -> bytes:
         image.extend(part)
         return len(image) - len(part) if part else 0
 
-    def describe(tensor: TensorInfo) -> tuple[int, int]:
-        return numbers.setdefault(tensor.name, len(numbers)), tensor_bytes(tensor)
+    def describe(tensor: TensorInfo) -> _Tensor:
+        return _Tensor(numbers.setdefault(tensor.name, len(numbers)), tensor_bytes(tensor))
 
     tensors_at = append(b"".join(_TENSOR.pack(*describe(t)) for t in (*program.inputs, *program.outputs)))
     name = program.arch.encode()
@@ -135,9 +178,10 @@ def _lay_out(program: Program, metadata: bytes) -> bytes:
         else:
             kind, code, constants, scratch_bytes = HOST_STEP, b"", step.payload, 0
             places = [(tensor, 0, 0) for tensor in (*step.inputs, *step.outputs)]
-        bindings_at = append(b"".join(_BINDING.pack(*describe(tensor), *place) for tensor, *place in places))
+        bindings = (_Binding(*describe(tensor), segment, offset) for tensor, segment, offset in places)
+        bindings_at = append(b"".join(_BINDING.pack(*binding) for binding in bindings))
         blobs = append(code, ALIGNMENT), len(code), append(constants, ALIGNMENT), len(constants)
-        record = kind, *blobs, scratch_bytes, bindings_at, len(step.inputs), len(step.outputs)
+        record = _Step(kind, *blobs, scratch_bytes, bindings_at, len(step.inputs), len(step.outputs))
         _STEP.pack_into(image, _HEADER.size + index * _STEP.size, *record)
     metadata_at = append(metadata)
     header = _Header(
@@ -157,5 +201,5 @@ def _lay_out(program: Program, metadata: bytes) -> bytes:
         metadata_bytes=len(metadata),
     )
     _HEADER.pack_into(image, 0, *header)
-    _HEADER.pack_into(image, 0, *header._replace(checksum=zlib.crc32(memoryview(image)[_CHECKED_FROM:])))
+    _HEADER.pack_into(image, 0, *header._replace(checksum=zlib.crc32(memoryview(image)[CHECKED_FROM:])))
     return bytes(image)
