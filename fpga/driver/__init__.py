@@ -1,0 +1,1 @@
+"""The C driver, and programs in the form that it takes."""
