@@ -5,13 +5,13 @@ import tempfile
 from itertools import chain
 from pathlib import Path
 
-from benchmarks import cycles, wall_times
+from benchmarks import board, cycles, wall_times
 from tilewright.isa.errors import InputError
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("sections", nargs="*", help="times, cycles, optimisations; all by default")
+    parser.add_argument("sections", nargs="*", help="times, cycles, optimisations, board; all by default")
     parser.add_argument("--update-baseline", action="store_true", help="accept the measured cycle counts")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
@@ -21,6 +21,7 @@ def main() -> None:
             "times": chain.from_iterable(measure(folder) for measure in timed),
             "cycles": cycles.against_peers(folder, arguments.update_baseline),
             "optimisations": cycles.optimisation_gains(folder),
+            "board": board.latencies(folder),
         }
         if unknown := set(arguments.sections) - sections.keys():
             parser.error(f"there is no section {', '.join(sorted(unknown))}")

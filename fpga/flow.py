@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,23 +50,35 @@ LFE5U_85F = Device("LFE5U-85F", "85k", "CABGA381", 6)
 
 
 def synthesise(
-    component: wiring.Component, folder: Path, *, timeout: float = SYNTHESIS_SECONDS
+    design: wiring.Component | str, folder: Path, *, timeout: float = SYNTHESIS_SECONDS
 ) -> Counter[str]:
-    """Writes the netlist `top.json` into `folder`, and returns how many cells of each type it has."""
+    """Writes the netlist `top.json` into `folder`, and returns how many cells of each type it has.
+
+    A design may be given as module `top` in Yosys's language.
+    """
     log.info("Synthesising in %s", folder)
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "top.il").write_text(to_rtlil(component, "top"))
+    (folder / "top.il").write_text(design if isinstance(design, str) else to_rtlil(design, "top"))
     for name in _MAPS:
         (folder / name).write_text(Path(__file__).with_name(name).read_text())
     (folder / "top.ys").write_text(_SCRIPT)
-    run_tool("yosys", ["top.ys"], folder, timeout=timeout)
+    run_tool("yosys", ["top.ys"], folder, timeout=timeout, progress=_synthesis_pass)
     return Counter(json.loads((folder / "cells.json").read_text())["design"]["num_cells_by_type"])
 
 
 def place_and_route(
-    folder: Path, device: Device, *, clock_mhz: float, seed: int = 1, timeout: float = ROUTING_SECONDS
+    folder: Path,
+    device: Device,
+    *,
+    clock_mhz: float,
+    constraints: str | None = None,
+    seed: int = 1,
+    timeout: float = ROUTING_SECONDS,
 ) -> Report:
-    """Routes the netlist in `folder`, with its pins anywhere. Missing the clock shows only in the report."""
+    """Routes the netlist in `folder` into `top.config`. Missing the clock shows only in the report.
+
+    Without `constraints`, the text of an LPF file, the pins go anywhere.
+    """
     common = [f"--{device.size}", "--package", device.package, "--speed", str(device.speed)]
     common += ["--freq", str(clock_mhz), "--seed", str(seed), "--timing-allow-fail"]
     report = folder / "report.json"
@@ -73,6 +86,9 @@ def place_and_route(
 
     log.info("Placing")
     packing = ["--json", "top.json", "--pack-only", "--write", "packed.json"]
+    if constraints is not None:
+        (folder / "top.lpf").write_text(constraints)
+        packing += ["--lpf", "top.lpf"]
     run_tool("nextpnr-ecp5", [*common, *packing], folder, timeout=timeout)
     design = json.loads((folder / "packed.json").read_text())
     _place(design["modules"]["top"], device, seed)
@@ -80,8 +96,18 @@ def place_and_route(
 
     log.info("Routing for %g MHz", clock_mhz)
     routing = ["--json", "placed.json", "--report", report.name, "--textcfg", "top.config"]
-    run_tool("nextpnr-ecp5", [*common, *routing], folder, timeout=timeout)
+    run_tool("nextpnr-ecp5", [*common, *routing], folder, timeout=timeout, progress=_arcs_left)
     return parse_report(report.read_text())
+
+
+def _synthesis_pass(output: str) -> str:
+    passes = re.findall(r"^[\d.]+ Executing (\w+) pass", output, re.MULTILINE)
+    return f"pass {passes[-1]}" if passes else ""
+
+
+def _arcs_left(output: str) -> str:
+    counts = re.findall(r"(\d+)\| +[\d.]+ +[\d.]+\|$", output, re.MULTILINE)
+    return f"{int(counts[-1]):,} connections to go" if counts else ""
 
 
 def _place(module: dict[str, Any], device: Device, seed: int) -> None:

@@ -24,8 +24,7 @@ def core_file(machine: Machine) -> str:
                 "description": "Checks the Verilog with Verilator",
                 **design,
                 "flow": "lint",
-                # Yosys declares a signal of no bits as [-1:0].
-                "flow_options": {"tool": "verilator", "verilator_options": ["-Wno-ASCRANGE"]},
+                "flow_options": {"tool": "verilator"},
             },
         },
     }

@@ -17,11 +17,12 @@ class Top(wiring.Component):
     """An AXI4 manager `m_axi_*`, an AXI4-Lite subordinate `s_axil_*`, `irq`, and `trace_*` for simulation.
 
     The core is held in reset between runs, so every run starts alike however the last one ended. What
-    must outlast a run stands outside it: the registers, the counters and the bus port.
+    must outlast a run stands outside it: the registers, the counters and the bus port. `indicators` adds
+    the outputs `busy` and `faulted`, for a board's LEDs.
     """
 
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
+    def __init__(self, machine: Machine, *, indicators: bool = False) -> None:
+        self._machine, self._indicators = machine, indicators
         groups = {
             "m_axi": axi_signature(machine.arch),
             "s_axil": AXI_LITE.flip(),
@@ -33,7 +34,8 @@ class Top(wiring.Component):
             for prefix, signature in groups.items()
             for name, member in signature.members.items()
         }
-        super().__init__(members | {"irq": Out(1)})
+        flags = ("irq", "busy", "faulted") if indicators else ("irq",)
+        super().__init__(members | {name: Out(1) for name in flags})
 
     def elaborate(self, platform: object) -> Module:
         machine = self._machine
@@ -62,6 +64,8 @@ class Top(wiring.Component):
             registers.counter_value.eq(counters.value),
             self.irq.eq(run.irq),
         ]
+        if self._indicators:
+            m.d.comb += [self.busy.eq(run.host.busy), self.faulted.eq(run.host.fault != 0)]
         for prefix, inner in {
             "m_axi": memory_port.axi,
             "s_axil": control_port.axi,

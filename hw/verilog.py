@@ -2,6 +2,8 @@
 
 import gc
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from amaranth.back import rtlil, verilog
 from amaranth.lib import wiring
@@ -30,9 +32,15 @@ def generate_verilog(machine: Machine) -> str:
 
 def convert(component: wiring.Component, name: str) -> str:
     """Any component as module `name`. A nested port's name is its path joined by `__`."""
-    text = verilog._convert_rtlil_text(to_rtlil(component, name), strip_internal_attrs=True)
+    return rtlil_to_verilog(to_rtlil(component, name))
+
+
+def rtlil_to_verilog(design: str) -> str:
+    text = verilog._convert_rtlil_text(design, strip_internal_attrs=True)
     # Icarus runs an `always @*` block only after a change, which a declaration's value is not.
     text = _PROCESS_TRIGGER.sub(r"reg \1 ; initial \1 = 0;", text)
+    # Yosys declares a signal without bits as two bits, in a form that some tools refuse. Nothing uses it.
+    text = text.replace(" [-1:0] ", " ")
     text = _ZERO_ROWS.sub(_as_loop, text)
     waivers = "".join(f"/* verilator lint_off {warning} */\n" for warning in _LINT_WAIVERS)
     return f"/* verilator lint_save */\n{waivers}{text}/* verilator lint_restore */\n"
@@ -40,19 +48,28 @@ def convert(component: wiring.Component, name: str) -> str:
 
 def to_rtlil(component: wiring.Component, name: str) -> str:
     """The same design in Yosys's own language."""
-    # Amaranth makes millions of objects and frees almost none, so collecting only wastes time.
+    with without_collection():
+        return drop_large_zeros(rtlil.convert(component, name=name, emit_src=False))
+
+
+@contextmanager
+def without_collection() -> Iterator[None]:
+    """Amaranth makes millions of objects and frees almost none, so collecting only wastes time."""
     collecting = gc.isenabled()
     gc.disable()
     try:
-        text = rtlil.convert(component, name=name, emit_src=False)
+        yield
     finally:
         if collecting:
             gc.enable()
-    return _MEMORY_INIT.sub(_drop_if_large, text)
+
+
+def drop_large_zeros(design: str) -> str:
+    """Yosys spends far longer on a large memory's zeros than on the rest of a design."""
+    return _MEMORY_INIT.sub(_drop_if_large, design)
 
 
 def _drop_if_large(cell: re.Match[str]) -> str:
-    """Yosys spends far longer on a large memory's zeros than on the rest of a design."""
     text = cell[0]
     rows = int(text.partition("\\WORDS ")[2].split(maxsplit=1)[0])
     bits = text.partition("\\DATA ")[2].partition("\n")[0].partition("'")[2]

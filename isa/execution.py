@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+DEFAULT_CYCLE_LIMIT = 50_000_000
+MAX_CYCLE_LIMIT = 4_000_000_000
+
 
 @dataclass(frozen=True)
 class Segment:

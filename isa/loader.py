@@ -51,6 +51,11 @@ def load_machine(
     return replace(machine, digest=machine_digest(machine))
 
 
+def generation_with_identity(identity: int) -> str | None:
+    names = read_yaml(DEFAULT_SPEC)[0]["generations"]
+    return next((name for name in names if load_machine(name).identity == identity), None)
+
+
 def _fixed_word(context: SpecContext, section: str, names: Sequence[str]) -> dict[str, Field]:
     place, entries = context.root / section, getattr(context.spec, section)
     require_names(entries, names, place, only=True)

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, get_args
+from types import UnionType
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -41,6 +42,9 @@ Expression = Annotated[str, Field(max_length=4000)]
 
 class Entry(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True)
+
+
+E = TypeVar("E", bound=Entry)
 
 
 class FieldEntry(Entry):
@@ -148,22 +152,27 @@ def parse_specification(data: Mapping[str, Any], root: Place) -> Specification:
         raise (root / "extends").error(
             "this is an architecture file, not a specification", "give it to --arch"
         )
+    return validate(Specification, data, root)
+
+
+def validate(schema: type[E], data: Mapping[str, Any], root: Place) -> E:
+    """Checks a file's data, and blames the first mistake on its place."""
     try:
-        return Specification.model_validate(data)
+        return schema.model_validate(data)
     except ValidationError as error:
         # A misspelt key is also a missing one, and the misspelling is the better clue.
         first = min(error.errors(include_input=False), key=lambda found: found["type"] != "extra_forbidden")
-        raise _located(first["type"], first["loc"], first["msg"], root) from None
+        raise _located(schema, first["type"], first["loc"], first["msg"], root) from None
 
 
-def _located(kind: str, keys: Keys, message: str, root: Place) -> SourceError:
+def _located(schema: type[Entry], kind: str, keys: Keys, message: str, root: Place) -> SourceError:
     is_key = keys[-1] == "[key]"
     keys = keys[:-1] if is_key else keys
     place = Place(root.document, keys)
-    owner = ".".join(map(str, keys[:-1])) or "the specification"
+    owner = ".".join(map(str, keys[:-1])) or f"the {schema.__name__.lower()}"
     if kind == "extra_forbidden":
         key = str(keys[-1])
-        hint = "quote text that holds a comma" if " " in key else suggest(key, _keys_of(keys[:-1]))
+        hint = "quote text that holds a comma" if " " in key else suggest(key, _keys_of(schema, keys[:-1]))
         return place.error(f"unknown key {quote(key)} in {owner}", hint)
     if kind == "missing":
         return place.error(f"{owner} lacks {quote(keys[-1])}")
@@ -175,9 +184,11 @@ def _located(kind: str, keys: Keys, message: str, root: Place) -> SourceError:
     return place.value_error(f"{'.'.join(map(str, keys))}: {message}")
 
 
-def _keys_of(keys: Keys) -> list[str]:
+def _keys_of(schema: type[Entry], keys: Keys) -> list[str]:
     """The keys that the schema allows in the entry at `keys`."""
-    kind: Any = Specification
+    kind: Any = schema
     for key in keys:
         kind = get_args(kind)[-1] if get_args(kind) else kind.model_fields[key].annotation
+        if isinstance(kind, UnionType):
+            kind = get_args(kind)[0]
     return list(kind.model_fields)

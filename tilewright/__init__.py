@@ -5,14 +5,41 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tilewright.api import compile, generate, run, verify
+    from tilewright.board.connection import connect
+    from tilewright.board.errors import LinkError
+    from tilewright.fpga.bitstream import build_bitstream
+    from tilewright.fpga.board.description import load_board
+    from tilewright.fpga.errors import FlowError
+    from tilewright.fpga.programming import program_board
     from tilewright.isa.errors import InputError
     from tilewright.isa.loader import load_machine
     from tilewright.report import Report, Verification
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Report", "Verification", "compile", "generate", "load_machine", "run", "verify"]
+__all__ = [
+    "FlowError",
+    "InputError",
+    "LinkError",
+    "Report",
+    "Verification",
+    "build_bitstream",
+    "compile",
+    "connect",
+    "generate",
+    "load_board",
+    "load_machine",
+    "program_board",
+    "run",
+    "verify",
+]
 
 _HOMES = {
+    "connect": "board.connection",
+    "LinkError": "board.errors",
+    "build_bitstream": "fpga.bitstream",
+    "load_board": "fpga.board.description",
+    "FlowError": "fpga.errors",
+    "program_board": "fpga.programming",
     "InputError": "isa.errors",
     "load_machine": "isa.loader",
     "Report": "report",

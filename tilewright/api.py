@@ -3,8 +3,10 @@
 import logging
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tilewright import sources
 from tilewright.files import read_bytes, write_folder
@@ -17,6 +19,10 @@ from tilewright.runtime.accounting import account
 from tilewright.runtime.backends import BACKENDS, RunOptions
 from tilewright.runtime.steps import execute
 from tilewright.runtime.tensors import Inputs, resolve_inputs
+
+if TYPE_CHECKING:
+    from tilewright.board.session import Session
+    from tilewright.fpga.board.description import Board
 
 log = logging.getLogger(__name__)
 
@@ -51,9 +57,30 @@ def run(
     disable: Sequence[str] = (),
     rtl: File | None = None,
     cycle_limit: int | None = None,
+    port: "str | Session | None" = None,
+    board: "Board | None" = None,
 ) -> Report:
-    """Runs once. A machine fault is in the report; on the golden model a race raises `RaceError`."""
+    """Runs once. A machine fault is in the report; on the golden model a race raises `RaceError`.
+
+    On a board, `port` and `board` are as for `connect`; `port` may also be the session that it gave.
+    """
     machine, options = machine or load_machine(), _run_options(rtl, cycle_limit)
+    _check_board_options(on == "board", options, port, board)
+    if on == "board":
+        from tilewright.board.connection import session_on
+
+        program = compile(source, machine, allow_host=allow_host, disable=disable)
+        arrays = resolve_inputs(program.inputs, inputs, seed)
+        with session_on(port, machine, board) as session:
+            execution = execute(
+                machine,
+                program,
+                arrays,
+                lambda job: session.run(job, cycle_limit=options.limit_for(machine, job)),
+            )
+            return replace(
+                account(machine, program, execution.runs, execution.outputs, on), board=session.report()
+            )
     if on == "pto":
         from tilewright.runtime.pto import run_pto
 
@@ -62,7 +89,7 @@ def run(
         sources.require_kind(Path(source), "model", "--on pto")
         return run_pto(machine, sources.import_model(Path(source), allow_host=allow_host), inputs, seed)
     if on not in BACKENDS:
-        raise InputError(f"cannot run on '{on}'; choose from {', '.join([*BACKENDS, 'pto'])}")
+        raise InputError(f"cannot run on '{on}'; choose from {', '.join([*BACKENDS, 'board', 'pto'])}")
     backend = BACKENDS[on](machine, options)
     program = compile(source, machine, allow_host=allow_host, disable=disable)
     arrays = resolve_inputs(program.inputs, inputs, seed)
@@ -84,11 +111,14 @@ def verify(
     keep: File | None = None,
     waveform: bool = True,
     machine_flags: Sequence[str | Path] | None = None,
+    on: str | None = None,
+    port: "str | Session | None" = None,
+    board: "Board | None" = None,
 ) -> Verification:
-    """Compares oracle, golden model and RTL. A race in the program raises `RaceError`.
+    """Compares oracle, golden model and RTL. `on` may name a simulator too, or a board as for `run`.
 
-    A mismatch leaves a reproducer in the folder `keep`, or else in the cache. Its replay command selects the
-    machine by `machine_flags`, or else by its sizes.
+    A race in the program raises `RaceError`. A mismatch leaves a reproducer in the folder `keep`, or
+    else in the cache. Its replay command selects the machine by `machine_flags`, or else by its sizes.
     """
     from tilewright.sim.tools import find_simulator
     from tilewright.verification.check import Check
@@ -96,22 +126,29 @@ def verify(
     from tilewright.verification.reproducer import keep_reproducer, size_flags
 
     machine, options = machine or load_machine(), _run_options(rtl, cycle_limit)
+    simulator, on_board = on or simulator, on == "board"
+    _check_board_options(on_board, options, port, board)
     program = compile(source, machine, allow_host=allow_host, disable=disable)
     arrays = resolve_inputs(program.inputs, inputs, seed)
-    find_simulator(simulator)
+    if not on_board:
+        find_simulator(simulator)
     model = reference = None
     if not isinstance(source, Program) and sources.kind_of(Path(source)) == "model":
         from tilewright.oracle import reference_tensors
 
         model = Path(source)
         reference = reference_tensors(model, arrays)
-    check = Check(machine, program, arrays, simulator, options)
-    verification = check.compare(reference)
+    if on_board:
+        from tilewright.board.connection import session_on
+    with session_on(port, machine, board) if on_board else nullcontext() as session:
+        check = Check(machine, program, arrays, simulator, options, session)
+        verification = check.compare(reference)
     mismatch = verification.mismatch
     if mismatch is None:
         return verification
 
-    flags = [*(size_flags(machine) if machine_flags is None else machine_flags), "--sim", simulator]
+    flags = [*(size_flags(machine) if machine_flags is None else machine_flags)]
+    flags += ["--on", "board", "--port", session.link.port.name] if session else ["--sim", simulator]
     flags += ["--rtl", options.rtl] if options.rtl else []
     flags += [f"--cycle-limit={cycle_limit}"] if cycle_limit else []
     if mismatch.reference == ORACLE:
@@ -130,7 +167,9 @@ def verify(
 
 
 def generate(folder: File, machine: Machine | None = None) -> list[Path]:
-    """Writes the Verilog, the C header and the ISA manual, and returns their paths."""
+    """Writes the Verilog, a FuseSoC core, the C header and driver and the ISA manual; gives their paths."""
+    from tilewright.fpga.driver.sources import driver_files
+    from tilewright.fpga.fusesoc import core_file
     from tilewright.isa.header import c_header
     from tilewright.isa.manual import isa_manual
     from tilewright.sim.design import accelerator_verilog
@@ -142,8 +181,17 @@ def generate(folder: File, machine: Machine | None = None) -> list[Path]:
         "tilewright_top.v": accelerator_verilog(machine),
         "tilewright.h": c_header(machine),
         "isa.md": isa_manual(machine),
+        "tilewright.core": core_file(machine),
+        **driver_files(),
     }
     return write_folder(Path(folder), {name: text.encode() for name, text in texts.items()})
+
+
+def _check_board_options(on_board: bool, options: RunOptions, port: object, board: object) -> None:
+    if on_board and options.rtl:
+        raise InputError("--rtl is for a simulator, not for --on board")
+    if not on_board and (port or board):
+        raise InputError("--port, --board and --clock need --on board")
 
 
 def _run_options(rtl: File | None, cycle_limit: int | None) -> RunOptions:

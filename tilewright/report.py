@@ -29,6 +29,16 @@ class FaultReport:
 
 
 @dataclass(frozen=True)
+class BoardReport:
+    """`sent_bytes` and `retries` are the link's, since it was opened."""
+
+    simulated: bool
+    clock_mhz: float
+    sent_bytes: int
+    retries: int
+
+
+@dataclass(frozen=True)
 class Report:
     """One run of a program. `cycles` is None on a back end without timing; a fault leaves no `outputs`."""
 
@@ -40,6 +50,7 @@ class Report:
     counters: Mapping[str, int]
     outputs: Mapping[str, Array]
     fault: FaultReport | None = None
+    board: BoardReport | None = None
 
     @property
     def macs(self) -> int:
@@ -71,6 +82,7 @@ class Report:
                 for layer in self.layers
             ],
             "fault": asdict(self.fault) if self.fault else None,
+            **({"board": asdict(self.board)} if self.board else {}),
         }
 
 

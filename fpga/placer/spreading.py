@@ -22,6 +22,7 @@ _MOST_OF_CHIP = 0.92
 _COMFORTABLE_WIRES = 26.0
 _TIMING_STRENGTH = 3.0
 _FIRST_PENALTY, _LAST_PENALTY = 0.01, 150.0
+_PAD_WEIGHT = 3.0
 _MOMENTUM = 0.93
 _RATE = 0.25
 
@@ -48,6 +49,10 @@ def spread(netlist: Netlist, fabric: Fabric, timing: Timing, rng: np.random.Gene
     fixed, fixed_places = list(netlist.fixed), np.array(list(netlist.fixed.values())).reshape(-1, 2)
     # A net's wire grows faster with its pins than its bounding box does.
     net_weights = np.maximum(np.diff(netlist.starts) / 3, 1) ** 0.4
+    # Paths through pads are not timed, so their nets are simply kept short.
+    net_weights[np.logical_or.reduceat(np.isin(owner[netlist.pins], fixed), netlist.starts[:-1])] *= (
+        _PAD_WEIGHT
+    )
     pins = np.bincount(owner[netlist.pins], minlength=len(blocks))
     velocity, links = np.zeros_like(blocks), Links(np.zeros((0, 2), np.int64), np.zeros(0))
     sites: dict[int, Site] = {}

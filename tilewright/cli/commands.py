@@ -1,26 +1,35 @@
 """The commands."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Option
 
 import tilewright
+from tilewright.cli import fpga
 from tilewright.cli import options as o
 from tilewright.cli.output import BAD_INPUT, FAILED, complain, emit, emit_json
 from tilewright.files import check_writable, write_bytes
 from tilewright.isa.errors import InputError
 
+if TYPE_CHECKING:
+    from tilewright.fpga.board.description import Board
+
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
+app.add_typer(fpga.app, name="fpga")
 
 
 def _show_version(wanted: bool) -> None:
     if wanted:
         emit(f"tilewright {tilewright.__version__}")
         raise typer.Exit
+
+
+def _board(name: str | None, clock_mhz: float | None) -> "Board | None":
+    return None if name is None and clock_mhz is None else tilewright.load_board(name, clock_mhz=clock_mhz)
 
 
 @app.callback()
@@ -34,6 +43,10 @@ def _root(
 def verify(
     file: o.Source,
     sim: Annotated[str, Option("--sim", metavar="verilator|icarus", help="The simulator.")] = "verilator",
+    on: Annotated[
+        Literal["verilator", "icarus", "board"] | None,
+        Option("--on", help="A simulator, as --sim, or a board."),
+    ] = None,
     input_file: o.InputFile = None,
     seed: o.Seed = 0,
     arch: o.Arch = None,
@@ -43,6 +56,9 @@ def verify(
     disable: o.Disable = None,
     rtl: o.Rtl = None,
     cycle_limit: o.CycleLimit = None,
+    port: o.Port = None,
+    board: o.Board = None,
+    clock: o.Clock = None,
     keep: Annotated[Path | None, Option("--keep", metavar="DIR", help="Where a reproducer goes.")] = None,
     no_waveform: Annotated[bool, Option("--no-waveform", help="Records none on a mismatch.")] = False,
     as_json: o.Json = False,
@@ -55,6 +71,10 @@ def verify(
         flags += ["--arch", Path(arch) if Path(arch).suffix.lower() in (".yaml", ".yml") else arch]
     if spec:
         flags += ["--spec", spec]
+    if board:
+        flags += ["--board", Path(board) if Path(board).suffix.lower() in (".yaml", ".yml") else board]
+    if clock:
+        flags.append(f"--clock={clock}")
     result = tilewright.verify(
         file,
         tilewright.load_machine(arch, settings=settings or (), spec=spec),
@@ -68,6 +88,9 @@ def verify(
         keep=keep,
         waveform=not no_waveform,
         machine_flags=flags,
+        on=on,
+        port=port,
+        board=_board(board, clock),
     )
     if result.report.fault:
         complain(str(result.report.fault))
@@ -85,7 +108,7 @@ def verify(
 def run(
     file: o.Source,
     on: Annotated[
-        str, Option("--on", metavar="golden|cycle|pto|verilator|icarus", help="What runs it.")
+        str, Option("--on", metavar="golden|cycle|pto|verilator|icarus|board", help="What runs it.")
     ] = "golden",
     input_file: o.InputFile = None,
     output: Annotated[
@@ -99,6 +122,9 @@ def run(
     disable: o.Disable = None,
     rtl: o.Rtl = None,
     cycle_limit: o.CycleLimit = None,
+    port: o.Port = None,
+    board: o.Board = None,
+    clock: o.Clock = None,
     as_json: o.Json = False,
 ) -> None:
     """Runs a program once."""
@@ -119,6 +145,8 @@ def run(
         disable=disable or (),
         rtl=rtl,
         cycle_limit=cycle_limit,
+        port=port,
+        board=_board(board, clock),
     )
     if output and not report.fault:
         write_bytes(output, npz_bytes(report.outputs))
@@ -139,7 +167,7 @@ def generate(
     spec: o.Spec = None,
     as_json: o.Json = False,
 ) -> None:
-    """Writes the Verilog, the C header and the ISA manual."""
+    """Writes the Verilog, a FuseSoC core, the C header and driver, and the ISA manual."""
     machine = tilewright.load_machine(arch, settings=settings or (), spec=spec)
     paths = [str(path) for path in tilewright.generate(output, machine)]
     if as_json:
@@ -152,7 +180,13 @@ def generate(
 def compile_command(
     file: o.Source,
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="F.twx", help="The program, or the text of --emit.")
+        Path | None,
+        Option(
+            "--output",
+            "-o",
+            metavar="F.twx",
+            help="The program, as a C array if F is .c or .h; or the text of --emit.",
+        ),
     ] = None,
     stage: Annotated[
         Literal["tensor", "tile", "asm"] | None, Option("--emit", help="Prints a stage.")
@@ -174,7 +208,11 @@ def compile_command(
         raise InputError("say where the program goes with -o F.twx, or print a stage with --emit")
     machine = tilewright.load_machine(arch, settings=settings or (), spec=spec)
     program, text = compile_to_stage(file, machine, stage, allow_host=not no_host, disable=disable or ())
-    if output and text is not None and output.suffix.lower() != ".twx":
+    if output and output.suffix.lower() in (".c", ".h"):
+        from tilewright.fpga.driver.c_array import c_array
+
+        write_bytes(output, c_array(twx.dumps(program), output.stem).encode())
+    elif output and text is not None and output.suffix.lower() != ".twx":
         write_bytes(output, text.encode())
         text = None
     elif output:

@@ -29,11 +29,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except MemoryError:
         complain("error: out of memory")
         return BAD_INPUT
+    except ModuleNotFoundError as error:
+        complain(f"error: {error.name} is not installed; `tilewright doctor` says which extra brings it")
+        return BAD_INPUT
     except Exception as error:
+        from tilewright.board.errors import LinkError
+        from tilewright.fpga.errors import FlowError
         from tilewright.golden.races import RaceError
         from tilewright.sim.errors import SimulationError
 
-        if not isinstance(error, RaceError | SimulationError):
+        if not isinstance(error, RaceError | SimulationError | LinkError | FlowError):
             raise
         complain(f"error: {error}")
         return FAILED

@@ -30,3 +30,12 @@ CycleLimit = Annotated[
     Option("--cycle-limit", metavar="N", min=1, help="When to give up. By default a golden run decides."),
 ]
 Json = Annotated[bool, Option("--json", help="Prints one JSON object.")]
+Board = Annotated[
+    str | None,
+    Option("--board", metavar="NAME|FILE.yaml", help="ulx3s-85f (the default), ecpix5-85f or a file."),
+]
+Clock = Annotated[float | None, Option("--clock", metavar="MHZ", help="In place of the board's own.")]
+Port = Annotated[
+    str | None,
+    Option("--port", metavar="DEV|sim", help="For --on board: a serial port, or a simulated board."),
+]

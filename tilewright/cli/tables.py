@@ -44,10 +44,16 @@ def _verdict(v: Verification) -> list[Text]:
         return lines + [Text(f"  {name:<13}{value}") for name, value in kept.items() if value]
     instructions = f"{v.instructions_compared:,} instructions"
     if v.report.fault:
+        subject = "board" if v.report.board else "RTL"
         return [
-            Text.assemble(("FAULT", "bold red"), f": RTL and golden model both end in {v.report.fault.name}")
+            Text.assemble(
+                ("FAULT", "bold red"), f": {subject} and golden model both end in {v.report.fault.name}"
+            )
         ]
-    if v.oracle:
+    if v.report.board:
+        agreed = "board = golden model (external memory)"
+        agreed += f"; golden model = {v.oracle} ({v.tensors_compared:,} tensors)" if v.oracle else ""
+    elif v.oracle:
         agreed = f"RTL = golden model = {v.oracle} ({v.tensors_compared:,} tensors, {instructions})"
     else:
         agreed = f"RTL = golden model ({instructions}); this kind of file has no oracle"
@@ -84,6 +90,9 @@ def _render(report: Report, lines: list[Text]) -> str:
         console.width = 120
     with console.capture() as capture:
         on = "the cycle model (timing only)" if report.on == "cycle" else report.on
+        if board := report.board:
+            on = f"{'a simulated' if board.simulated else 'the'} board at {board.clock_mhz:.4g} MHz"
+            on += f": {(report.cycles or 0) / board.clock_mhz / 1000:.3f} ms"
         console.print(Text(printable(f"{report.arch} on {on}"), "bold"), soft_wrap=True)
         console.print(_layer_table(report))
         for line in lines:

@@ -16,17 +16,19 @@ def account(
 ) -> Report:
     layers = program.layers or (Layer("program", "assembly"),)
     timed = on != "golden"
+    # A board has counters, but no trace that would tell its layers apart.
+    traced = timed and on != "board"
     cycles: Counter[int] = Counter()
-    for run in runs if timed else ():
+    for run in runs if traced else ():
         cycles.update(layer_cycles(run))
     on_host = {step.layer for step in program.steps if isinstance(step, HostStep)}
     return Report(
         arch=machine.arch.name,
         on=on,
         machine_macs=machine.arch.macs,
-        cycles=cycles.total() if timed else None,
+        cycles=sum(run.outcome.counters["cycles"] for run in runs) if timed else None,
         layers=tuple(
-            LayerReport(layer.name, layer.op, cycles[index] if timed else None, layer.macs, index in on_host)
+            LayerReport(layer.name, layer.op, cycles[index] if traced else None, layer.macs, index in on_host)
             for index, layer in enumerate(layers)
         ),
         counters=_total(run.outcome.counters for run in runs),

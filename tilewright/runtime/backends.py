@@ -9,7 +9,7 @@ from tilewright.golden.machine import run_golden
 from tilewright.golden.races import RaceError
 from tilewright.golden.timing.model import run_cycle_model
 from tilewright.isa.errors import InputError
-from tilewright.isa.execution import Job, Outcome
+from tilewright.isa.execution import DEFAULT_CYCLE_LIMIT, Job, Outcome
 from tilewright.isa.machine import Machine
 from tilewright.runtime.budget import golden_with_cycle_limit
 
@@ -23,6 +23,14 @@ class RunOptions:
     rtl: Path | None = None
     cycle_limit: int | None = None
 
+    def limit_for(self, machine: Machine, job: Job) -> int:
+        if self.cycle_limit is not None:
+            return self.cycle_limit
+        try:
+            return golden_with_cycle_limit(machine, job, trace=False)[1]
+        except RaceError:
+            return DEFAULT_CYCLE_LIMIT  # Hardware runs a program that has a race all the same.
+
 
 def _model(run: Callable[[Machine, Job], Outcome], machine: Machine, options: RunOptions) -> Backend:
     if options != RunOptions():
@@ -31,18 +39,13 @@ def _model(run: Callable[[Machine, Job], Outcome], machine: Machine, options: Ru
 
 
 def _simulator(name: str, machine: Machine, options: RunOptions) -> Backend:
-    from tilewright.sim.runner import DEFAULT_CYCLE_LIMIT, run_rtl
+    from tilewright.sim.runner import run_rtl
     from tilewright.sim.tools import find_simulator
 
     find_simulator(name)  # A missing one is reported before any work is done.
 
     def run(job: Job) -> Outcome:
-        limit = options.cycle_limit
-        if limit is None:
-            try:
-                limit = golden_with_cycle_limit(machine, job, trace=False)[1]
-            except RaceError:
-                limit = DEFAULT_CYCLE_LIMIT  # Hardware runs a program that has a race all the same.
+        limit = options.limit_for(machine, job)
         return run_rtl(machine, job, simulator=name, rtl=options.rtl, cycle_limit=limit)
 
     return run

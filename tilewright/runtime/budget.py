@@ -4,7 +4,7 @@ import math
 
 from tilewright.golden.machine import run_golden
 from tilewright.golden.sequencer import Issued
-from tilewright.isa.execution import Job, Outcome
+from tilewright.isa.execution import MAX_CYCLE_LIMIT, Job, Outcome
 from tilewright.isa.machine import Machine
 
 #: What a program gets that the golden model found not to end.
@@ -14,7 +14,6 @@ _START_UP_CYCLES = 10_000
 _INSTRUCTION_CYCLES = 100
 _ROW_CYCLES = {"external": 40, "sram": 2, "accumulator": 2}
 _MARGIN = 4
-_MOST_CYCLES = 4_000_000_000
 
 
 def golden_with_cycle_limit(machine: Machine, job: Job, *, trace: bool = True) -> tuple[Outcome, int]:
@@ -27,7 +26,7 @@ def golden_with_cycle_limit(machine: Machine, job: Job, *, trace: bool = True) -
     outcome = run_golden(machine, job, trace=trace, on_issue=count)
     if outcome.fault == "timeout":
         return outcome, ENDLESS_PROGRAM_CYCLES
-    return outcome, min(_START_UP_CYCLES + _MARGIN * serial_cycles, _MOST_CYCLES)
+    return outcome, min(_START_UP_CYCLES + _MARGIN * serial_cycles, MAX_CYCLE_LIMIT)
 
 
 def _slowest(machine: Machine, issued: Issued) -> int:

@@ -1,4 +1,4 @@
-"""Compiles Verilog for cocotb, cached by content."""
+"""Compiles Verilog for cocotb or with a C++ program, cached by content."""
 
 import logging
 import os
@@ -61,6 +61,23 @@ def build(
     return Build(tool, top, executable)
 
 
+def build_program(tool: Tool, sources: Mapping[str, str], top: str, *, optimise: bool = True) -> Path:
+    """Verilator's model of `top`, as class `Vtop`, linked with the C++ files among `sources`."""
+    commands = [
+        [*_verilate(top), "--no-timing", *sources],
+        ["make", "-f", "Vtop.mk", f"OPT_FAST=-O{int(optimise)}", "OPT_GLOBAL=-O1"],
+    ]
+    key = content_key(tool.banner, str(tool.path), repr(commands), *sources.values())
+    return cached("builds", key, "simulation", lambda target: _compile(tool, sources, commands, target))
+
+
+def _verilate(top: str) -> list[str]:
+    return [
+        *("verilator", "-cc", "--exe", "-Mdir", ".", "--prefix", "Vtop", "-o", "simulation"),
+        *("--top-module", top, "--timescale", TIMESCALE, "-Wno-fatal", "-Wno-lint", "-Wno-style"),
+    ]
+
+
 def _cocotb_main() -> Path:
     return Path(cocotb_tools.config.share_dir, "lib", "verilator", "verilator.cpp")
 
@@ -70,9 +87,8 @@ def _verilator_commands(files: Sequence[str], top: str, waves: bool) -> list[lis
     level = "-O0" if waves else "-O1"
     return [
         [
-            *("verilator", "-cc", "--exe", "--vpi", "-Mdir", ".", "--prefix", "Vtop", "-o", "simulation"),
-            *("--top-module", top, "--timescale", TIMESCALE, "-Wno-fatal", "-Wno-lint", "-Wno-style"),
-            *("-LDFLAGS", "-Lcocotb_libs -lcocotbvpi_verilator"),
+            *_verilate(top),
+            *("--vpi", "-LDFLAGS", "-Lcocotb_libs -lcocotbvpi_verilator"),
             *(["--trace"] if waves else []),
             *("cocotb_main.cpp", *files),
         ],

@@ -13,7 +13,7 @@ import numpy as np
 from tilewright.files import replacing
 from tilewright.isa.encoding import extract, pack
 from tilewright.isa.errors import InputError
-from tilewright.isa.execution import Job, Outcome, Segment
+from tilewright.isa.execution import DEFAULT_CYCLE_LIMIT, MAX_CYCLE_LIMIT, Job, Outcome, Segment
 from tilewright.isa.machine import Machine
 from tilewright.sim.design import build_testbench
 from tilewright.sim.errors import RuleViolation, SimulationError
@@ -21,8 +21,6 @@ from tilewright.sim.launch import LOG_NAME, launch
 from tilewright.sim.tools import find_simulator
 from tilewright.sim.trace import read_trace
 
-DEFAULT_CYCLE_LIMIT = 50_000_000
-MAX_CYCLE_LIMIT = 4_000_000_000
 MEMORY_LATENCY = 32
 
 # The sequencer may fetch to the end of the block in which a program ends.

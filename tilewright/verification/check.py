@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tilewright.isa.dtypes import Array
 from tilewright.isa.errors import InputError
@@ -18,7 +19,10 @@ from tilewright.runtime.steps import KernelRun, execute
 from tilewright.sim.errors import RuleViolation, SimulationError
 from tilewright.sim.runner import record_waveform, run_rtl
 from tilewright.verification.layers import ORACLE, compare_layers
-from tilewright.verification.traces import compare_runs, rtl_mismatch
+from tilewright.verification.traces import compare_ends, compare_runs, rtl_mismatch
+
+if TYPE_CHECKING:
+    from tilewright.board.session import Session
 
 log = logging.getLogger(__name__)
 
@@ -27,13 +31,14 @@ CYCLES_BEFORE_MISMATCH, CYCLES_AFTER_MISMATCH = 1000, 100
 
 @dataclass
 class Check:
-    """One program with its inputs, on one simulator."""
+    """One program with its inputs, on one simulator or, given a `session`, on a board."""
 
     machine: Machine
     program: Program
     inputs: Sequence[Array]
     simulator: str = "verilator"
     options: RunOptions = RunOptions()  # noqa: RUF009 (it is frozen)
+    session: "Session | None" = None
 
     def __post_init__(self) -> None:
         self._cycle_limits: list[int] = []
@@ -46,13 +51,13 @@ class Check:
         use_oracle = reference is not None and not self._golden.faulted
         if reference is not None and use_oracle:
             tensors, against_oracle = compare_layers(self.machine, self.program, self._golden, reference)
-        runs, against_golden = self._run_rtl()
+        runs, against_golden = self._run_board(self.session) if self.session else self._run_rtl()
         if against_oracle and against_oracle.kernel is not None and against_oracle.kernel < len(runs):
             against_oracle = replace(against_oracle, cycle=_retirement(runs, against_oracle))
         mismatch = _earlier(against_oracle, against_golden)
-        report = account(
-            self.machine, self.program, runs, {} if mismatch else self._golden.outputs, self.simulator
-        )
+        on = "board" if self.session else self.simulator
+        report = account(self.machine, self.program, runs, {} if mismatch else self._golden.outputs, on)
+        report = replace(report, board=self.session.report() if self.session else None)
         if reference is not None and not use_oracle and not mismatch:
             mismatch = Mismatch(ORACLE, "golden model", f"the compiled model ends in a {report.fault}")
         instructions = sum(len(queue) for run in runs for queue in run.outcome.trace.values())
@@ -60,7 +65,7 @@ class Check:
 
     def record(self, mismatch: Mismatch, waveform: Path) -> Path | None:
         """Simulates again to keep the cycles around the mismatch, if it has a place in time."""
-        if mismatch.kernel is None or mismatch.cycle is None:
+        if mismatch.kernel is None or mismatch.cycle is None or self.session:
             return None
         log.info("Recording a waveform around cycle %d", mismatch.cycle)
         try:
@@ -84,6 +89,16 @@ class Check:
         outcome, limit = golden_with_cycle_limit(self.machine, job)
         self._cycle_limits.append(limit if self.options.cycle_limit is None else self.options.cycle_limit)
         return outcome
+
+    def _run_board(self, session: "Session") -> tuple[list[KernelRun], Mismatch | None]:
+        runs: list[KernelRun] = []
+        log.info("Running on the board")
+        for number, (golden, limit) in enumerate(zip(self._golden.runs, self._cycle_limits, strict=True)):
+            outcome = session.run(golden.job, cycle_limit=limit, whole_memory=True)
+            runs.append(replace(golden, outcome=outcome))
+            if mismatch := compare_ends(self.program, golden, outcome):
+                return runs, replace(mismatch, kernel=number)
+        return runs, None
 
     def _run_rtl(self) -> tuple[list[KernelRun], Mismatch | None]:
         """Each kernel gets the golden model's job, which is also its own for as long as the two agree."""

@@ -10,6 +10,7 @@ from tilewright.isa.execution import Outcome, Retired
 from tilewright.isa.machine import Machine
 from tilewright.isa.program import Program
 from tilewright.report import Mismatch
+from tilewright.runtime.layout import read_outputs
 from tilewright.runtime.steps import KernelRun
 from tilewright.sim.trace import TimedRetired
 from tilewright.verification.places import at_element, at_instruction, at_layer
@@ -31,6 +32,26 @@ def compare_runs(machine: Machine, program: Program, golden: KernelRun, rtl: Out
         return mismatch
     layer = golden.layer_at(mismatch.pc)
     return at_layer(at_instruction(mismatch, machine, golden.kernel, mismatch.pc), program, layer)
+
+
+def compare_ends(program: Program, golden: KernelRun, board: Outcome) -> Mismatch | None:
+    """For a board, which has no trace: how the run ended, and external memory."""
+    mismatch = _wrong_ending(replace(golden.outcome, trace={}), board)
+    if mismatch is None:
+        return None
+    mismatch = replace(mismatch, subject="board", pc=None, cycle=None)
+    expected, actual = (
+        read_outputs(golden.kernel, golden.job, end.memory) for end in (golden.outcome, board)
+    )
+    for binding in golden.kernel.outputs if golden.outcome.fault == board.fault else ():
+        wanted, found = (tensors[binding.tensor.name].ravel() for tensors in (expected, actual))
+        if (wrong := np.flatnonzero(wanted != found)).size:
+            element = int(wrong[0])
+            mismatch = replace(mismatch, expected=wanted[element].item(), actual=found[element].item())
+            return at_element(
+                mismatch, outputs_by_storage(program).get(binding.tensor.name, binding).tensor, element
+            )
+    return mismatch
 
 
 def _wrong_instructions(program: Program, golden: KernelRun, rtl: Outcome) -> Iterator[Mismatch]:

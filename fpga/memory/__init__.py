@@ -1,0 +1,1 @@
+"""A board's external memory, behind the accelerator's AXI port."""

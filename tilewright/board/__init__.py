@@ -1,0 +1,1 @@
+"""The host's side of the link to a board, real or simulated."""
