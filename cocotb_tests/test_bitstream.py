@@ -36,6 +36,8 @@ def netlist_sources(folder):
         flags=re.DOTALL,
     )
     hard_blocks = Path(__file__).with_name("ecp5_hard_blocks.v").read_text()
+    # The model of a pad is bidirectional, even where the port is an input.
+    netlist = f"/* verilator lint_off ASSIGNIN */\n{netlist}"
     return {"cells.v": f"`define NO_INCLUDES\n{cells}", "hard_blocks.v": hard_blocks, "top.v": netlist}
 
 
