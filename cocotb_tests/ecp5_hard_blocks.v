@@ -1,9 +1,15 @@
-// The ECP5's multiplier and block RAM, which Yosys has no models of, in the modes that it uses them in.
+// The ECP5's pads, multipliers and block RAMs, in the modes that Yosys uses them in.
 `define EACH_OF_9(n) n``8, n``7, n``6, n``5, n``4, n``3, n``2, n``1, n``0
 `define EACH_OF_14(n) n``13, n``12, n``11, n``10, n``9, `EACH_OF_9(n)
 `define EACH_OF_18(n) n``17, n``16, n``15, n``14, `EACH_OF_14(n)
 `define EACH_OF_27(n) n``26, n``25, n``24, n``23, n``22, n``21, n``20, n``19, n``18, `EACH_OF_18(n)
 `define EACH_OF_36(n) n``35, n``34, n``33, n``32, n``31, n``30, n``29, n``28, n``27, `EACH_OF_27(n)
+
+module TRELLIS_IO #(parameter DIR = "INPUT") (inout B, input I, T, output O);
+  if (DIR == "OUTPUT") assign B = I;
+  if (DIR == "BIDIR") assign B = T ? 1'bz : I;
+  assign O = B;
+endmodule
 
 module MULT18X18D (
     input `EACH_OF_18(A), `EACH_OF_18(B), `EACH_OF_18(C), SIGNEDA, SIGNEDB, SOURCEA, SOURCEB,

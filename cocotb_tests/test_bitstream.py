@@ -36,7 +36,8 @@ def netlist_sources(folder):
         flags=re.DOTALL,
     )
     hard_blocks = Path(__file__).with_name("ecp5_hard_blocks.v").read_text()
-    # The model of a pad is bidirectional, even where the port is an input.
+    # Verilator cannot take Yosys's model of a pad, and ours is bidirectional even where the port is an input.
+    cells = cells.replace("module TRELLIS_IO(", "module unused(")
     netlist = f"/* verilator lint_off ASSIGNIN */\n{netlist}"
     return {"cells.v": f"`define NO_INCLUDES\n{cells}", "hard_blocks.v": hard_blocks, "top.v": netlist}
 
