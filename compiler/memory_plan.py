@@ -1,7 +1,7 @@
 """Gives each tensor of a kernel a home: the scratchpad while it is live, or a segment."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from tilewright.compiler.options import Options
 from tilewright.compiler.stages import Staged
@@ -42,7 +42,7 @@ def plan_memory(staged: Staged, machine: Machine, options: Options) -> MemoryPla
     arch = machine.arch
     external = _bind_edges(staged, machine)
     reads = [{staged.storage(value).name for value in stage.operands} for stage in staged.stages]
-    last_read = {name: index for index, names in enumerate(reads) for name in names}
+    expiring = _expiries(staged, reads)
     read_together: dict[str, set[str]] = {}
     for names in reads:
         for name in names:
@@ -52,25 +52,59 @@ def plan_memory(staged: Staged, machine: Machine, options: Options) -> MemoryPla
     in_sram: dict[str, range] = {}
     in_scratch: dict[str, range] = {}
     occupied, scratch_bytes = [], 0
+    alignments = {
+        staged.aliases[name].name if name in staged.aliases else name: multiple
+        for name, multiple in staged.function.alignments.items()
+    }
     for index, stage in enumerate(staged.stages):
-        tensor = staged.storage(stage.result)
-        if tensor.name not in external:
+        for tensor in map(staged.storage, stage.made):
+            if over := stage.ops[0].operands.get("over"):
+                external[tensor.name] = replace(external[over.name], tensor=tensor_info(tensor))
+            if tensor.name in external:
+                continue
             rivals = [in_sram[name] for name in read_together.get(tensor.name, ()) if name in in_sram]
-            place = _place_resident(tensor, in_sram.values(), rivals, arch, options)
-            if place:
+            alignment = alignments.get(tensor.name, 1)
+            if place := _place_resident(tensor, in_sram.values(), rivals, alignment, arch, options):
                 in_sram[tensor.name], resident[tensor.name] = place, place.start
             else:
-                size = round_up(tensor.type.bytes, EXTERNAL_ALIGNMENT)
-                start = next(gap.start for gap in _gaps(in_scratch.values(), 1 << 62) if len(gap) >= size)
+                size, gaps = (
+                    round_up(tensor.type.bytes, EXTERNAL_ALIGNMENT),
+                    _gaps(in_scratch.values(), 1 << 62),
+                )
+                start = next(at for gap in gaps if (at := round_up(gap.start, alignment)) + size <= gap.stop)
                 in_scratch[tensor.name] = range(start, start + size)
                 external[tensor.name] = Binding(tensor_info(tensor), SCRATCH_SEGMENT, start)
                 scratch_bytes = max(scratch_bytes, start + size)
         occupied.append(tuple(in_sram.values()))
-        for name in (*reads[index], tensor.name):
-            if last_read.get(name, index) == index:
-                in_sram.pop(name, None)
-                in_scratch.pop(name, None)
+        for name in expiring.get(index, ()):
+            in_sram.pop(name, None)
+            in_scratch.pop(name, None)
     return MemoryPlan(resident, external, tuple(occupied), scratch_bytes)
+
+
+def _expiries(staged: Staged, reads: Sequence[set[str]]) -> dict[int, list[str]]:
+    """The tensors that each stage is the last to need. One from before a loop is needed to its end."""
+    born: dict[str, int] = {}
+    last: dict[str, int] = {}
+    starts: list[int] = []
+    for index, stage in enumerate(staged.stages):
+        made = dict.fromkeys((staged.storage(value).name for value in stage.made), index)
+        born |= made
+        last |= made | dict.fromkeys(reads[index], index)
+        if stage.ops[0].name == "loop":
+            starts.append(index)
+        elif stage.ops[0].name == "end_loop":
+            start = starts.pop()
+            last |= {
+                name: index
+                for names in reads[start + 1 : index]
+                for name in names
+                if born.get(name, -1) < start
+            }
+    expiring: dict[int, list[str]] = {}
+    for name, index in last.items():
+        expiring.setdefault(index, []).append(name)
+    return expiring
 
 
 def _bind_edges(staged: Staged, machine: Machine) -> dict[str, Binding]:
@@ -90,7 +124,12 @@ def _bind_edges(staged: Staged, machine: Machine) -> dict[str, Binding]:
 
 
 def _place_resident(
-    tensor: Value, taken: Iterable[range], rivals: list[range], arch: Architecture, options: Options
+    tensor: Value,
+    taken: Iterable[range],
+    rivals: list[range],
+    alignment: int,
+    arch: Architecture,
+    options: Options,
 ) -> range | None:
     """The lowest place that shares no bank with a tensor read at the same time, or else the lowest."""
     if not options.residency:
@@ -99,8 +138,8 @@ def _place_resident(
     places = [
         range(start, start + size)
         for gap in _gaps(taken, int(arch.sram_bytes * _RESIDENT_SHARE))
-        for start in (gap.start, *range(round_up(gap.start + 1, bank), gap.stop, bank))
-        if start + size <= gap.stop
+        for start in (round_up(gap.start, alignment), *range(round_up(gap.start + 1, bank), gap.stop, bank))
+        if start + size <= gap.stop and start % alignment == 0
     ]
 
     def shares_a_bank(place: range) -> bool:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from tilewright.isa.pto.ir import Function, Op, Value, dense_strides
+from tilewright.isa.pto.syntax import Location
 
 
 def materialise_constant_outputs(function: Function) -> Function:
@@ -25,8 +26,10 @@ def materialise_constant_outputs(function: Function) -> Function:
     return replace(function, ops=tuple(ops), outputs=outputs)
 
 
-def copy_of(source: Value, result: Value, layer: int) -> Op:
-    return Op("view", (result,), {"x": source}, {"offset": 0, "strides": dense_strides(result.shape)}, layer)
+def copy_of(source: Value, result: Value, layer: int, at: Location | None = None) -> Op:
+    return Op(
+        "view", (result,), {"x": source}, {"offset": 0, "strides": dense_strides(result.shape)}, layer, at=at
+    )
 
 
 def partition(function: Function) -> list[Function | Op]:
@@ -41,10 +44,12 @@ def partition(function: Function) -> list[Function | Op]:
         if ops[0].name == "host":
             steps += ops
             continue
-        made = {op.result.name: op.result for op in ops}
+        made = {value.name: value for op in ops for value in op.results}
         read = {value.name: value for op in ops for value in op.operands.values() if value.name not in made}
         inputs = tuple(value for name, value in read.items() if name not in function.constants)
         outputs = tuple(value for name, value in made.items() if last_use.get(name, index) > index)
         constants = {name: function.constants[name] for name in read if name in function.constants}
-        steps.append(Function(inputs, outputs, ops, constants, function.layers))
+        steps.append(
+            Function(inputs, outputs, ops, constants, function.layers, alignments=function.alignments)
+        )
     return steps

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from tilewright.compiler.backend import lower_kernel
+from tilewright.compiler.notes import Note
 from tilewright.compiler.options import Options
 from tilewright.compiler.partition import materialise_constant_outputs, partition
 from tilewright.compiler.passes.dead_code import drop_dead_code
@@ -12,6 +13,7 @@ from tilewright.compiler.passes.fit_matrix import fit_matrix
 from tilewright.compiler.passes.fit_pools import fit_pools
 from tilewright.compiler.passes.fold_padding import fold_padding
 from tilewright.compiler.passes.fold_tables import fold_tables
+from tilewright.compiler.stages import Stage
 from tilewright.isa.machine import Machine
 from tilewright.isa.program import HostStep, Kernel, Layer, Program
 from tilewright.isa.pto.ir import Function, Op, host_step, labelled
@@ -19,11 +21,16 @@ from tilewright.isa.pto.ir import Function, Op, host_step, labelled
 
 @dataclass(frozen=True)
 class Compilation:
-    """Each level of one program. `tile` has a function for each kernel."""
+    """Each level of one program. `tile` has a function for each kernel, and `stages` what each is made of.
+
+    `notes` says what the compiler made of a PTO program.
+    """
 
     tensor: Function
     tile: list[Function]
     program: Program
+    stages: tuple[Stage, ...] = ()
+    notes: tuple[Note, ...] = ()
 
 
 def compile_function(function: Function, machine: Machine, options: Options | None = None) -> Compilation:
@@ -36,6 +43,7 @@ def compile_function(function: Function, machine: Machine, options: Options | No
 
     steps: list[Kernel | HostStep] = []
     tiles = []
+    stages: list[Stage] = []
     storage = {
         value.name: value.name
         for value in (*function.inputs, *(r for op in function.ops for r in op.results))
@@ -47,6 +55,7 @@ def compile_function(function: Function, machine: Machine, options: Options | No
         lowered = lower_kernel(part, machine, options)
         steps.append(lowered.kernel)
         tiles.append(lowered.tiles)
+        stages += lowered.stages
         storage |= lowered.storage
     storage = {name: home for name, home in storage.items() if home not in function.constants}
     program = Program(
@@ -57,7 +66,7 @@ def compile_function(function: Function, machine: Machine, options: Options | No
         tuple(steps),
         tuple(_with_storage(layer, storage) for layer in function.layers),
     )
-    return Compilation(function, tiles, program)
+    return Compilation(function, tiles, program, tuple(stages))
 
 
 def _with_storage(layer: Layer, storage: Mapping[str, str]) -> Layer:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tilewright.compiler.partition import copy_of
 from tilewright.compiler.passes.rewriter import count_uses
 from tilewright.isa.pto.ir import Function, Op, Value
-from tilewright.isa.pto.operations import ELEMENTWISE, MOVES
+from tilewright.isa.pto.operations import CONTROL, ELEMENTWISE, MEMORY, MOVES
 
 
 @dataclass(frozen=True)
@@ -20,13 +20,18 @@ class Stage:
         return self.ops[-1].result
 
     @property
+    def made(self) -> tuple[Value, ...]:
+        """The new tensor, unless the stage is one of control or writes to an old one."""
+        return self.ops[-1].results
+
+    @property
     def chain(self) -> tuple[Op, ...]:
         return tuple(op for op in self.ops if op.name in ELEMENTWISE)
 
     @property
     def operands(self) -> list[Value]:
         """The tensors that the stage reads."""
-        own = {op.result.name for op in self.ops}
+        own = {value.name for op in self.ops for value in op.results}
         return [value for op in self.ops for value in op.operands.values() if value.name not in own]
 
 
@@ -55,11 +60,12 @@ def make_stages(function: Function, *, fuse: bool) -> Staged:
 
 
 def _continues(group: list[Op], op: Op, uses: Mapping[str, int]) -> bool:
+    if group[0].name in (*MOVES, *MEMORY, *CONTROL):
+        return False
     previous = group[-1].result
     reads = sum(op.operands.get(role) == previous for role in "ab")
     return (
         op.name in ELEMENTWISE
-        and group[0].name not in MOVES
         and len(group) < 8
         and previous.shape == op.result.shape
         and 0 < reads == uses[previous.name]
@@ -79,7 +85,7 @@ def _resolve_reshapes(function: Function) -> tuple[list[Op], dict[str, Value]]:
             continue
         root = roots.get(op.operands["x"].name, op.operands["x"])
         if op.result.name in outputs and root.name in housed:
-            ops.append(copy_of(op.operands["x"], op.result, op.layer))
+            ops.append(copy_of(op.operands["x"], op.result, op.layer, op.at))
             continue
         roots[op.result.name] = root
         if op.result.name in outputs:

@@ -1,8 +1,11 @@
 """Builds error messages that point into a text and suggest a name."""
 
 import difflib
+import re
+from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 from tilewright.isa.errors import SourceError
 
@@ -18,7 +21,11 @@ class Source:
     text: str
 
     def line_at(self, offset: int) -> int:
-        return self.text.count("\n", 0, offset) + 1
+        return bisect_left(self._line_ends, offset) + 1
+
+    @cached_property
+    def _line_ends(self) -> list[int]:
+        return [found.start() for found in re.finditer("\n", self.text)]
 
     def error(self, offset: int, message: str, hint: str = "") -> SourceError:
         """An error at a character offset. Only the nearby part of a long line is shown."""

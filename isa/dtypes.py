@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,6 +20,9 @@ DTYPES: Mapping[str, np.dtype[Any]] = {
     "f16": np.dtype("<f2"),
     "f32": np.dtype("<f4"),
     "bool": np.dtype("?"),
+    "bf16": np.dtype(ml_dtypes.bfloat16),
+    "raw": np.dtype("u1"),
+    "pred": np.dtype("u1"),
 }
 
 

@@ -56,7 +56,10 @@ class Origin:
 
 @dataclass(frozen=True)
 class Kernel:
-    """One start-to-done run of the accelerator. `origins` is keyed by word address."""
+    """One start-to-done run of the accelerator. `origins` and `checks` are keyed by word address.
+
+    A failed check jumps to an illegal word, and `checks` says what each of those means.
+    """
 
     code: bytes
     constants: bytes = b""
@@ -64,6 +67,7 @@ class Kernel:
     inputs: tuple[Binding, ...] = ()
     outputs: tuple[Binding, ...] = ()
     origins: Mapping[int, Origin] = field(default_factory=dict)
+    checks: Mapping[int, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

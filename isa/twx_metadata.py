@@ -29,6 +29,7 @@ class _KernelRecord(_Record):
     inputs: tuple[Binding, ...]
     outputs: tuple[Binding, ...]
     origins: Annotated[list[tuple[int, Origin]], Field(fail_fast=True)]
+    checks: Annotated[list[tuple[int, str]], Field(fail_fast=True, default_factory=list)]
 
 
 class _HostRecord(_Record):
@@ -66,7 +67,9 @@ def unpack_program(packed: bytes, arch: str, identity: int, blobs: Sequence[tupl
     if len(metadata.steps) != len(blobs):
         raise ProgramError("its metadata and its step table count different steps")
     steps = tuple(
-        Kernel(code, data, step.scratch_bytes, step.inputs, step.outputs, dict(step.origins))
+        Kernel(
+            code, data, step.scratch_bytes, step.inputs, step.outputs, dict(step.origins), dict(step.checks)
+        )
         if isinstance(step, _KernelRecord)
         else HostStep(step.kind, step.layer, step.inputs, step.outputs, step.attributes, data)
         for step, (code, data) in zip(metadata.steps, blobs, strict=True)
@@ -78,6 +81,7 @@ def _step_record(step: Kernel | HostStep) -> dict[str, object]:
     record: dict[str, object] = {"inputs": step.inputs, "outputs": step.outputs}
     if isinstance(step, Kernel):
         origins = sorted(step.origins.items())
+        record |= {"checks": sorted(step.checks.items())} if step.checks else {}
         return record | {"step": "kernel", "scratch_bytes": step.scratch_bytes, "origins": origins}
     attributes = {key: int(v) if isinstance(v, bool) else v for key, v in step.attributes.items()}
     return record | {"step": "host", "kind": step.kind, "layer": step.layer, "attributes": attributes}

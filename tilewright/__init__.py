@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from tilewright.fpga.programming import program_board
     from tilewright.isa.errors import InputError
     from tilewright.isa.loader import load_machine
+    from tilewright.pto_program import PtoProgram
     from tilewright.report import Report, Verification
 
 __version__ = "0.1.0"
@@ -20,6 +21,7 @@ __all__ = [
     "FlowError",
     "InputError",
     "LinkError",
+    "PtoProgram",
     "Report",
     "Verification",
     "build_bitstream",
@@ -42,6 +44,7 @@ _HOMES = {
     "program_board": "fpga.programming",
     "InputError": "isa.errors",
     "load_machine": "isa.loader",
+    "PtoProgram": "pto_program",
     "Report": "report",
     "Verification": "report",
 }

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -30,29 +30,29 @@ File = str | os.PathLike[str]
 
 
 def compile(
-    source: File | Program,
+    source: "sources.Source",
     machine: Machine | None = None,
     *,
     allow_host: bool = True,
     disable: Sequence[str] = (),
+    dims: Mapping[str, int] | None = None,
 ) -> Program:
-    """Compiles a model, assembles a `.s` file or loads a `.twx` file. `disable` names optimisations."""
-    if not isinstance(source, Program):
-        return sources.load_program(
-            Path(source), machine or load_machine(), allow_host=allow_host, disable=disable
-        )
-    if not allow_host:
-        sources.refuse_host_steps(source)
-    return source
+    """Compiles a model or a PTO program, assembles a `.s` file or loads a `.twx` file.
+
+    `disable` names optimisations, and `dims` gives a PTO program's dimensions.
+    """
+    bound = sources.bind(source, dims)
+    return sources.load_program(bound, machine or load_machine(), allow_host=allow_host, disable=disable)
 
 
 def run(
-    source: File | Program,
+    source: "sources.Source",
     machine: Machine | None = None,
     *,
     on: str = "golden",
     inputs: Inputs = None,
     seed: int = 0,
+    dims: Mapping[str, int] | None = None,
     allow_host: bool = True,
     disable: Sequence[str] = (),
     rtl: File | None = None,
@@ -66,6 +66,7 @@ def run(
     """
     machine, options = machine or load_machine(), _run_options(rtl, cycle_limit)
     _check_board_options(on == "board", options, port, board)
+    source = sources.bind(source, dims, inputs)
     if on == "board":
         from tilewright.board.connection import session_on
 
@@ -85,9 +86,13 @@ def run(
         from tilewright.runtime.pto import run_pto
 
         if isinstance(source, Program) or disable or options != RunOptions():
-            raise InputError("--on pto takes a model's file, and none of --disable, --rtl and --cycle-limit")
-        sources.require_kind(Path(source), "model", "--on pto")
-        return run_pto(machine, sources.import_model(Path(source), allow_host=allow_host), inputs, seed)
+            raise InputError(
+                "--on pto takes a model or a PTO program, and none of --disable, --rtl and --cycle-limit"
+            )
+        if not isinstance(source, Path):
+            return source.run(machine, inputs, seed)
+        sources.require_kind(source, "model", "--on pto", "pto")
+        return run_pto(machine, sources.import_model(source, allow_host=allow_host), inputs, seed)
     if on not in BACKENDS:
         raise InputError(f"cannot run on '{on}'; choose from {', '.join([*BACKENDS, 'board', 'pto'])}")
     backend = BACKENDS[on](machine, options)
@@ -98,12 +103,13 @@ def run(
 
 
 def verify(
-    source: File | Program,
+    source: "sources.Source",
     machine: Machine | None = None,
     *,
     simulator: str = "verilator",
     inputs: Inputs = None,
     seed: int = 0,
+    dims: Mapping[str, int] | None = None,
     allow_host: bool = True,
     disable: Sequence[str] = (),
     rtl: File | None = None,
@@ -128,21 +134,26 @@ def verify(
     machine, options = machine or load_machine(), _run_options(rtl, cycle_limit)
     simulator, on_board = on or simulator, on == "board"
     _check_board_options(on_board, options, port, board)
+    source = sources.bind(source, dims, inputs)
     program = compile(source, machine, allow_host=allow_host, disable=disable)
     arrays = resolve_inputs(program.inputs, inputs, seed)
     if not on_board:
         find_simulator(simulator)
     model = reference = None
-    if not isinstance(source, Program) and sources.kind_of(Path(source)) == "model":
+    oracle = ORACLE
+    if isinstance(source, Path) and sources.kind_of(source) == "model":
         from tilewright.oracle import reference_tensors
 
-        model = Path(source)
-        reference = reference_tensors(model, arrays)
+        model, reference = source, reference_tensors(source, arrays)
+    elif not isinstance(source, Path | Program):
+        written = Path(source.module.at.source.path)
+        model = written if written.suffix.lower() == ".pto" and written.is_file() else None
+        reference, oracle = source.reference(arrays), "PTO interpreter"
     if on_board:
         from tilewright.board.connection import session_on
     with session_on(port, machine, board) if on_board else nullcontext() as session:
         check = Check(machine, program, arrays, simulator, options, session)
-        verification = check.compare(reference)
+        verification = check.compare(reference, oracle)
     mismatch = verification.mismatch
     if mismatch is None:
         return verification
@@ -151,7 +162,8 @@ def verify(
     flags += ["--on", "board", "--port", session.link.port.name] if session else ["--sim", simulator]
     flags += ["--rtl", options.rtl] if options.rtl else []
     flags += [f"--cycle-limit={cycle_limit}"] if cycle_limit else []
-    if mismatch.reference == ORACLE:
+    if mismatch.reference == oracle and model:
+        flags += [f"--dim={name}={size}" for name, size in (dims or {}).items()]
         flags += [f"--disable={name}" for name in disable]
     else:
         model = None

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from tilewright.compiler.pto import fallback
 from tilewright.compiler.quantized.scaling import limits
 from tilewright.compiler.quantized.tables import round_away
 from tilewright.isa.dtypes import DTYPES, Array
@@ -50,6 +51,7 @@ def _dequantize(step: HostStep, inputs: Sequence[Array]) -> list[Array]:
 
 _KINDS: Mapping[str, Callable[[HostStep, Sequence[Array]], list[Array]]] = {
     "tflite": _tflite,
+    fallback.KIND: fallback.run_step,
     "quantize": _quantize,
     "dequantize": _dequantize,
 }

@@ -1,6 +1,7 @@
 """Turns a file of any kind into a program."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -9,13 +10,18 @@ from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
 from tilewright.isa.program import HostStep, Program
 from tilewright.isa.pto.ir import Function
+from tilewright.runtime.tensors import Inputs
 
 if TYPE_CHECKING:
     from tilewright.compiler.pipeline import Compilation
+    from tilewright.pto_program import PtoProgram, Variant
 
-Kind = Literal["model", "assembly", "binary"]
+    Bound = Path | Program | Variant
+    Source = str | os.PathLike[str] | PtoProgram | Bound
 
-_KINDS: dict[str, Kind] = {".tflite": "model", ".s": "assembly", ".twx": "binary"}
+Kind = Literal["model", "pto", "assembly", "binary"]
+
+_KINDS: dict[str, Kind] = {".tflite": "model", ".pto": "pto", ".s": "assembly", ".twx": "binary"}
 
 
 def kind_of(path: Path) -> Kind:
@@ -26,9 +32,9 @@ def kind_of(path: Path) -> Kind:
     return _KINDS[path.suffix.lower()]
 
 
-def require_kind(path: Path, kind: Kind, purpose: str) -> None:
-    if kind_of(path) != kind:
-        suffixes = " or ".join(suffix for suffix, known in _KINDS.items() if known == kind)
+def require_kind(path: Path, kind: Kind, purpose: str, *others: Kind) -> None:
+    if kind_of(path) not in (kind, *others):
+        suffixes = " or ".join(suffix for suffix, known in _KINDS.items() if known in (kind, *others))
         raise InputError(f"{purpose} needs a {suffixes} file, not {path}")
 
 
@@ -46,23 +52,44 @@ def compile_model(path: Path, machine: Machine, *, allow_host: bool, disable: Se
     return compile_function(import_model(path, allow_host=allow_host), machine, options)
 
 
-def load_program(
-    path: Path, machine: Machine, *, allow_host: bool = True, disable: Sequence[str] = ()
-) -> Program:
-    from tilewright.isa import assembler, textfile, twx
+def bind(source: "Source", dims: Mapping[str, int] | None = None, inputs: Inputs = None) -> "Bound":
+    """A PTO program becomes its variant for those dimensions and inputs."""
+    from tilewright.pto_program import PtoProgram, Variant
 
-    if disable:
-        require_kind(path, "model", "--disable")
-    match kind_of(path):
-        case "model":
-            program = compile_model(path, machine, allow_host=allow_host, disable=disable).program
-        case "assembly":
-            program = assembler.assemble(machine, textfile.read_text(path), str(path))
-        case "binary":
-            program = twx.loads(read_bytes(path), machine, str(path))
+    if isinstance(source, str | os.PathLike):
+        source = PtoProgram.read(source) if kind_of(Path(source)) == "pto" else Path(source)
+    if isinstance(source, PtoProgram):
+        return source.bind(dims, inputs)
+    if dims:
+        raise InputError("--dim is for a PTO program; this one has no dimensions left to bind")
+    assert isinstance(source, Path | Program | Variant)
+    return source
+
+
+def load_program(
+    source: "Bound", machine: Machine, *, allow_host: bool = True, disable: Sequence[str] = ()
+) -> Program:
+    if isinstance(source, Path):
+        program = _load_file(source, machine, allow_host, disable)
+    elif isinstance(source, Program):
+        program = source
+    else:
+        program = source.program(machine, allow_host=allow_host, disable=disable)
     if not allow_host:
         refuse_host_steps(program)
     return program
+
+
+def _load_file(path: Path, machine: Machine, allow_host: bool, disable: Sequence[str]) -> Program:
+    from tilewright.isa import assembler, textfile, twx
+
+    if disable:
+        require_kind(path, "model", "--disable", "pto")
+    if kind_of(path) == "model":
+        return compile_model(path, machine, allow_host=allow_host, disable=disable).program
+    if kind_of(path) == "assembly":
+        return assembler.assemble(machine, textfile.read_text(path), str(path))
+    return twx.loads(read_bytes(path), machine, str(path))
 
 
 def refuse_host_steps(program: Program) -> None:

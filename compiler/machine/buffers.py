@@ -8,7 +8,7 @@ from tilewright.compiler.options import Options
 from tilewright.golden.timing.rates import ceil_div
 from tilewright.isa.machine import Architecture
 from tilewright.isa.pto.ir import Op
-from tilewright.isa.pto.operations import TILE_MATRIX
+from tilewright.isa.pto.operations import SCALAR, TILE_MATRIX
 
 
 @dataclass
@@ -114,6 +114,8 @@ def _reading(op: Op, role: str, arch: Architecture) -> tuple[str, float]:
     kind = op.operands[role].type
     if op.name == "TSTORE":
         return "store", kind.bytes / arch.bus_bytes
+    if op.name == SCALAR:
+        return "sequencer", 1
     if op.name not in TILE_MATRIX:
         return f"vector {'a' if role in ('a', 'x') else 'b'}", kind.elements / arch.vector_lanes
     if role != "x":

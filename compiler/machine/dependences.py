@@ -30,12 +30,17 @@ def find_dependences(ops: Sequence[MachineOp], machine: Machine) -> list[Needs]:
         for memory, cells, writes in accesses:
             for (other, wrote), positions in last[memory].items():
                 in_order = other == unit and (writes or not machine.units[unit].overlaps)
+                # What the sequencer did is done before it dispatches anything later.
+                in_order |= other == "sequencer"
                 if (wrote or writes) and not in_order and (found := int(positions[cells].max())) >= 0:
                     needs[other] = max(needs.get(other, 0), found)
         for memory, cells, writes in accesses:
             if (unit, writes) not in last[memory]:
                 last[memory][unit, writes] = np.full(sizes[memory], -1, np.int32)
             last[memory][unit, writes][cells] = position
+        if op.spec.action == "fetch":
+            # A unit's `sync` comes first, as only the units learn of what earlier runs of instructions did.
+            needs = {ops[position - 1].spec.unit: position - 1}
         result.append(needs)
     return result
 
@@ -47,7 +52,7 @@ def hold_loads_to_their_stage(ops: Sequence[MachineOp], needs: Sequence[Needs]) 
     result = []
     for position, (op, own) in enumerate(zip(ops, needs, strict=True)):
         if position and op.stage != ops[position - 1].stage:
-            before_stage = {unit: at for unit, at in latest.items() if unit != "load"}
+            before_stage = {unit: at for unit, at in latest.items() if unit not in ("load", "sequencer")}
         extra = before_stage if op.spec.unit == "load" else {}
         result.append(own | {unit: max(at, own.get(unit, 0)) for unit, at in extra.items()})
         latest[op.spec.unit] = position
@@ -60,3 +65,5 @@ def _accesses(op: MachineOp) -> Iterator[tuple[int | None, slice, bool]]:
         if place.space != "accumulator":
             memory = op.fields["segment"] if place.space == "external" else None
             yield memory, slice(place.base // _CELL_BYTES, ceil_div(place.end, _CELL_BYTES)), place.writes
+    for span in op.spans:
+        yield span.segment, slice(span.start // _CELL_BYTES, ceil_div(span.stop, _CELL_BYTES)), span.writes

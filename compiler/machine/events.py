@@ -26,7 +26,4 @@ def place_events(ops: Sequence[MachineOp], needs: Sequence[Needs], *, prune: boo
                 if prune:
                     known |= {unit: max(at, known.get(unit, -1)) for unit, at in knew[giver_position].items()}
         knew.append(dict(known))
-    return [
-        Instruction(op.spec.name, op.fields, frozenset(wait), frozenset(signal))
-        for op, wait, signal in zip(ops, waits, signals, strict=True)
-    ]
+    return [op.instruction(wait, signal) for op, wait, signal in zip(ops, waits, signals, strict=True)]

@@ -1,14 +1,15 @@
 """The machine IR: instructions with addresses, before they are ordered and given events."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tilewright.isa.dtypes import item_bytes
+from tilewright.isa.encoding import Instruction, Patch
 from tilewright.isa.footprint import Footprint, footprints
 from tilewright.isa.machine import InstructionSpec
 from tilewright.isa.program import Origin
-from tilewright.isa.pto.ir import Type, dense_strides
+from tilewright.isa.pto.ir import Op, Type, dense_strides
 
 
 @dataclass(frozen=True)
@@ -41,14 +42,44 @@ class Place:
 
 
 @dataclass(frozen=True)
+class Span:
+    """Bytes of the scratchpad, or of `segment` if that is given."""
+
+    segment: int | None
+    start: int
+    stop: int
+    writes: bool
+
+
+@dataclass(frozen=True)
+class Marker:
+    """Stands between runs of instructions for the tile operation `op` of control."""
+
+    op: Op
+    origin: Origin
+
+
+@dataclass(frozen=True)
 class MachineOp:
-    """An instruction with all its fields."""
+    """An instruction with all its fields.
+
+    `patches` adds a register to each of those fields, and `spans` is all that it may then touch besides.
+    """
 
     spec: InstructionSpec
     fields: Mapping[str, int]
     origin: Origin
     stage: int
+    patches: tuple[tuple[str, int], ...] = ()
+    spans: tuple[Span, ...] = ()
 
     @cached_property
     def places(self) -> Mapping[str, Footprint]:
         return footprints(self.spec, self.fields)
+
+    def instruction(self, wait: Iterable[str] = (), signal: Iterable[str] = ()) -> Instruction:
+        patches = tuple(
+            Patch(register, self.spec.fields[name].at, self.spec.fields[name].bits)
+            for name, register in self.patches
+        )
+        return Instruction(self.spec.name, self.fields, frozenset(wait), frozenset(signal), patches)

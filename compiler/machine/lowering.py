@@ -1,14 +1,16 @@
 """Places each stage's tiles and selects its instructions."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from tilewright.compiler.machine.allocator import Allocator
 from tilewright.compiler.machine.buffers import Buffer, find_buffers
 from tilewright.compiler.machine.constants import ConstantPool
-from tilewright.compiler.machine.ir import MachineOp, Place
+from tilewright.compiler.machine.ir import MachineOp, Marker, Place, Span
+from tilewright.compiler.machine.registers import SCALAR_REGISTER, Registers
 from tilewright.compiler.machine.select_copy import copy_fields
 from tilewright.compiler.machine.select_matrix import matrix_fields
-from tilewright.compiler.machine.select_vector import Fields, fold_fields, map_fields, move_fields
+from tilewright.compiler.machine.select_vector import Fields, as_raw, fold_fields, map_fields, move_fields
 from tilewright.compiler.memory_plan import MemoryPlan
 from tilewright.compiler.options import Options
 from tilewright.compiler.passes.expand_missing import missing_instructions
@@ -18,19 +20,18 @@ from tilewright.isa.errors import InputError
 from tilewright.isa.machine import InstructionSpec, Machine
 from tilewright.isa.program import CONSTANT_SEGMENT, Origin, Probe
 from tilewright.isa.pto.ir import Function, Op, Region, Type
-from tilewright.isa.pto.operations import DECLARE, TILE_MATRIX
+from tilewright.isa.pto.operations import CONTROL, DECLARE, SCALAR, TILE_MATRIX
 
 
 def lower_tiles(
     function: Function, plan: MemoryPlan, machine: Machine, options: Options
-) -> tuple[list[MachineOp], bytes]:
+) -> tuple[list[MachineOp | Marker], bytes]:
     """Instructions in an order that is right if run one at a time, and the constants segment."""
     stages: list[list[Op]] = []
     for op in function.ops:
         if op.name == DECLARE:
             stages.append([])
-        else:
-            stages[-1].append(op)
+        stages[-1].append(op)
     lowering = _Lowering(function, plan, machine, options)
     return [op for index, ops in enumerate(stages) for op in lowering.stage(index, ops)], bytes(
         lowering.pool.data
@@ -45,13 +46,20 @@ class _Lowering:
         self.places: dict[str, Place] = {}
         self.buffers: dict[str, Buffer] = {}
         self.holds: dict[str, Region | None] = {}
-        self.index = 0
+        self.in_tensor: dict[str, Op] = {}
+        self.registers = Registers(function, machine)
+        self.index, self.declaration = 0, Op(DECLARE, ())
 
-    def stage(self, index: int, ops: Sequence[Op]) -> Iterator[MachineOp]:
-        self.index = index
+    def stage(self, index: int, stage: Sequence[Op]) -> Iterator[MachineOp | Marker]:
+        self.index, (self.declaration, *ops) = index, stage
         self._place_tiles(ops)
         for op in ops:
-            if op.name == "TLOAD":
+            if op.name in CONTROL:
+                yield Marker(op, Origin(op.layer))
+            elif op.name == SCALAR:
+                address = self.places[op.operands["at"].name].address if op.operands else None
+                yield from self.registers.work_out(op, address, index)
+            elif op.name == "TLOAD":
                 yield from self._load(op)
             elif op.name == "TSTORE":
                 yield from self._store(op)
@@ -69,6 +77,7 @@ class _Lowering:
             raise self._error(ops[0], "its tiles do not fit the scratchpad; raise sram.kib")
         self.places = {name: self._region(op) for name, op in found.in_tensor.items()}
         self.holds = {name: op.holds for name, op in found.in_tensor.items()}
+        self.in_tensor = found.in_tensor
         self.buffers = {}
         for buffer, address in placed:
             for op in buffer.ops:
@@ -105,21 +114,40 @@ class _Lowering:
             return
         spec = self._spec("TLOAD", op)
         probe = _probe(self.holds.get(op.result.name), inside)
-        yield from self._emit(
-            spec, op, copy_fields(spec, inside, outside, merge=self.options.coalescing), probe
-        )
+        each = self._emit(spec, op, copy_fields(spec, inside, outside, merge=self.options.coalescing), probe)
+        yield from self._shifted(each, offset=op, sram=self.in_tensor.get(op.result.name))
 
     def _store(self, op: Op) -> Iterator[MachineOp]:
         tile, target = self.places[op.operands["a"].name], self._region(op)
+        source = self.in_tensor.get(op.operands["a"].name)
         if target.segment is not None:
             spec = self._spec("TSTORE", op)
             fields = copy_fields(spec, tile, target, merge=self.options.coalescing)
-            yield from self._emit(spec, op, fields, _probe(op.holds, target))
-        elif tile != target:
+            yield from self._shifted(
+                self._emit(spec, op, fields, _probe(op.holds, target)), offset=op, sram=source
+            )
+        elif source is not op:
             spec = self._spec("TMOV", op)
-            yield from self._emit(
+            each = self._emit(
                 spec, op, move_fields(self.machine, spec, target, tile), _probe(op.holds, target)
             )
+            yield from self._shifted(each, d=op, a=source)
+
+    def _shifted(self, each: Iterable[MachineOp], **accesses: Op | None) -> Iterator[MachineOp]:
+        """Adds the stage's scalar to each address field whose load or store is `shifted`."""
+        patches, spans = [], []
+        for field, access in accesses.items():
+            if access and access.attributes.get("shifted"):
+                tensor = access.operands["tensor"]
+                binding = self.plan.external.get(tensor.name)
+                start = binding.offset if binding else self.plan.resident[tensor.name]
+                patches.append((field, SCALAR_REGISTER))
+                spans.append(
+                    Span(
+                        binding and binding.segment, start, start + tensor.type.bytes, access.name == "TSTORE"
+                    )
+                )
+        return (replace(op, patches=tuple(patches), spans=tuple(spans)) if patches else op for op in each)
 
     def _compute(self, op: Op) -> Iterator[MachineOp]:
         spec, result = self._spec(op.name, op), self.places.get(op.result.name)
@@ -131,8 +159,16 @@ class _Lowering:
                 self.machine, spec, self.places[op.result.name], operands["x"], op.attributes
             )
         else:
-            fields = map_fields(self.machine, spec, self.places[op.result.name], operands, op.attributes)
-        yield from self._emit(spec, op, fields, _probe(op.holds, result) if result else None)
+            target = self.places[op.result.name]
+            fields = map_fields(
+                self.machine, spec, target if operands else as_raw(target), operands, op.attributes
+            )
+        for emitted in self._emit(spec, op, fields, _probe(op.holds, result) if result else None):
+            yield (
+                replace(emitted, patches=(("imm", SCALAR_REGISTER),))
+                if op.attributes.get("shifted")
+                else emitted
+            )
 
     def _spec(self, name: str, op: Op) -> InstructionSpec:
         if name not in self.machine.selection:
@@ -152,6 +188,10 @@ class _Lowering:
             yield MachineOp(spec, complete, Origin(op.layer, probe), self.index)
 
     def _error(self, op: Op, reason: str) -> InputError:
+        if at := self.declaration.at:
+            return at.error(
+                f"cannot compile this: {reason}", "make its operands smaller, or choose a larger machine"
+            )
         return InputError(f"cannot compile layer {op.layer} ({self.function.layers[op.layer].op}): {reason}")
 
 

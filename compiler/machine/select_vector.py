@@ -54,7 +54,7 @@ def map_fields(
 
 def move_fields(machine: Machine, spec: InstructionSpec, result: Place, source: Place) -> Iterator[Fields]:
     """A copy within the scratchpad, in the widest elements that its rows allow."""
-    places = [_as_raw(result), _as_raw(source)]
+    places = [as_raw(result), as_raw(source)]
     for fields in map_fields(machine, spec, places[0], {"a": places[1]}, {}):
         row_bytes = fields["n0"] * item_bytes(places[0].dtype)
         size = next(size for size in (4, 2, 1) if row_bytes % size == 0)
@@ -127,7 +127,7 @@ def _narrowest(scalar: int) -> str:
     )
 
 
-def _as_raw(place: Place) -> Place:
+def as_raw(place: Place) -> Place:
     size = item_bytes(place.dtype)
     if size in _RAW_TYPES:
         return replace(place, dtype=_RAW_TYPES[size])

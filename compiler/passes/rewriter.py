@@ -15,7 +15,7 @@ class Rewriter:
     def __init__(self, constants: dict[str, Array], op: Op, tag: str) -> None:
         self.constants, self.op = constants, op
         self.ops: list[Op] = []
-        self._stem, self._count = f"{op.results[0].name}.{tag}", 0
+        self._stem, self._count = f"{op.results[0].name if op.results else ''}.{tag}", 0
 
     def constant(self, data: Array) -> Value:
         value = self._fresh(Type(data.shape, dtype_name(data.dtype)))
@@ -26,7 +26,7 @@ class Rewriter:
         self, name: str, result: Type | Value, operands: Mapping[str, Value], **attributes: Any
     ) -> Value:
         value = result if isinstance(result, Value) else self._fresh(result)
-        self.ops.append(Op(name, (value,), operands, attributes, self.op.layer))
+        self.ops.append(Op(name, (value,), operands, attributes, self.op.layer, at=self.op.at))
         return value
 
     def _fresh(self, kind: Type) -> Value:

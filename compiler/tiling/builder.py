@@ -40,7 +40,8 @@ class StageBuilder:
         self.machine, self.options, self.is_first = machine, options, index == 0
         self._staged, self._plan, self._index = staged, plan, index
         self._loaded: dict[Hashable, dict[Region, Value]] = {}
-        self.ops = [Op(DECLARE, (staged.storage(self.stage.result),), layer=self.stage.ops[0].layer)]
+        first = self.stage.ops[0]
+        self.ops = [Op(DECLARE, tuple(map(staged.storage, self.stage.made)), layer=first.layer, at=first.at)]
         tables = sum(op.operands["table"].type.bytes for op in self.stage.ops if "table" in op.operands)
         rounding = 2 * sum(len(op.operands) + 1 for op in self.stage.ops[:8]) * granule_bytes(machine.arch)
         gap = plan.largest_gap(index, machine.arch)
@@ -62,7 +63,7 @@ class StageBuilder:
         if region not in known or not self.options.load_reuse:
             if not keep:
                 known.clear()
-            known[region] = self.emit("TLOAD", region, {"tensor": region.tensor}, _placement(region), layer)
+            known[region] = self.emit("TLOAD", region, {"tensor": region.tensor}, placement(region), layer)
         return known[region]
 
     def emit(
@@ -82,7 +83,7 @@ class StageBuilder:
 
     def store(self, tile: Value, region: Region, layer: int) -> None:
         self.ops.append(
-            Op("TSTORE", (), {"a": tile, "tensor": region.tensor}, _placement(region), layer, region)
+            Op("TSTORE", (), {"a": tile, "tensor": region.tensor}, placement(region), layer, region)
         )
 
     def finish(self, box: Box, first: Value | None = None) -> None:
@@ -118,14 +119,19 @@ class StageBuilder:
         return Ending(held, loaded, stored, len(self.stage.chain))
 
     def does_not_fit(self) -> InputError:
-        index = self.stage.ops[0].layer
+        index, at = self.stage.ops[0].layer, self.stage.ops[0].at
+        if at:
+            return at.error(
+                "this cannot be cut into tiles that fit the scratchpad",
+                "shrink its window, or raise sram.kib",
+            )
         return InputError(
             f"layer {index} ({self._staged.function.layers[index].op}) cannot be cut into tiles that fit the "
             "scratchpad; raise sram.kib"
         )
 
 
-def _placement(region: Region) -> dict[str, Any]:
+def placement(region: Region) -> dict[str, Any]:
     return {"offset": region.offset, "strides": region.strides}
 
 

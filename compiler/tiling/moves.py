@@ -19,14 +19,14 @@ def tile_move(builder: StageBuilder) -> None:
     pairs = list(_COPIES[op.name](builder, op, result))
     for source, target in pairs:
         direct = builder.is_resident(source.tensor) or builder.is_resident(target.tensor)
-        for box in _tiles(builder, target, 0 if direct else size):
+        for box in move_tiles(builder, target, 0 if direct else size):
             builder.store(
                 builder.load("x", sub_region(source, box), op.layer), sub_region(target, box), op.layer
             )
     if op.attributes.get("fill") is not None:
         for gap in _uncovered(_coverage(result, [target for _, target in pairs])):
             target = sub_region(result, gap)
-            for box in _tiles(builder, target, 0 if builder.is_resident(op.result) else size):
+            for box in move_tiles(builder, target, 0 if builder.is_resident(op.result) else size):
                 part = sub_region(target, box)
                 builder.store(
                     builder.emit("TEXPANDS", part, {}, {"scalar": op.attributes["fill"]}, op.layer),
@@ -35,7 +35,7 @@ def tile_move(builder: StageBuilder) -> None:
                 )
 
 
-def _tiles(builder: StageBuilder, region: Region, bytes_per_element: int) -> Iterator[Box]:
+def move_tiles(builder: StageBuilder, region: Region, bytes_per_element: int) -> Iterator[Box]:
     # Twice the size, because copies and fills each have their own tiles.
     return boxes(region.shape, innermost_first(region.shape, tile_elements(builder, 2 * bytes_per_element)))
 

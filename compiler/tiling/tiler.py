@@ -6,18 +6,21 @@ from tilewright.compiler.memory_plan import MemoryPlan
 from tilewright.compiler.options import Options
 from tilewright.compiler.stages import Staged
 from tilewright.compiler.tiling.builder import StageBuilder
+from tilewright.compiler.tiling.control import tile_access, tile_control, tile_variable
 from tilewright.compiler.tiling.matrix import tile_matrix
 from tilewright.compiler.tiling.moves import tile_move
 from tilewright.compiler.tiling.vector import tile_elementwise, tile_pool
 from tilewright.isa.machine import Machine
 from tilewright.isa.pto.ir import Function, Op
-from tilewright.isa.pto.operations import ELEMENTWISE, MATRIX, MOVES, POOLS
+from tilewright.isa.pto.operations import CONTROL, ELEMENTWISE, MATRIX, MOVES, POOLS
 
 _TILERS = {
     **dict.fromkeys(ELEMENTWISE, tile_elementwise),
     **dict.fromkeys(MATRIX, tile_matrix),
     **dict.fromkeys(POOLS, tile_pool),
     **dict.fromkeys(MOVES, tile_move),
+    **dict.fromkeys(CONTROL, tile_control),
+    **{"variable": tile_variable, "read": tile_access, "write": tile_access},
 }
 
 

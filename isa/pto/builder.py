@@ -8,6 +8,7 @@ import numpy as np
 from tilewright.isa.dtypes import Array, dtype_name
 from tilewright.isa.program import Layer
 from tilewright.isa.pto.ir import Function, Op, Type, Value
+from tilewright.isa.pto.syntax import Location
 
 Evaluator = Callable[[Op, Mapping[str, Array]], Array]
 
@@ -16,13 +17,14 @@ _FOLD_LIMIT = 1 << 24
 
 
 class Builder:
-    """Gives values fresh names and tags each operation with the current `layer`.
+    """Gives values fresh names and tags each operation with the current `layer` and place `at`.
 
     With `fold`, an operation on constants alone becomes a constant.
     """
 
     def __init__(self, *, fold: Evaluator | None = None) -> None:
         self.layer = 0
+        self.at: Location | None = None
         self.ops: list[Op] = []
         self._fold = fold
         self._inputs: list[Value] = []
@@ -49,7 +51,7 @@ class Builder:
     def emit(
         self, name: str, shape: Sequence[int], dtype: str, operands: Mapping[str, Value], **attributes: Any
     ) -> Value:
-        op = Op(name, (self.fresh(name, shape, dtype),), dict(operands), attributes, self.layer)
+        op = Op(name, (self.fresh(name, shape, dtype),), dict(operands), attributes, self.layer, at=self.at)
         known = {role: self._constants[v.name] for role, v in operands.items() if v.name in self._constants}
         if self._fold and len(known) == len(operands) and op.result.type.elements <= _FOLD_LIMIT:
             return self.constant(self._fold(op, known))
@@ -75,7 +77,7 @@ class Builder:
     ) -> tuple[Value, ...]:
         values = tuple(self.fresh("host", result.shape, result.dtype) for result in results)
         operands = {f"x{index}": value for index, value in enumerate(inputs)}
-        self.ops.append(Op("host", values, operands, {"kind": kind, **attributes}, self.layer))
+        self.ops.append(Op("host", values, operands, {"kind": kind, **attributes}, self.layer, at=self.at))
         return values
 
     def finish(

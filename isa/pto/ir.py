@@ -1,4 +1,4 @@
-"""The frozen IR of both PTO levels. `docs/pto.md` gives each operation's meaning."""
+"""The compiler's frozen IR: primitives on tensors, then on tiles. `docs/primitives.md` gives their meaning."""
 
 import math
 from collections.abc import Mapping
@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from tilewright.isa.dtypes import Array, item_bytes
 from tilewright.isa.program import HostStep, Layer, TensorInfo
+from tilewright.isa.pto.syntax import Location
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Op:
     """An operation with operands by role. Attributes are numbers, strings, bytes or tuples of them.
 
     `layer` indexes `Function.layers`. `holds` says which part of a source tensor a tile is; only
-    verification reads it.
+    verification reads it. `at` is its place in a PTO program.
     """
 
     name: str
@@ -64,6 +65,7 @@ class Op:
     attributes: Mapping[str, Any] = field(default_factory=dict)
     layer: int = 0
     holds: Region | None = None
+    at: Location | None = None
 
     @property
     def result(self) -> Value:
@@ -73,7 +75,8 @@ class Op:
 
 @dataclass(frozen=True, eq=False)
 class Function:
-    """A straight-line SSA program. `constants` gives the data of the values that no operation makes.
+    """An SSA program, with markers for its loops and choices. `constants` gives the data of the values
+    that no operation makes. `alignments` has the bytes that a tensor's address should be a multiple of.
 
     `input_labels` and `output_labels` are the names that users know, in the same order.
     """
@@ -85,6 +88,15 @@ class Function:
     layers: tuple[Layer, ...] = ()
     input_labels: tuple[str, ...] = ()
     output_labels: tuple[str, ...] = ()
+    alignments: Mapping[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Moving:
+    """A run-time scalar: `constant`, plus each loop's counter times its factor, plus the operand `at`."""
+
+    constant: int = 0
+    steps: tuple[tuple[str, int], ...] = ()
 
 
 def tensor_info(value: Value, label: str = "") -> TensorInfo:

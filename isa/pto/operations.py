@@ -14,9 +14,14 @@ ELEMENTWISE: Mapping[str, str] = {
 MATRIX = ("conv2d", "matmul")
 POOLS = ("pool_sum", "pool_max", "pool_min")
 MOVES = ("bitcast", "view", "take", "assemble")
+#: These make, read and write tensors that change.
+MEMORY = ("variable", "read", "write")
+CONTROL = ("loop", "end_loop", "if", "else", "end_if", "check", "fence")
 
 #: Declares a tensor at the tile level, and opens the stage that fills it.
 DECLARE = "tw.tensor"
+#: Works out the `Moving` scalar that the stage's control operation, or its `shifted` operations, use.
+SCALAR = "tw.scalar"
 TILE_MATRIX = ("tw.conv2d", "tw.depthwise", "tw.matmul")
 
 

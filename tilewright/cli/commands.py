@@ -1,5 +1,6 @@
 """The commands."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -49,6 +50,7 @@ def verify(
     ] = None,
     input_file: o.InputFile = None,
     seed: o.Seed = 0,
+    dim: o.Dim = None,
     arch: o.Arch = None,
     settings: o.Settings = None,
     spec: o.Spec = None,
@@ -81,6 +83,7 @@ def verify(
         simulator=sim,
         inputs=input_file,
         seed=seed,
+        dims=o.dims(dim),
         allow_host=not no_host,
         disable=disable or (),
         rtl=rtl,
@@ -115,6 +118,7 @@ def run(
         Path | None, Option("--output", "-o", metavar="F.npz", help="Keeps the outputs.")
     ] = None,
     seed: o.Seed = 0,
+    dim: o.Dim = None,
     arch: o.Arch = None,
     settings: o.Settings = None,
     spec: o.Spec = None,
@@ -141,6 +145,7 @@ def run(
         on=on,
         inputs=input_file,
         seed=seed,
+        dims=o.dims(dim),
         allow_host=not no_host,
         disable=disable or (),
         rtl=rtl,
@@ -191,6 +196,10 @@ def compile_command(
     stage: Annotated[
         Literal["tensor", "tile", "asm"] | None, Option("--emit", help="Prints a stage.")
     ] = None,
+    report: Annotated[
+        bool, Option("--report", help="Prints what became of a PTO program's operations.")
+    ] = False,
+    dim: o.Dim = None,
     arch: o.Arch = None,
     settings: o.Settings = None,
     spec: o.Spec = None,
@@ -204,10 +213,18 @@ def compile_command(
 
     if output:
         check_writable(output)
-    elif not stage:
+    elif not stage and not report:
         raise InputError("say where the program goes with -o F.twx, or print a stage with --emit")
     machine = tilewright.load_machine(arch, settings=settings or (), spec=spec)
-    program, text = compile_to_stage(file, machine, stage, allow_host=not no_host, disable=disable or ())
+    program, text, notes = compile_to_stage(
+        file,
+        machine,
+        stage,
+        dims=o.dims(dim),
+        allow_host=not no_host,
+        disable=disable or (),
+        with_notes=report or as_json,
+    )
     if output and output.suffix.lower() in (".c", ".h"):
         from tilewright.fpga.driver.c_array import c_array
 
@@ -218,9 +235,20 @@ def compile_command(
     elif output:
         write_bytes(output, twx.dumps(program))
     if as_json:
-        emit_json({"arch": machine.arch.name, "output": output and str(output), "text": text})
-    elif text is not None:
+        emit_json(
+            {
+                "arch": machine.arch.name,
+                "output": output and str(output),
+                "text": text,
+                "report": [asdict(note) for note in notes],
+            }
+        )
+        return
+    if text is not None:
         emit(text)
+    if report:
+        # As comments, so that a printed stage stays valid input.
+        emit("\n".join(f"# {note}" for note in notes) or "# nothing to report")
 
 
 @app.command()
@@ -249,12 +277,13 @@ def disasm(
     arch: o.Arch = None,
     settings: o.Settings = None,
     spec: o.Spec = None,
+    dim: o.Dim = None,
 ) -> None:
     """Prints a program as assembly."""
     from tilewright.isa.disassembler import disassemble
 
     machine = tilewright.load_machine(arch, settings=settings or (), spec=spec)
-    text = disassemble(machine, tilewright.compile(file, machine))
+    text = disassemble(machine, tilewright.compile(file, machine, dims=o.dims(dim)))
     if output:
         write_bytes(output, text.encode())
     else:

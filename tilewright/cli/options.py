@@ -1,11 +1,16 @@
 """The arguments that several commands share."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-Source = Annotated[Path, Argument(metavar="FILE", help="A .tflite model, .s assembly or .twx program.")]
+from tilewright.isa.errors import InputError
+
+Source = Annotated[
+    Path, Argument(metavar="FILE", help="A .tflite model, a .pto program, .s assembly or a .twx program.")
+]
 Arch = Annotated[
     str | None, Option("--arch", metavar="NAME|FILE.yaml", help="A generation, such as g1 or g2, or a file.")
 ]
@@ -29,6 +34,10 @@ CycleLimit = Annotated[
     int | None,
     Option("--cycle-limit", metavar="N", min=1, help="When to give up. By default a golden run decides."),
 ]
+Dim = Annotated[
+    list[str] | None,
+    Option("--dim", metavar="NAME=N", help="Binds a dimension of a PTO program. Repeatable."),
+]
 Json = Annotated[bool, Option("--json", help="Prints one JSON object.")]
 Board = Annotated[
     str | None,
@@ -39,3 +48,13 @@ Port = Annotated[
     str | None,
     Option("--port", metavar="DEV|sim", help="For --on board: a serial port, or a simulated board."),
 ]
+
+
+def dims(given: list[str] | None) -> dict[str, int]:
+    bound = {}
+    for setting in given or ():
+        found = re.fullmatch(r"\s*([^=\s]+)\s*=\s*([0-9]{1,18})\s*", setting)
+        if not found:
+            raise InputError(f"--dim takes a name and a whole number, as in M=64, not '{setting}'")
+        bound[found[1]] = int(found[2])
+    return bound

@@ -1,24 +1,38 @@
-"""The text of `compile --emit`."""
+"""The text of `compile --emit`, and the compile report."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tilewright import sources
+from tilewright.compiler.notes import Note
 from tilewright.isa.disassembler import disassemble
 from tilewright.isa.machine import Machine
 from tilewright.isa.program import Program
 from tilewright.isa.pto.printer import print_function
+from tilewright.pto_program import Variant
 
 
 def compile_to_stage(
-    path: Path, machine: Machine, stage: str | None, *, allow_host: bool, disable: Sequence[str]
-) -> tuple[Program, str | None]:
+    path: Path,
+    machine: Machine,
+    stage: str | None,
+    *,
+    dims: Mapping[str, int],
+    allow_host: bool,
+    disable: Sequence[str],
+    with_notes: bool,
+) -> tuple[Program, str | None, Sequence[Note]]:
+    source = sources.bind(path, dims)
+    if isinstance(source, Variant) and (with_notes or stage in ("tensor", "tile")):
+        compilation = source.compilation(machine, allow_host=allow_host, disable=disable)
+    elif stage in ("tensor", "tile"):
+        sources.require_kind(path, "model", f"--emit {stage}", "pto")
+        compilation = sources.compile_model(path, machine, allow_host=allow_host, disable=disable)
+    else:
+        program = sources.load_program(source, machine, allow_host=allow_host, disable=disable)
+        return program, disassemble(machine, program) if stage else None, ()
+    program = sources.load_program(compilation.program, machine, allow_host=allow_host)
     if stage not in ("tensor", "tile"):
-        program = sources.load_program(path, machine, allow_host=allow_host, disable=disable)
-        return program, disassemble(machine, program) if stage else None
-    sources.require_kind(path, "model", f"--emit {stage}")
-    compilation = sources.compile_model(path, machine, allow_host=allow_host, disable=disable)
-    if not allow_host:
-        sources.refuse_host_steps(compilation.program)
+        return program, disassemble(machine, program) if stage else None, compilation.notes
     functions = [compilation.tensor] if stage == "tensor" else compilation.tile
-    return compilation.program, "\n".join(map(print_function, functions))
+    return program, "\n".join(map(print_function, functions)), compilation.notes

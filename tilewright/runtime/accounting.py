@@ -66,5 +66,7 @@ def _fault(machine: Machine, run: KernelRun) -> FaultReport | None:
     name, pc = run.outcome.fault, run.outcome.fault_pc
     if name is None:
         return None
+    if name == "illegal_instruction" and pc in run.kernel.checks:
+        return FaultReport("check_failed", pc, "a check of the program", run.kernel.checks[pc])
     doc = machine.faults[name].doc if name in machine.faults else ""
     return FaultReport(name, pc, instruction_text(machine, run.kernel, pc), doc)

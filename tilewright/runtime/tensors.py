@@ -4,9 +4,9 @@ import io
 import math
 import os
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from tilewright.isa.program import TensorInfo
 Inputs = str | os.PathLike[str] | Array | Sequence[Array] | Mapping[str, Array] | None
 
 MAX_BYTES = 1 << 31
+T = TypeVar("T")
 
 
 def byte_size(tensor: TensorInfo) -> int:
@@ -47,12 +48,8 @@ def resolve_inputs(wanted: Sequence[TensorInfo], given: Inputs, seed: int = 0) -
         generator = np.random.default_rng(seed)
         return [_random(tensor, generator) for tensor in wanted]
     if isinstance(given, str | os.PathLike):
-        return _read_file(Path(given), wanted)
-    if isinstance(given, Mapping):
-        arrays = [np.asarray(given[name]) for name in _match_names(list(given), wanted, "the inputs")]
-    else:
-        arrays = [given] if isinstance(given, np.ndarray) else [np.asarray(array) for array in given]
-        _check_count(len(arrays), wanted, "the inputs")
+        return _read_file(Path(given), wanted, _read_array)
+    arrays = _in_order(wanted, given)
     for tensor, array in zip(wanted, arrays, strict=True):
         _check(tensor, array.shape, array.dtype, "the array")
     return [array.astype(DTYPES[t.dtype], order="C") for t, array in zip(wanted, arrays, strict=True)]
@@ -70,13 +67,31 @@ def npz_bytes(arrays: Mapping[str, Array]) -> bytes:
 
 def _random(tensor: TensorInfo, generator: np.random.Generator) -> Array:
     dtype = DTYPES[tensor.dtype]
-    if dtype.kind == "f":
+    if dtype.kind == "f" or tensor.dtype == "bf16":
         return np.asarray(generator.uniform(-1, 1, tensor.shape), dtype)
-    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    low, high = (0, 1) if tensor.dtype in ("bool", "pred") else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     return np.asarray(generator.integers(low, high, tensor.shape, dtype, endpoint=True))
 
 
-def _read_file(path: Path, wanted: Sequence[TensorInfo]) -> list[Array]:
+def input_shapes(names: Sequence[str], given: Inputs) -> list[tuple[int, ...]]:
+    """The shapes of the arrays for inputs with those labels. Of a file, only the headers are read."""
+    wanted = [TensorInfo(name, (), "u8") for name in names]
+    if isinstance(given, str | os.PathLike):
+        return _read_file(Path(given), wanted, lambda file, tensor, where: _read_header(file)[0])
+    return [array.shape for array in _in_order(wanted, given)]
+
+
+def _in_order(wanted: Sequence[TensorInfo], given: Any) -> list[Array]:
+    if isinstance(given, Mapping):
+        return [np.asarray(given[name]) for name in _match_names(list(given), wanted, "the inputs")]
+    arrays = [given] if isinstance(given, np.ndarray) else [np.asarray(array) for array in given]
+    _check_count(len(arrays), wanted, "the inputs")
+    return arrays
+
+
+def _read_file(
+    path: Path, wanted: Sequence[TensorInfo], read: Callable[[IO[bytes], TensorInfo, str], T]
+) -> list[T]:
     try:
         file = path.open("rb")
     except OSError as error:
@@ -86,14 +101,14 @@ def _read_file(path: Path, wanted: Sequence[TensorInfo]) -> list[Array]:
             start = file.peek(6)[:6]
             if start == b"\x93NUMPY":
                 _check_count(1, wanted, str(path))
-                return [_read_array(file, wanted[0], str(path))]
+                return [read(file, wanted[0], str(path))]
             if not start.startswith(b"PK"):
                 raise InputError(f"{path} is not a .npy or .npz file")
             with zipfile.ZipFile(file) as archive:
                 members = {name.removesuffix(".npy"): name for name in archive.namelist()}
                 names = _match_names(list(members), wanted, str(path))
                 return [
-                    _read_array(archive.open(members[name]), tensor, f"'{name}' in {path}")
+                    read(archive.open(members[name]), tensor, f"'{name}' in {path}")
                     for name, tensor in zip(names, wanted, strict=True)
                 ]
     except InputError:
@@ -102,12 +117,17 @@ def _read_file(path: Path, wanted: Sequence[TensorInfo]) -> list[Array]:
         raise InputError(f"{path} is damaged: {error}") from None
 
 
+def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    if np.lib.format.read_magic(file) == (1, 0):
+        return np.lib.format.read_array_header_1_0(file)
+    return np.lib.format.read_array_header_2_0(file)
+
+
 def _read_array(file: IO[bytes], tensor: TensorInfo, where: str) -> Array:
     """Checks the header before reading on, so that nothing is unpickled and no stated size is trusted."""
-    if np.lib.format.read_magic(file) == (1, 0):
-        shape, column_major, dtype = np.lib.format.read_array_header_1_0(file)
-    else:
-        shape, column_major, dtype = np.lib.format.read_array_header_2_0(file)
+    shape, column_major, dtype = _read_header(file)
+    # NumPy saves bfloat16 as two plain bytes.
+    dtype = DTYPES["bf16"] if tensor.dtype == "bf16" and dtype == np.dtype("V2") else dtype
     _check(tensor, shape, dtype, where)
     data = file.read(byte_size(tensor))
     if len(data) < byte_size(tensor):

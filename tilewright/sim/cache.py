@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 from collections.abc import Callable
+from importlib.util import find_spec
 from pathlib import Path
 
 from filelock import FileLock
@@ -35,6 +36,21 @@ def content_key(*parts: str | bytes) -> str:
     for part in parts:
         digest.update(hashlib.sha256(part.encode() if isinstance(part, str) else part).digest())
     return digest.hexdigest()[:24]
+
+
+def package_sources(*packages: str, skip: str = "") -> list[bytes]:
+    """The text of their modules, but for those in subpackages called `skip`."""
+    sources = []
+    for package in packages:
+        found = find_spec(package)
+        assert found and found.origin
+        root = Path(found.origin).parent
+        sources += [
+            path.read_bytes()
+            for path in sorted(root.rglob("*.py"))
+            if skip not in path.relative_to(root).parts
+        ]
+    return sources
 
 
 def cached(kind: str, key: str, name: str, make: Callable[[Path], object]) -> Path:

@@ -45,12 +45,13 @@ class Check:
         log.info("Running the golden model")
         self._golden = execute(self.machine, self.program, self.inputs, self._run_golden)
 
-    def compare(self, reference: Mapping[int, Array] | None) -> Verification:
+    def compare(self, reference: Mapping[int, Array] | None, oracle: str = ORACLE) -> Verification:
         """`reference` has the oracle's tensors, if there is an oracle."""
         tensors, against_oracle = 0, None
         use_oracle = reference is not None and not self._golden.faulted
         if reference is not None and use_oracle:
             tensors, against_oracle = compare_layers(self.machine, self.program, self._golden, reference)
+            against_oracle = against_oracle and replace(against_oracle, reference=oracle)
         runs, against_golden = self._run_board(self.session) if self.session else self._run_rtl()
         if against_oracle and against_oracle.kernel is not None and against_oracle.kernel < len(runs):
             against_oracle = replace(against_oracle, cycle=_retirement(runs, against_oracle))
@@ -59,9 +60,9 @@ class Check:
         report = account(self.machine, self.program, runs, {} if mismatch else self._golden.outputs, on)
         report = replace(report, board=self.session.report() if self.session else None)
         if reference is not None and not use_oracle and not mismatch:
-            mismatch = Mismatch(ORACLE, "golden model", f"the compiled model ends in a {report.fault}")
+            mismatch = Mismatch(oracle, "golden model", f"the compiled model ends in a {report.fault}")
         instructions = sum(len(queue) for run in runs for queue in run.outcome.trace.values())
-        return Verification(report, None if reference is None else ORACLE, tensors, instructions, mismatch)
+        return Verification(report, None if reference is None else oracle, tensors, instructions, mismatch)
 
     def record(self, mismatch: Mismatch, waveform: Path) -> Path | None:
         """Simulates again to keep the cycles around the mismatch, if it has a place in time."""

@@ -1,0 +1,24 @@
+"""The compile report."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Note:
+    """What became of the operation `op` on a `line` of the source.
+
+    | Kind | `text` starts with |
+    | `lowering` | `direct`, `library`, `loops`, `expansion` or `host` |
+    | `loop` | `hardware`, `branch` or `straight` |
+    | `copy` | The bytes of a copy that the compiler added |
+    | `barrier`, `hint` | What was done about it |
+    """
+
+    kind: Literal["lowering", "loop", "copy", "barrier", "hint"]
+    line: int
+    op: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"line {self.line}: {self.op}: {self.kind}: {self.text}"

@@ -1,0 +1,31 @@
+"""What a lowering rule is given."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+
+from tilewright.compiler.pto.emitter import Emitter
+from tilewright.isa.pto import ir, typed
+from tilewright.isa.pto.registry import gather
+
+Operands = Mapping[str, ir.Value]
+#: Gives each result in its valid shape. Where it raises `NeedsHost`, the interpreter runs the operation.
+Rule = Callable[[Emitter, typed.Op, Operands], ir.Value | Sequence[ir.Value]]
+
+
+@cache
+def rules() -> Mapping[str, Rule]:
+    return gather("tilewright.compiler.pto.rules", "RULES")
+
+
+@cache
+def copying() -> Mapping[str, bool]:
+    """The operations that ask for their copies, so that those do not count as the compiler's."""
+    return gather("tilewright.compiler.pto.rules", "COPIES")
+
+
+def macs_of(op: typed.Op) -> int:
+    """A matrix operation's `infer` leaves its multiply-accumulates in the attribute `macs`."""
+    own = int(op.attributes.get("macs") or 0) if op.name != "layer" else 0
+    inner = max((sum(map(macs_of, block.ops)) for block in op.blocks), default=0)
+    count = op.attributes["count"] if op.name == "loop" else 1
+    return own + inner * (count if isinstance(count, int) else 0)

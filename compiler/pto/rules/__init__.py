@@ -1,0 +1,1 @@
+"""How each family of operations becomes primitives, in tables called `RULES`."""

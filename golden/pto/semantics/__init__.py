@@ -1,0 +1,1 @@
+"""What each family of operations computes, in tables called `SEMANTICS`."""

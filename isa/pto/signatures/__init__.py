@@ -1,0 +1,1 @@
+"""The verifier's rules for each family of operations, in tables called `SIGNATURES`."""

@@ -1,0 +1,138 @@
+"""A PTO program, and its variants for particular dimensions."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from tilewright.isa.dtypes import Array
+from tilewright.isa.machine import Machine
+from tilewright.isa.program import HostStep, Program, TensorInfo
+from tilewright.isa.pto import dimensions, typed
+from tilewright.isa.pto.layouts import storage
+from tilewright.isa.pto.parser import read_pto
+from tilewright.isa.pto.syntax import Module
+from tilewright.isa.pto.verifier import verify
+from tilewright.report import LayerReport, Report
+from tilewright.runtime.tensors import Inputs, input_shapes, labels, resolve_inputs
+
+if TYPE_CHECKING:
+    from tilewright.compiler.pipeline import Compilation
+    from tilewright.golden.pto.interpreter import Interpreter
+
+Dims = Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A verified program with its dimensions bound. It is compiled once for each machine and set of options."""
+
+    module: Module
+    checked: typed.Checked
+    _compiled: dict[object, "Compilation"] = field(default_factory=dict, repr=False)
+
+    @property
+    def inputs(self) -> tuple[TensorInfo, ...]:
+        return tuple(map(_stored, self.checked.inputs))
+
+    @property
+    def outputs(self) -> tuple[TensorInfo, ...]:
+        return tuple(map(_stored, self.checked.outputs))
+
+    def compilation(
+        self, machine: Machine, *, allow_host: bool = True, disable: Sequence[str] = ()
+    ) -> "Compilation":
+        """Every stage, and the compile report as `notes`."""
+        from tilewright.compiler.options import Options
+        from tilewright.compiler.pto.pipeline import compile_program
+
+        options = Options.without(disable)
+        key = machine.digest, machine.arch.name, allow_host, options
+        if key not in self._compiled:
+            self._compiled[key] = compile_program(self.checked, machine, options, allow_host=allow_host)
+        return self._compiled[key]
+
+    def program(self, machine: Machine, *, allow_host: bool = True, disable: Sequence[str] = ()) -> Program:
+        from tilewright.variant_cache import remembered
+
+        first = self.module.at.source
+        key = (
+            first.path,
+            first.text,
+            self.module,
+            sorted(self.checked.dims.items()),
+            allow_host,
+            sorted(disable),
+        )
+        return remembered(
+            machine, key, lambda: self.compilation(machine, allow_host=allow_host, disable=disable).program
+        )
+
+    def interpreter(self, arrays: Sequence[Array]) -> "Interpreter":
+        from tilewright.golden.pto.interpreter import Interpreter
+
+        return Interpreter(self.checked, arrays, host=_run_on_host)
+
+    def run(self, machine: Machine, inputs: Inputs, seed: int) -> Report:
+        """On the interpreter."""
+        from tilewright.compiler.pto.rule import macs_of
+
+        outputs = self.interpreter(resolve_inputs(self.inputs, inputs, seed)).run()
+        layers = tuple(
+            LayerReport(f"line {op.at.line}", op.name, None, macs_of(op), op.name == "host")
+            for op in self.checked.ops
+            if op.results or op.blocks
+        )
+        named = dict(zip(labels(self.outputs), outputs, strict=True))
+        return Report(machine.arch.name, "pto", machine.arch.macs, None, layers, {}, named)
+
+    def reference(self, arrays: Sequence[Array]) -> dict[int, Array]:
+        """The interpreter's values, numbered as the compiled program's layers number them."""
+        interpreter = self.interpreter(arrays)
+        outputs = interpreter.run()
+        return dict(
+            enumerate([*(interpreter.values[value.name] for value in self.checked.observed), *outputs])
+        )
+
+
+class PtoProgram:
+    """Give one to `run`, `verify` or `compile` in place of its file, and it keeps its variants between calls."""
+
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self._variants: dict[frozenset[tuple[str, int]], Variant] = {}
+
+    @classmethod
+    def read(cls, path: str | os.PathLike[str]) -> "PtoProgram":
+        return cls(read_pto(os.fspath(path)))
+
+    def bind(self, dims: Dims | None = None, inputs: Inputs = None) -> Variant:
+        """A dimension comes from `dims` and the shapes of `inputs`, which must agree, or else from its hint."""
+        bound = dict(dims or {})
+        dimensions.check_names(self.module, bound)
+        if inputs is not None:
+            names = [
+                parameter.label or parameter.name.text
+                for parameter in dimensions.input_parameters(self.module)
+            ]
+            bound = dimensions.from_shapes(self.module, input_shapes(names, inputs), bound)
+        key = frozenset(dimensions.with_hints(self.module, bound).items())
+        if key not in self._variants:
+            self._variants[key] = Variant(self.module, verify(self.module, bound))
+        return self._variants[key]
+
+
+def _stored(port: typed.Port) -> TensorInfo:
+    return TensorInfo(port.value.name, storage(port.value.type).shape, port.value.type.dtype, port.label)
+
+
+def _run_on_host(op: typed.Op, inputs: Sequence[Array]) -> list[Array]:
+    from tilewright.host import run_host
+
+    attributes = dict(op.attributes)
+    kind, payload = attributes.pop("kind"), attributes.pop("payload", None) or b""
+    given, wanted = (
+        tuple(TensorInfo(value.name, value.type.shape, value.type.dtype) for value in values)
+        for values in (op.operands.values(), op.results)
+    )
+    return run_host(HostStep(kind, 0, given, wanted, attributes, payload), inputs)

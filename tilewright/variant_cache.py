@@ -1,0 +1,34 @@
+"""Keeps compiled variants of PTO programs between commands."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+
+from tilewright.isa import twx
+from tilewright.isa.errors import InputError
+from tilewright.isa.machine import Machine
+from tilewright.isa.program import Program
+from tilewright.sim.cache import cache_root, cached, content_key, package_sources
+
+#: A program that compiles faster than this is not worth a file.
+WORTH_KEEPING_SECONDS = 0.25
+_NAME = "program.twx"
+
+
+def remembered(machine: Machine, source: object, compile_it: Callable[[], Program]) -> Program:
+    """The `repr` of `source` is all that decides the program, but for the machine. A broken cache is ignored."""
+    key = content_key(machine.digest, machine.arch.name, ascii(source), _compiler_key())
+    with suppress(OSError, InputError):
+        return twx.loads((cache_root() / "programs" / key / _NAME).read_bytes(), machine)
+    start = time.perf_counter()
+    program = compile_it()
+    if time.perf_counter() - start >= WORTH_KEEPING_SECONDS:
+        with suppress(OSError, InputError):
+            cached("programs", key, _NAME, lambda target: target.write_bytes(twx.dumps(program)))
+    return program
+
+
+@cache
+def _compiler_key() -> str:
+    return content_key(*package_sources("tilewright.isa", "tilewright.golden", "tilewright.compiler"))
