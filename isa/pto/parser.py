@@ -26,7 +26,7 @@ MAX_DIGITS = 40
 BINDING = {"or": 1, "and": 2, **dict.fromkeys(("==", "!=", "<", "<=", ">", ">="), 3)}
 BINDING |= {"+": 4, "-": 4, "*": 5, "/": 5, "%": 5}
 #: Within a type, `>` ends it.
-_IN_TYPE = BINDING["+"]
+IN_TYPE = BINDING["+"]
 
 
 def read_pto(path: str | Path) -> s.Module:
@@ -163,7 +163,7 @@ class _Parser:
         self._expect("[", hint)
         shape, settings = self._list(self._expression, "]"), []
         while self._accept(","):
-            settings.append(self._setting(_IN_TYPE))
+            settings.append(self._setting(IN_TYPE))
         self._expect(">", hint)
         return s.TypeSyntax(kind, dtype, shape, tuple(settings), at=at)
 
