@@ -33,7 +33,7 @@ def assert_compiles_right(source, machine, *inputs, on="golden", host=False, **o
 
 
 def refusal(source, *inputs, machine=None, **options):
-    """The error of interpreting, or with a `machine` of compiling. It has a place, the source line and a hint."""
+    """The error of interpreting, or with a `machine` of compiling. It shows its line and has a hint."""
     with pytest.raises(SourceError) as caught:
         tilewright.compile(source, machine, **options) if machine else interpret(source, *inputs, **options)
     assert "^\n  hint: " in str(caught.value)

@@ -25,7 +25,7 @@ Dims = Mapping[str, int]
 
 @dataclass(frozen=True)
 class Variant:
-    """A verified program with its dimensions bound. It is compiled once for each machine and set of options."""
+    """A verified program with its dimensions bound. It compiles once for each machine and options."""
 
     module: Module
     checked: typed.Checked
@@ -96,7 +96,7 @@ class Variant:
 
 
 class PtoProgram:
-    """Give one to `run`, `verify` or `compile` in place of its file, and it keeps its variants between calls."""
+    """Given to `run`, `verify` or `compile` in place of its file, it keeps its variants between calls."""
 
     def __init__(self, module: Module) -> None:
         self.module = module
@@ -107,7 +107,7 @@ class PtoProgram:
         return cls(read_pto(os.fspath(path)))
 
     def bind(self, dims: Dims | None = None, inputs: Inputs = None) -> Variant:
-        """A dimension comes from `dims` and the shapes of `inputs`, which must agree, or else from its hint."""
+        """Dimensions come from `dims` and the shapes of `inputs`, which must agree, or else from hints."""
         bound = dict(dims or {})
         dimensions.check_names(self.module, bound)
         if inputs is not None:

@@ -17,7 +17,7 @@ _NAME = "program.twx"
 
 
 def remembered(machine: Machine, source: object, compile_it: Callable[[], Program]) -> Program:
-    """The `repr` of `source` is all that decides the program, but for the machine. A broken cache is ignored."""
+    """The machine and the `repr` of `source` must decide the program. A broken cache is ignored."""
     key = content_key(machine.digest, machine.arch.name, ascii(source), _compiler_key())
     with suppress(OSError, InputError):
         return twx.loads((cache_root() / "programs" / key / _NAME).read_bytes(), machine)

@@ -47,7 +47,7 @@ class Emitter(Builder):
     def variable(
         self, shape: Sequence[int], dtype: str, fill: Number | None = None, *, over: Value | None = None
     ) -> Value:
-        """A tensor that `write` may change. It starts with `fill`, an integer's bits, or in the input `over`."""
+        """A tensor for `write` to change. It starts as `fill`, in bits, or lies over an input."""
         value = self.fresh("variable", shape, dtype)
         operands, attributes = self._moving(fill) if isinstance(fill, Scalar) else ({}, {})
         if isinstance(fill, int):
@@ -127,6 +127,11 @@ class Emitter(Builder):
         """Within `when`, starts the other path."""
         self._append("else", {}, {})
         self._computed[-1] = {}
+
+    def take_back(self, count: int, depth: int) -> None:
+        """Keeps only the first `count` operations, which ended at that depth."""
+        del self.ops[count:]
+        self.depth, self._computed = depth, [{} for _ in range(depth + 1)]
 
     def fence(self) -> None:
         self._append("fence", {}, {})

@@ -149,8 +149,7 @@ class _Lowering:
         try:
             results = rules()[op.name](e, op, operands)
         except NeedsHost as reason:
-            del e.ops[start:]
-            e.depth = depth
+            e.take_back(start, depth)
             results = on_host(e, op, operands)
             e.note("lowering", f"host, as {reason}")
             self._check_host(op, f" ({reason})")

@@ -40,7 +40,7 @@ def _loops(compilation: Compilation, machine: Machine) -> Iterator[Note]:
 
 
 def _added_copies(program: Checked, lowered: Lowered, compilation: Compilation) -> Iterator[Note]:
-    """Each operation that is itself a copy may have one for each of its operands; any other is the compiler's."""
+    """An operation that is a copy may have one for each operand; any other is the compiler's."""
     sources = {op.at: op for op in walk(program.ops)}
     allowed: dict[object, int] = {}
     for op in (op for op in walk(program.ops) if op.name in copying()):

@@ -39,7 +39,7 @@ def input_parameters(module: s.Module) -> list[s.Parameter]:
 def from_shapes(
     module: s.Module, shapes: Sequence[tuple[int, ...]], dims: Mapping[str, int]
 ) -> dict[str, int]:
-    """`dims`, and each other dimension that is a whole axis of an input. `shapes` are the inputs', as stored."""
+    """`dims`, and each other dimension that is a whole axis among the inputs' stored `shapes`."""
     bound, givers = dict(dims), dict.fromkeys(dims, "--dim")
     for parameter, shape in zip(input_parameters(module), shapes, strict=True):
         axes: list[s.Expression | None] = list(parameter.type.shape)
@@ -57,7 +57,8 @@ def from_shapes(
             )
         for axis, size in zip(axes, shape, strict=True):
             if isinstance(axis, s.Word) and bound.setdefault(axis.text, size) != size:
-                problem = f"the input {label} makes {axis.text} {size}, but {givers[axis.text]} makes it {bound[axis.text]}"
+                other = f"{givers[axis.text]} makes it {bound[axis.text]}"
+                problem = f"the input {label} makes {axis.text} {size}, but {other}"
                 raise axis.at.error(problem, "give inputs whose sizes agree")
             if isinstance(axis, s.Word):
                 givers.setdefault(axis.text, f"the input {label}")

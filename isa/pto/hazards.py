@@ -135,8 +135,8 @@ class _Walker:
                 if fresh.any():
                     store = next(store for store, part in segment.stores if np.may_share_memory(part, fresh))
                     raise op.at.error(
-                        f"{op.name} reads what {store.name} on line {store.at.line} wrote to %{value.written}, "
-                        "with no barrier between them",
+                        f"{op.name} reads what {store.name} on line {store.at.line} wrote to "
+                        f"%{value.written}, with no barrier between them",
                         "put `barrier` between the store and the load",
                     )
                 if not stored.all():

@@ -1,4 +1,4 @@
-"""The compiler's frozen IR: primitives on tensors, then on tiles. `docs/primitives.md` gives their meaning."""
+"""The compiler's frozen IR: primitives on tensors, then on tiles. See `docs/primitives.md`."""
 
 import math
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Scalars that are known only at run time, kept as sums of multiples so that most of their arithmetic folds."""
+"""Run-time scalars, kept as sums of multiples so that most of their arithmetic folds."""
 
 import operator
 from collections.abc import Callable, Iterator, Mapping

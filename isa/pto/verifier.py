@@ -133,9 +133,13 @@ class _Verifier:
     def _loop(self, loop: s.Loop) -> list[Meaning]:
         start, stop = self.scope.number(loop.start), self.scope.number(loop.stop)
         step = self.scope.known(self.scope.number(loop.step), "the step", loop.step.at) if loop.step else 1
-        if step == 0 or len(loop.results) != len(loop.carried) or self._loops == MAX_LOOP_DEPTH:
-            hint = f"a loop has a step other than 0, a result for each carried value, and at most {MAX_LOOP_DEPTH} levels"
-            raise loop.at.error("this loop cannot run", hint)
+        if step == 0:
+            raise loop.at.error("this loop's step is 0", "step up or down")
+        if len(loop.results) != len(loop.carried):
+            problem = f"this loop carries {len(loop.carried)} value(s), but has {len(loop.results)} result(s)"
+            raise loop.at.error(problem, "write `%last = loop %i = 0 to N carry (%each = %first) {`")
+        if self._loops == MAX_LOOP_DEPTH:
+            raise loop.at.error(f"loops nest more than {MAX_LOOP_DEPTH} deep", "merge two of them")
         distance = combine("-", stop, start) if step > 0 else combine("-", start, stop)
         count = combine("max", combine("ceil_div", distance, abs(step)), 0)
         if bounds(count)[1] > HIGHEST:
@@ -154,7 +158,9 @@ class _Verifier:
                 if counter not in varies.counters:
                     raise
                 if isinstance(length, Scalar):
-                    raise varies.error from None
+                    # If the count depends only on outer loops, splitting those makes it known.
+                    outer = {atom.name if atom.kind == "counter" else "" for atom in length.leaves()}
+                    raise varies.error if "" in outer else Varies(outer, varies.error) from None
                 head = length - 1 if length == count else length // 2
                 runs += [(first + head, length - head), (first, head)]
             if self._repeats > MAX_REPEATED_STATEMENTS:
