@@ -1,0 +1,118 @@
+"""Element-wise operations on tensors."""
+
+from dataclasses import replace
+from itertools import zip_longest
+
+import numpy as np
+
+from tilewright.isa.dtypes import DTYPES
+from tilewright.isa.pto.signature import Attribute, Signature, Site
+from tilewright.isa.pto.tensor_checks import need_between, needed, unused
+from tilewright.isa.pto.typed import FLOATS, INTEGERS, NUMBERS, Type
+
+_ARITHMETIC = {
+    "add": "`a + b`; integers wrap",
+    "sub": "`a - b`; integers wrap",
+    "mul": "`a * b`; integers wrap",
+    "max": "The larger; a NaN gives way to a number, and -0 to +0",
+    "min": "The smaller; a NaN gives way to a number, and +0 to -0",
+}
+_BITWISE = {
+    "and": "Bitwise and",
+    "or": "Bitwise or",
+    "xor": "Bitwise exclusive or",
+    "shl": "`a << b`, with `b` modulo the width",
+    "shr": "`a >> b`, with `b` modulo the width; arithmetic if signed",
+}
+BINARY = (*_ARITHMETIC, *_BITWISE)
+#: The machine scales signed 32-bit numbers, which cannot hold every u32.
+_SCALED = tuple(name for name in INTEGERS if name != "u32")
+_FIXED_POINT = {
+    "multiplier": Attribute("int", None, low=-(1 << 31), high=(1 << 31) - 1),
+    "shift": Attribute("int", None, low=0, high=62),
+    "rounding": Attribute("word", None, choices=("away", "up", "floor", "double")),
+    "zero": Attribute("int", None, low=-(1 << 16), high=(1 << 16) - 1),
+    "low": Attribute("int", None),
+    "high": Attribute("int", None),
+}
+
+
+def _binary(site: Site) -> Type:
+    a, scalar = site["a"], site.attributes["scalar"]
+    logic = ("pred",) * (site.name in ("and", "or", "xor") and "b" in site)
+    site.need_dtype("a", *(NUMBERS if site.name in _ARITHMETIC else (*INTEGERS, *logic)))
+    if ("b" in site) == (scalar is not None):
+        site.fail("needs one second operand", f"write `{site.name} %a, %b` or `{site.name} %a {{scalar=1}}`")
+    if "b" not in site:
+        if isinstance(scalar, float) and a.dtype not in FLOATS:
+            site.fail(f"has a float scalar, but {site.describe('a')}", "use a whole number", "scalar")
+        return a
+    site.need_same("a", "b", what=("dtype", "layout"))
+    pairs = list(zip_longest(a.shape[::-1], site["b"].shape[::-1], fillvalue=1))
+    if any(min(sizes) not in (1, max(sizes)) for sizes in pairs):
+        hint = "counted from the last axis, sizes must be equal or 1"
+        site.fail(f"cannot broadcast the shapes: {site.describe('a')} and {site.describe('b')}", hint, "b")
+    return replace(a, shape=tuple(max(sizes) for sizes in reversed(pairs)))
+
+
+def _relu(site: Site) -> Type:
+    site.need_dtype("a", *NUMBERS)
+    return site["a"]
+
+
+def _cast(site: Site) -> Type:
+    site.need_dtype("a", *NUMBERS, "pred")
+    a = site["a"]
+    dtype = site.result(str(replace(a, dtype="i32"))).dtype
+    if dtype not in NUMBERS:
+        site.fail(f"cannot give {dtype}", f"it gives {', '.join(NUMBERS)}")
+    if a.dtype not in FLOATS and dtype not in FLOATS:
+        unused(site, "a", "rounding")
+    site.attributes["rounding"] = site.attributes["rounding"] or ("even" if dtype in FLOATS else "zero")
+    return replace(a, dtype=dtype)
+
+
+def _scale(site: Site) -> Type:
+    site.need_dtype("a", *_SCALED, *FLOATS)
+    a, given = site["a"], site.attributes
+    if a.dtype in FLOATS:
+        needed(site, "a", "factor")
+        unused(site, "a", *_FIXED_POINT)
+        return a
+    unused(site, "a", "factor")
+    needed(site, "a", "multiplier")
+    dtype = site.declared[0].dtype if site.declared else a.dtype
+    if dtype not in _SCALED:
+        site.fail(f"of integers cannot give {dtype}", f"it gives {', '.join(_SCALED)}; `cast` the result")
+    lowest, highest = int(np.iinfo(DTYPES[dtype]).min), int(np.iinfo(DTYPES[dtype]).max)
+    defaults = {"shift": 0, "rounding": "away", "zero": 0, "low": lowest, "high": highest}
+    given |= {key: value for key, value in defaults.items() if given[key] is None}
+    need_between(site, "low", lowest, highest)
+    need_between(site, "high", given["low"], highest)
+    return replace(a, dtype=dtype)
+
+
+SIGNATURES = {
+    **{
+        name: Signature(("a", "b?"), _binary, doc, {"scalar": Attribute("number", None)}, elementwise=True)
+        for name, doc in (_ARITHMETIC | _BITWISE).items()
+    },
+    "relu": Signature(("a",), _relu, "`max(a, 0)`; NaN stays NaN", elementwise=True),
+    "cast": Signature(
+        ("a",),
+        _cast,
+        "`a` in the declared type",
+        {
+            "saturate": Attribute("bool", False),
+            "rounding": Attribute("word", None, choices=("even", "zero", "floor", "ceil", "away", "up", "odd")),
+        },
+        elementwise=True,
+    ),
+    "scale": Signature(
+        ("a",),
+        _scale,
+        "Floats times `factor`; integers times `multiplier / 2**shift`, plus `zero`, clamped",
+        {"factor": Attribute("float", None), **_FIXED_POINT},
+        elementwise=True,
+    ),
+}
