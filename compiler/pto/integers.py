@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tilewright.compiler.quantized.scaling import rescale
 from tilewright.isa.dtypes import DTYPES, item_bytes
 from tilewright.isa.pto.builder import Builder
 from tilewright.isa.pto.ir import Value
@@ -44,25 +45,59 @@ def magnitude(b: Builder, x: Value) -> Value:
     return x if x.dtype[0] == "u" else b.elementwise("max", x, negate(b, x))
 
 
+def only_value(b: Builder, x: Value) -> int | None:
+    """The number that every element of `x` is known to be, if there is one."""
+    data = b.data(x)
+    return int(data.min()) if data is not None and data.min() == data.max() else None
+
+
 def divide(b: Builder, x: Value, y: Value, *, floor: bool) -> tuple[Value, Value]:
-    """The quotient, rounded down or else toward zero, and its remainder. `y` must hold no zero."""
-    dividend, divisor = (cast(b, magnitude(b, value), _unsigned(x)) for value in (x, y))
+    """The quotient, rounded down or else toward zero, and its remainder. A zero in `y` gives any value."""
+    dividend = cast(b, magnitude(b, x), _unsigned(x))
+    if (known := only_value(b, y)) and np.broadcast_shapes(x.shape, y.shape) == x.shape:
+        quotient = _divide_by_number(b, dividend, abs(known))
+    else:
+        quotient = _long_division(b, dividend, cast(b, magnitude(b, y), _unsigned(x)))
+    if x.dtype[0] == "i":
+        # All ones where the signs differ.
+        signs = b.elementwise("shr", b.elementwise("xor", x, y), 8 * item_bytes(x.dtype) - 1)
+        quotient = b.elementwise("sub", b.elementwise("xor", cast(b, quotient, x.dtype), signs), signs)
+        if floor:
+            inexact = nonzero(b, _remainder(b, x, quotient, y), x.dtype)
+            quotient = b.elementwise("sub", quotient, b.elementwise("and", signs, inexact))
+    return quotient, _remainder(b, x, quotient, y)
+
+
+def _remainder(b: Builder, x: Value, quotient: Value, y: Value | int) -> Value:
+    return b.elementwise("sub", x, b.elementwise("mul", quotient, y))
+
+
+def _long_division(b: Builder, dividend: Value, divisor: Value) -> Value:
     quotient, rest = None, dividend
-    for bit in reversed(range(8 * item_bytes(x.dtype))):
+    for bit in reversed(range(8 * item_bytes(dividend.dtype))):
         # Shifting the rest down, and not the divisor up, keeps the comparison within the type.
         fits = compare(b, "ge", b.elementwise("shr", rest, bit), divisor, rest.dtype)
         digit = b.elementwise("shl", fits, bit)
-        rest = b.elementwise("sub", rest, b.elementwise("mul", digit, divisor))
+        rest = _remainder(b, rest, digit, divisor)
         quotient = digit if quotient is None else b.elementwise("or", quotient, digit)
     assert quotient is not None
-    if x.dtype[0] == "u":
-        return quotient, rest
-    # All ones where the signs differ.
-    signs = b.elementwise("shr", b.elementwise("xor", x, y), 8 * item_bytes(x.dtype) - 1)
-    quotient = b.elementwise("sub", b.elementwise("xor", cast(b, quotient, x.dtype), signs), signs)
-    if floor:
-        quotient = b.elementwise("add", quotient, b.elementwise("mul", signs, nonzero(b, rest, x.dtype)))
-    return quotient, b.elementwise("sub", x, b.elementwise("mul", quotient, y))
+    return quotient
+
+
+def _divide_by_number(b: Builder, dividend: Value, divisor: int) -> Value:
+    """The unsigned quotient, by a shift or by the divisor's reciprocal."""
+    log = divisor.bit_length() - 1
+    if divisor.bit_count() == 1:
+        return b.elementwise("shr", dividend, log)
+    if dividend.dtype != "u32":
+        # Rounded up, a reciprocal of 17 bits is exact for 16.
+        shift = 17 + log
+        return rescale(b, dividend, -(-(1 << shift) // divisor), shift, "floor", dtype=dividend.dtype)
+    # The multiplier takes 31 bits of each factor, which leaves the estimate at most 1 too low.
+    half = cast(b, b.elementwise("shr", dividend, 1), "i32")
+    estimate = cast(b, rescale(b, half, (1 << 31 + log) // divisor, 30 + log, "floor", dtype="i32"), "u32")
+    short = compare(b, "ge", _remainder(b, dividend, estimate, divisor), divisor, "u32")
+    return b.elementwise("add", estimate, short)
 
 
 def _unsigned(x: Value) -> str:
