@@ -16,7 +16,12 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        timed = (wall_times.commands, wall_times.compile_scaling, wall_times.cycle_model_speed)
+        timed = (
+            wall_times.commands,
+            wall_times.compile_scaling,
+            wall_times.cycle_model_speed,
+            wall_times.pto_scaling,
+        )
         sections = {
             "times": chain.from_iterable(measure(folder) for measure in timed),
             "cycles": cycles.against_peers(folder, arguments.update_baseline),

@@ -8,9 +8,12 @@ import tracemalloc
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from benchmarks.long_programs import LONG_PROGRAMS
 from benchmarks.tables import table
 from benchmarks.workloads import NETWORKS, REFERENCE_CONVOLUTION, convolution, network_path, workload_path
 from tilewright import api
+from tilewright.isa.pto.parser import parse
+from tilewright.isa.pto.verifier import verify
 
 
 def commands(folder: Path) -> Iterator[str]:
@@ -48,6 +51,19 @@ def cycle_model_speed(folder: Path) -> Iterator[str]:
         f"On the reference convolution, compiling aside, the cycle model is {rtl / model:.0f} times as fast "
         f"as Verilator, which takes {rtl:.0f} s."
     )
+
+
+def pto_scaling(folder: Path) -> Iterator[str]:
+    def cpu_seconds(text: str) -> float:
+        start = time.process_time()
+        verify(parse(text))
+        return time.process_time() - start
+
+    rows = []
+    for name, write in LONG_PROGRAMS.items():
+        short, long = (min(map(cpu_seconds, [write(lines)] * 3)) for lines in (10_000, 100_000))
+        rows.append([name, f"{short:.2f}", f"{long:.1f}", f"{long / short:.1f}"])
+    yield table(["PTO to parse and verify", "CPU seconds, 10,000 lines", "100,000 lines", "Ratio"], rows)
 
 
 def _seconds(work: Callable[..., object], *arguments: object, **options: object) -> float:

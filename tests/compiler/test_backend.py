@@ -5,12 +5,13 @@ import pytest
 
 from tests.compiler.checks import assert_compiles_right, instructions
 from tests.random_primitives import random_array, random_function, random_machine
+from tilewright.compiler.export import tile_module
 from tilewright.compiler.options import Options
 from tilewright.compiler.pipeline import compile_function
 from tilewright.isa.program import Layer
 from tilewright.isa.pto.builder import Builder
 from tilewright.isa.pto.ir import dense_strides
-from tilewright.isa.pto.printer import print_function
+from tilewright.isa.pto.printer import print_module
 
 LAYERS = [Layer("only", "test")]
 DRAIN = {"multiplier": 1, "shift": 14, "rounding": "up", "zero": 0, "low": -128, "high": 127}
@@ -55,14 +56,14 @@ def test_the_tile_level_prints(tiny):
     builder = Builder()
     b = builder.constant(random_array(np.random.default_rng(0), (1, 3), "i16"))
     total = builder.elementwise("add", builder.input((2, 3), "i16"), b)
-    (tiles,) = compile_function(builder.finish([total], layers=LAYERS), tiny).tile
-    assert print_function(tiles).splitlines()[2:] == [
-        '  # layer 0: test "only"',
-        "  %add_3 = tw.tensor : tensor<2x3xi16>",
-        "  %0.1 = TLOAD tensor=%input_2 {offset=0, strides=[3, 1]} : tile<2x3xi16>",
-        "  %0.2 = TLOAD tensor=%constant_1 {offset=0, strides=[3, 1]} : tile<1x3xi16>",
-        "  %0.3 = TADD a=%0.1, b=%0.2 : tile<2x3xi16>",
-        "  TSTORE a=%0.3, tensor=%add_3 {offset=0, strides=[3, 1]}",
+    module = tile_module(compile_function(builder.finish([total], layers=LAYERS), tiny))
+    assert print_module(module).splitlines()[3:] == [
+        '  layer {name="only", op="test", macs=0}',
+        "  %add_3 = segment : segment<i16[2, 3]>",
+        "  %t = TLOAD %input_2 {offset=0, strides=[3, 1]} : tile<i16[2, 3]>",
+        "  %t.2 = TLOAD %constant_1 {offset=0, strides=[3, 1]} : tile<i16[1, 3]>",
+        "  %t.3 = TADD %t, %t.2 {broadcast=true} : tile<i16[2, 3]>",
+        "  TSTORE %t.3, %add_3 {offset=0, strides=[3, 1]}",
         "  return %add_3",
         "}",
     ]

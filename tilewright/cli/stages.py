@@ -8,7 +8,7 @@ from tilewright.compiler.notes import Note
 from tilewright.isa.disassembler import disassemble
 from tilewright.isa.machine import Machine
 from tilewright.isa.program import Program
-from tilewright.isa.pto.printer import print_function
+from tilewright.isa.pto.printer import print_module
 from tilewright.pto_program import Variant
 
 
@@ -34,5 +34,8 @@ def compile_to_stage(
     program = sources.load_program(compilation.program, machine, allow_host=allow_host)
     if stage not in ("tensor", "tile"):
         return program, disassemble(machine, program) if stage else None, compilation.notes
-    functions = [compilation.tensor] if stage == "tensor" else compilation.tile
-    return program, "\n".join(map(print_function, functions)), compilation.notes
+    from tilewright.compiler.export import tensor_module, tile_module
+
+    name = source.module.name if isinstance(source, Variant) else "main"
+    module = tensor_module(compilation.tensor, name) if stage == "tensor" else tile_module(compilation, name)
+    return program, print_module(module), compilation.notes

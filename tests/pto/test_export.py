@@ -1,0 +1,174 @@
+"""What `--emit tensor` and `--emit tile` print is a program that gives the same outputs."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tilewright
+from tests.operator_cases import OPERATOR_CASES
+from tests.pto_checks import interpret, program
+from tests.random_models import random_model
+from tests.random_primitives import random_array, random_function, random_machine
+from tilewright.cli.stages import compile_to_stage
+from tilewright.compiler.export import tensor_module, tile_module
+from tilewright.compiler.pipeline import compile_function
+from tilewright.golden import interpreter
+from tilewright.isa.errors import SourceError
+from tilewright.isa.pto.parser import parse
+from tilewright.isa.pto.printer import print_module
+from tilewright.runtime.tensors import resolve_inputs
+
+ROOT = Path(__file__).parents[2]
+LEVELS = ("tensor", "tile")
+
+
+def sampled(cases, every):
+    """One in `every` is in the default suite."""
+    return [pytest.param(case, marks=[pytest.mark.full] * bool(i % every)) for i, case in enumerate(cases)]
+
+
+def reread(text):
+    module = parse(text)
+    assert print_module(module) == text
+    return tilewright.PtoProgram(module)
+
+
+def assert_gives(source, machine, inputs, expected):
+    for on in ("pto", "golden"):
+        report = tilewright.run(source, machine, on=on, inputs=inputs or None)
+        assert report.fault is None
+        assert list(report.outputs) == list(expected)
+        for actual, wanted in zip(report.outputs.values(), expected.values(), strict=True):
+            assert (actual.dtype, actual.shape, actual.tobytes()) == (
+                wanted.dtype,
+                wanted.shape,
+                wanted.tobytes(),
+            )
+
+
+def assert_round_trips(path, machine, other, **dims):
+    """Gives the texts. Each is compiled again, for the `other` machine."""
+    texts = []
+    for level in LEVELS:
+        compiled, text, _ = compile_to_stage(
+            path, machine, level, dims=dims, allow_host=True, disable=(), with_notes=False
+        )
+        inputs = list(resolve_inputs(compiled.inputs, None, 1))
+        expected = tilewright.run(compiled, machine, on="golden", inputs=inputs or None).outputs
+        assert_gives(reread(text), other, inputs, expected)
+        texts.append(text)
+    return texts
+
+
+def saved(folder, model):
+    (folder / "model.tflite").write_bytes(model)
+    return folder / "model.tflite"
+
+
+@pytest.mark.parametrize("name", sampled(OPERATOR_CASES, 6))
+def test_operators(name, tiny, g2, tmp_path):
+    assert_round_trips(saved(tmp_path, OPERATOR_CASES[name]()), tiny, g2)
+
+
+@pytest.mark.parametrize("seed", sampled(range(40), 5))
+def test_random_models(seed, tiny, g1, tmp_path):
+    assert_round_trips(saved(tmp_path, random_model(seed, dtype="i16" if seed % 4 == 1 else "i8")), g1, tiny)
+
+
+@pytest.mark.parametrize("seed", sampled(range(24), 8))
+def test_random_primitives_that_must_be_split(seed, g2):
+    rng = np.random.default_rng(seed)
+    function, machine = random_function(rng), random_machine(rng)
+    inputs = [random_array(rng, value.shape, value.dtype) for value in function.inputs]
+    values = interpreter.interpret(function, inputs)
+    compilation = compile_function(function, machine)
+    for module in (tensor_module(compilation.tensor), tile_module(compilation)):
+        source = reread(print_module(module))
+        for on in ("pto", "golden"):
+            outputs = tilewright.run(source, g2, on=on, inputs=inputs).outputs.values()
+            for actual, value in zip(outputs, function.outputs, strict=True):
+                np.testing.assert_array_equal(actual, values[value.name], strict=True)
+
+
+def test_the_demo_model(g1, g2):
+    assert_round_trips(ROOT / "tilewright" / "demo" / "digits.tflite", g2, g1)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", ["ad01_int8", "kws_ref_model", "pretrainedResnet_quant", "vww_96_int8"])
+def test_mlperf_tiny(name, models, g1, g2):
+    assert_round_trips(models / f"{name}.tflite", g1, g2)
+
+
+@pytest.mark.parametrize("name, dims", [("add", {"M": 37, "N": 21}), ("gemm", {"M": 70, "K": 150, "N": 33})])
+def test_examples(name, dims, tiny, g2):
+    assert_round_trips(ROOT / "examples" / "pto" / f"{name}.pto", tiny, g2, **dims)
+
+
+CONTROL = """pto 1
+func @control(%a "first input": tensor<i32[12, 5], layout=col>, %k: tensor<u8[2]>, %f: tensor<f32[2, 5]>,
+              %s: inout segment<i32[12, 5]>, %c: out segment<i32[13, 5]>) {
+  hint %s {zero_copy=true}
+  hint %c {align=64}
+  %n = element %k {at=[0]}
+  %row = let %n % 11
+  %zero = TEXPANDS {scalar=%n} : tile<i32[2, 5]>
+  %sum, %count = loop %i = 0 to 12 step 2 carry (%acc = %zero, %seen = %row) {
+    %t = TLOAD %a {at=[%i, 0]} : tile<i32[2, 5]>
+    %u = if (%i + %n) % 4 < 2 {
+      %v = TADDS %t {scalar=%i * 3 + %seen}
+      yield %v
+    } else {
+      yield %t
+    }
+    TSTORE %u, %c {at=[%i, 0]}
+    %next = TADD %acc, %u
+    %more = let %seen + %i
+    yield %next, %more
+  }
+  barrier {scope=global}
+  loop %j = 0 to %n % 3 {
+    %old = TLOAD %s {at=[%row, 0]} : tile<i32[2, 5]>
+    %new = TADD %old, %sum
+    TSTORE %new, %s {at=[%row, 0]}
+    barrier
+  }
+  %bytes = read %c {offset=%row, strides=[3], bitcast=true} : tensor<u8[7]>
+  %twice = add %f, %f
+  %floats = TLOAD %twice {at=[0, 0], clip=true} : tile<f32[3, 8], pad=max>
+  %padded = tw.whole %floats
+  return "the sum"=%sum, %count, %bytes, %padded, %k
+}
+"""
+
+
+def test_control_and_a_host_step(tiny, g2, tmp_path):
+    (tmp_path / "control.pto").write_text(CONTROL)
+    for text in assert_round_trips(tmp_path / "control.pto", tiny, g2):
+        for part in (
+            "loop %i = 0 to 6 {",
+            "} else {",
+            "scope=global",
+            "bitcast=true",
+            "kind=pto",
+            "align=64",
+        ):
+            assert part in text
+        for n in (0, 5, 10, 255):
+            inputs = list(resolve_inputs(reread(text).bind().inputs, None, n))
+            inputs[1][0] = n
+            original = tilewright.run(tmp_path / "control.pto", on="pto", inputs=inputs)
+            assert_gives(reread(text), tiny, inputs, original.outputs)
+
+
+def test_a_check_still_fails(tiny):
+    source = program(
+        "%k: tensor<i32[1]>", '%n = element %k\nshape_check {that=%n < 4, message="big"}\nreturn %n'
+    )
+    compilation = source.bind().compilation(tiny)
+    for module in (tensor_module(compilation.tensor), tile_module(compilation)):
+        again = reread(print_module(module))
+        assert interpret(again, np.array([3], np.int32))[0] == 3
+        with pytest.raises(SourceError, match=r"test\.pto:4:.*big"):
+            interpret(again, np.array([4], np.int32))
