@@ -2,11 +2,13 @@
 
 from tilewright.compiler.pto.emitter import Emitter, NeedsHost
 from tilewright.compiler.pto.integers import cast
+from tilewright.compiler.pto.post_process import post_process
 from tilewright.compiler.pto.products import integer_product
 from tilewright.compiler.pto.rule import Operands, Rule
 from tilewright.compiler.quantized.layout import with_rank
 from tilewright.isa.dtypes import item_bytes
 from tilewright.isa.pto.ir import Value
+from tilewright.isa.pto.post_process import STAGE_BITS
 from tilewright.isa.pto.signatures.tile_matrix import MATRIX_NAMES
 from tilewright.isa.pto.typed import FLOATS, Op
 
@@ -22,7 +24,9 @@ def _product(e: Emitter, op: Op, operands: Operands) -> Value:
     if "c" in operands:
         e.note("lowering", "expansion into a product and a sum")
         sums = e.elementwise("add", sums, cast(e, operands["c"], "i32"))
-    return cast(e, sums, kind.dtype)
+    if kind.dtype in STAGE_BITS or op.attributes["relu"]:
+        e.note("lowering", "expansion of the post-process on the vector unit")
+    return post_process(e, sums, op.attributes, kind.dtype)
 
 
 RULES: dict[str, Rule] = dict.fromkeys(MATRIX_NAMES, _product)

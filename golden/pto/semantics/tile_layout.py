@@ -3,6 +3,7 @@
 import numpy as np
 
 from tilewright.golden.pto.call import Call, Semantics
+from tilewright.golden.pto.tile_numbers import element
 from tilewright.isa.dtypes import Array
 from tilewright.isa.pto.im2col import Im2col
 
@@ -12,7 +13,7 @@ def _window(call: Call, shape: tuple[int, ...]) -> tuple[slice, ...]:
 
 
 def _filled(call: Call, shape: tuple[int, ...], key: str) -> Array:
-    return np.full(shape, call.wrapped(np.array(call.attributes[key])))
+    return np.full(shape, element(call.attributes[key], call["a"].dtype))
 
 
 def _insert(call: Call) -> Array:

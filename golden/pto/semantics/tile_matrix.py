@@ -3,7 +3,9 @@
 import numpy as np
 
 from tilewright.golden.pto.call import Call, Semantics
-from tilewright.isa.dtypes import Array
+from tilewright.golden.pto.tile_numbers import to_float, to_integer, widen
+from tilewright.isa.dtypes import DTYPES, Array
+from tilewright.isa.pto.post_process import STAGE_BITS
 from tilewright.isa.pto.signatures.tile_matrix import MATRIX_NAMES
 from tilewright.isa.pto.typed import FLOATS
 
@@ -24,10 +26,24 @@ def _float_sums(call: Call) -> Array:
     return np.where(np.isnan(sums), np.float32("nan"), sums)
 
 
+def _scaled(call: Call, sums: Array) -> Array:
+    given, dtype = call.attributes, DTYPES[call.type.dtype]
+    scaled = widen(sums) * np.where(sums < 0, given["slope"], given["scale"])
+    if call.type.dtype in FLOATS:
+        return to_float(scaled, dtype, given["rmode"], saturate=given["sat"])
+    half = 1 << STAGE_BITS[call.type.dtype] - 1
+    staged = np.clip(to_integer(scaled, DTYPES["i32"], given["rmode"], saturate=True), -half, half - 1)
+    return to_integer(staged + float(given["offset"]), dtype, "rne", saturate=given["sat"])
+
+
 def _product(call: Call) -> Array:
-    return call.wrapped(
-        _float_sums(call) if call.op.operands["a"].type.dtype in FLOATS else _integer_sums(call)
-    )
+    given = call.attributes
+    sums = _float_sums(call) if call.op.operands["a"].type.dtype in FLOATS else _integer_sums(call)
+    if given["scale"] is not None:
+        return _scaled(call, sums)
+    if given["shift"]:
+        return call.wrapped(np.clip(sums >> given["shift"], -(1 << 15), (1 << 15) - 1))
+    return np.maximum(call.wrapped(sums), 0) if given["relu"] else call.wrapped(sums)
 
 
 SEMANTICS: dict[str, Semantics] = dict.fromkeys(MATRIX_NAMES, _product)

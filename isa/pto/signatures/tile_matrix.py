@@ -1,5 +1,6 @@
 """The tile operations of the family MM."""
 
+from tilewright.isa.pto.post_process import POST_PROCESS, check_post_process
 from tilewright.isa.pto.signature import Signature, Site
 from tilewright.isa.pto.typed import FLOATS, Type
 
@@ -29,7 +30,7 @@ def _product(site: Site) -> Type:
                 wanted = Type("tile", accumulator, shape)
                 site.fail(f"needs {wanted}, but {site.describe(role)}", "give it that valid region", role)
     site.attributes["macs"] = rows * depth * columns
-    return Type("tile", accumulator, (rows, columns))
+    return Type("tile", check_post_process(site, accumulator), (rows, columns))
 
 
 def _signature(stem: str, ending: str) -> Signature:
@@ -46,6 +47,7 @@ def _signature(stem: str, ending: str) -> Signature:
         operands,
         _product,
         meaning,
+        POST_PROCESS,
         kind="tile",
         example=(f"%a: tile<T[{rows}, 8]>, %b: tile<T[8, 4]>{extra}", use),
     )

@@ -1,0 +1,62 @@
+"""Scales and converts the integer sums of a matrix operation on tiles."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from tilewright.compiler.pto.emitter import Emitter
+from tilewright.compiler.pto.integers import cast
+from tilewright.compiler.quantized.scaling import MAX_SHIFT, limits, rescale
+from tilewright.isa.pto.ir import Value
+from tilewright.isa.pto.post_process import SIGNIFICAND_BITS, STAGE_BITS
+
+#: Scaled sums are cut to this many bits, which is beyond any stage and far from overflow.
+_BITS = 20
+_BOUNDS = (-(1 << _BITS), 1 << _BITS)
+#: The modes that the `scale` primitive has.
+_NATIVE = {"rtm": "floor", "rhb": "up", "rna": "away"}
+
+
+def post_process(e: Emitter, sums: Value, given: Mapping[str, Any], dtype: str) -> Value:
+    """`sums` are `i32`, whatever they stand for."""
+    if given["shift"]:
+        return rescale(e, sums, 1, given["shift"], dtype=dtype)
+    if given["scale"] is None:
+        return e.elementwise("max", sums, 0) if given["relu"] and dtype == "i32" else cast(e, sums, dtype)
+    if given["slope"] == given["scale"]:
+        scaled = _scaled(e, sums, given["scale"], given["rmode"])
+    else:
+        scaled = _scaled(e, e.elementwise("max", sums, 0), given["scale"], given["rmode"])
+        if given["slope"]:
+            negative = _scaled(e, e.elementwise("min", sums, 0), given["slope"], given["rmode"])
+            scaled = e.elementwise("add", scaled, negative)
+    half, offset = 1 << STAGE_BITS[dtype] - 1, given["offset"]
+    staged = rescale(e, scaled, 1, zero=offset, bounds=(offset - half, offset + half - 1))
+    return (
+        rescale(e, staged, 1, dtype=dtype, bounds=limits(dtype)) if given["sat"] else cast(e, staged, dtype)
+    )
+
+
+def _times(e: Emitter, x: Value, factor: float, rounding: str) -> Value:
+    fraction, exponent = math.frexp(factor)
+    multiplier, shift = int(fraction * 2**SIGNIFICAND_BITS), SIGNIFICAND_BITS - exponent
+    # Past either end of these shifts the result stays the same: it is at a bound, or far below one half.
+    multiplier <<= min(max(-shift, 0), _BITS - SIGNIFICAND_BITS + 1)
+    return rescale(e, x, multiplier, min(max(shift, 0), MAX_SHIFT), rounding, bounds=_BOUNDS)
+
+
+def _scaled(e: Emitter, x: Value, factor: float, mode: str) -> Value:
+    if mode in _NATIVE:
+        return _times(e, x, factor, _NATIVE[mode])
+    # The floor and the ceiling of twice the value add up to its quarters, with an odd count if inexact.
+    quarters = e.elementwise("sub", _times(e, x, 2 * factor, "floor"), _times(e, x, -2 * factor, "floor"))
+    nudge: Value | int = 3
+    if mode == "rtz":
+        nudge = e.elementwise("and", e.elementwise("shr", quarters, 31), 3)
+    elif mode != "rtp":
+        is_odd = e.elementwise("and", e.elementwise("shr", quarters, 2), 1)
+        if mode == "rne":
+            nudge = e.elementwise("add", is_odd, 1)
+        else:
+            nudge = e.elementwise("mul", e.elementwise("xor", is_odd, 1), 3)
+    return e.elementwise("shr", e.elementwise("add", quarters, nudge), 2)

@@ -1,0 +1,118 @@
+"""Generators, histograms, and operations by row index or on unequal tiles."""
+
+import numpy as np
+
+from tilewright.compiler.pto import indexing
+from tilewright.compiler.pto.emitter import Emitter, NeedsHost, machine_type
+from tilewright.compiler.pto.integers import cast, compare
+from tilewright.compiler.pto.rule import Operands, Rule
+from tilewright.compiler.pto.rules.memory import bits_of
+from tilewright.compiler.quantized.pooling import reduce
+from tilewright.compiler.quantized.scaling import rescale
+from tilewright.isa.dtypes import item_bytes
+from tilewright.isa.pto.ir import Value, dense_strides
+from tilewright.isa.pto.scalars import HIGHEST, LOWEST, combine
+from tilewright.isa.pto.signatures.tile_irregular import PARTIAL
+from tilewright.isa.pto.typed import FLOATS, Op
+
+
+def _numbers(e: Emitter, count: int) -> Value:
+    return e.constant(np.arange(count, dtype=np.int32)[None])
+
+
+def _count(e: Emitter, op: Op, operands: Operands) -> Value:
+    e.note("lowering", "expansion into a constant, plus the start")
+    start, kind = e.reshape(e.as_tensor(op.attributes["start"]), (1, 1)), op.result.type
+    counted = e.elementwise("sub" if op.attributes["down"] else "add", start, _numbers(e, kind.shape[1]))
+    return cast(e, counted, kind.dtype)
+
+
+def _triangle(e: Emitter, op: Op, operands: Operands) -> Value:
+    e.note("lowering", "expansion into a comparison of constants with `k`")
+    (rows, columns), dtype, k = op.result.type.shape, machine_type(op.result.type.dtype), op.attributes["k"]
+    k = e.reshape(e.as_tensor(min(max(k, LOWEST), HIGHEST) if isinstance(k, int) else k), (1, 1))
+    diagonals = e.elementwise("sub", _numbers(e, columns), e.reshape(_numbers(e, rows), (rows, 1)))
+    mode = "ge" if op.attributes["upper"] else "le"
+    if dtype not in FLOATS:
+        return compare(e, mode, diagonals, k, dtype)
+    ones = e.elementwise(
+        "mul", compare(e, mode, diagonals, k, f"i{8 * item_bytes(dtype)}"), bits_of(1, dtype)
+    )
+    return e.read(ones, ones.shape, dtype=dtype)
+
+
+def _histogram(e: Emitter, op: Op, operands: Operands) -> Value:
+    e.note("lowering", "expansion into a comparison of each value with each bin")
+    a, byte = operands["a"], op.attributes["byte"]
+    (rows, columns), size = a.shape, item_bytes(a.dtype)
+
+    def plane(index: int) -> Value:
+        return cast(e, e.elementwise("shr", a, 8 * index), "u8")
+
+    keys = cast(e, plane(byte), "i16")
+    for higher in range(byte + 1, size):
+        f = operands["f"]
+        count, first = (1, 3 - higher) if size == 4 else (rows, 0)
+        wanted = e.read(f, (count, 1), first * f.shape[1], dense_strides(f.shape))
+        # A value that is filtered out gets a key beyond the last bin.
+        keys = e.elementwise(
+            "or", keys, e.elementwise("shl", compare(e, "ne", plane(higher), wanted, "i16"), 8)
+        )
+    ends, counts = e.constant(np.arange(1, 257, dtype=np.int16)[None]), e.variable((rows, 256), "u32")
+    with e.loop(rows) as row:
+        gaps = e.elementwise("sub", ends, e.read(keys, (columns, 1), combine("*", row, columns)))
+        within = rescale(e, gaps, 1, dtype="u8", bounds=(0, 1))
+        e.write(reduce(e, "pool_sum", within, [0], "i32"), counts, combine("*", row, 256))
+    return e.settle(counts)
+
+
+def _places(e: Emitter, index: Value, shape: tuple[int, ...]) -> Value:
+    """The element of a tile of `shape` that each row index names."""
+    index = cast(e, index, "i32")
+    e.check_none(compare(e, "gt", cast(e, index, "u32"), shape[0] - 1), "has an index outside the valid rows")
+    return e.elementwise("add", e.elementwise("mul", index, shape[1]), _numbers(e, index.shape[1]))
+
+
+def _gather(e: Emitter, op: Op, operands: Operands) -> Value:
+    a, index = operands["a"], operands["idx"]
+    return indexing.gather(e, a, _places(e, index, a.shape), e.variable(index.shape, a.dtype))
+
+
+def _scatter(e: Emitter, op: Op, operands: Operands) -> Value:
+    a, shape = operands["a"], op.result.type.shape
+    places, count = _places(e, operands["idx"], shape), a.type.elements
+    result, marks = e.variable(shape, a.dtype, 0), e.variable(shape, "u8", 0)
+    indexing.scatter(e, e.full(a.shape, "u8", 1), marks, places)
+    distinct = reduce(e, "pool_sum", e.settle(marks), [0, 1], "i32")
+    e.check(e.as_scalar(distinct), count, count, "TSCATTER writes an element twice")
+    indexing.scatter(e, a, result, places)
+    return e.settle(result)
+
+
+def _partial(e: Emitter, op: Op, operands: Operands) -> Value:
+    if op.result.type.dtype in FLOATS:
+        raise NeedsHost("the machine has no floats")
+    name = op.name.removeprefix("TPART").lower()
+    small, large = sorted(operands.values(), key=lambda x: x.type.elements)
+    if small.shape == large.shape:
+        return e.elementwise(name, small, large)
+    e.note("lowering", f"expansion into {PARTIAL[op.name]} and copies")
+    strides, result = dense_strides(large.shape), e.copy(large)
+    e.write(e.elementwise(name, small, e.read(large, small.shape, 0, strides)), result, 0, strides)
+    return e.settle(result)
+
+
+def _on_host(e: Emitter, op: Op, operands: Operands) -> Value:
+    raise NeedsHost("the machine has no floats")
+
+
+RULES: dict[str, Rule] = {
+    "TCI": _count,
+    "TTRI": _triangle,
+    "THISTOGRAM": _histogram,
+    **dict.fromkeys(("TQUANT", "TDEQUANT", "TSORT", "TMRGSORT"), _on_host),
+    "TGATHER": _gather,
+    "TSCATTER": _scatter,
+    **dict.fromkeys(PARTIAL, _partial),
+}
+COPIES = dict.fromkeys(("TGATHER", "TSCATTER"), True)
