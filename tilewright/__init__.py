@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tilewright import pto
     from tilewright.api import compile, generate, run, verify
     from tilewright.board.connection import connect
     from tilewright.board.errors import LinkError
@@ -31,6 +32,7 @@ __all__ = [
     "load_board",
     "load_machine",
     "program_board",
+    "pto",
     "run",
     "verify",
 ]
@@ -54,6 +56,8 @@ def __getattr__(name: str) -> Any:
     """Imports on first use, so that `tilewright --help` need not wait for NumPy."""
     if name not in __all__:
         raise AttributeError(f"module 'tilewright' has no attribute '{name}'")
+    if name == "pto":
+        return import_module("tilewright.pto")
     return getattr(import_module(f"tilewright.{_HOMES.get(name, 'api')}"), name)
 
 

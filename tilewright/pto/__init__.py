@@ -1,0 +1,42 @@
+"""Python kernels: typed functions that become PTO. docs/python-kernels.md is the manual.
+
+Besides the names here, `pto.NAME` is any PTO operation or element type.
+"""
+
+from typing import Any
+
+from tilewright.isa.diagnostics import suggest
+from tilewright.isa.pto.signature import signatures
+from tilewright.isa.pto.typed import ELEMENT_TYPES
+from tilewright.pto.annotations import In, InOut, Out, Segment, Tensor, Tile, dims
+from tilewright.pto.forms import ceil_div, fused, load, operation, store
+from tilewright.pto.kernels import Kernel, kernel
+
+__all__ = [
+    "In",
+    "InOut",
+    "Kernel",
+    "Out",
+    "Segment",
+    "Tensor",
+    "Tile",
+    "ceil_div",
+    "dims",
+    "fused",
+    "kernel",
+    "load",
+    "operation",
+    "store",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in ELEMENT_TYPES:
+        return name
+    if name in signatures():
+        return operation(name)
+    raise AttributeError(f"module 'tilewright.pto' has no attribute '{name}'; {suggest(name, __dir__())}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *ELEMENT_TYPES, *filter(str.isidentifier, signatures())]
