@@ -33,7 +33,9 @@ def _kernel_cycles(machine: Machine, code: bytes, counts: Iterator[int]) -> int:
         busy = busy_cycles(arch, spec, instruction.fields)
         start = max(fetched, free[unit], *(events[other, unit].popleft() for other in instruction.wait))
         free[unit] = start + busy
-        latency = {"load": MEMORY_LATENCY, "store": MEMORY_LATENCY, "matrix": arch.rows + arch.cols}.get(unit, 0)
+        latency = {"load": MEMORY_LATENCY, "store": MEMORY_LATENCY, "matrix": arch.rows + arch.cols}.get(
+            unit, 0
+        )
         for other in instruction.signal:
             events[unit, other].append(free[unit] + (latency + _PIPELINE_CYCLES) * (spec.action != "sync"))
         on_bus += words * WORD_BYTES // arch.bus_bytes + busy * (unit == "load")

@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 
-import ml_dtypes
 import numpy as np
 
 from tilewright.golden.pto.call import Call
-from tilewright.isa.dtypes import DTYPES, Array
+from tilewright.isa.dtypes import Array
 from tilewright.isa.pto.tensor_checks import IMAGE_AXES
 from tilewright.isa.pto.typed import FLOATS
 
@@ -38,32 +37,6 @@ def smaller(a: Array, b: Array) -> Array:
 def sum_in_order(terms: Iterable[Array]) -> Array:
     """From +0, rounding after each term; NumPy's own sum pairs them up."""
     return np.asarray(sum(terms, np.int8(0)))
-
-
-def to_whole(x: Array, rounding: str) -> Array:
-    """Doubles rounded to whole ones."""
-    below = np.floor(x)
-    middle = below + 0.5
-    rises = {
-        "floor": False,
-        "ceil": True,
-        "zero": x < 0,
-        "odd": below % 2 == 0,
-        "even": (x > middle) | ((x == middle) & (below % 2 == 1)),
-        "away": (x > middle) | ((x == middle) & (x > 0)),
-        "up": x >= middle,
-    }[rounding]
-    return np.copysign(below + (rises & (x != below)), x)
-
-
-def to_float(x: Array, dtype: str, rounding: str = "even", *, saturate: bool = False) -> Array:
-    """Doubles rounded once to the values of a float type, and still held as doubles."""
-    info = ml_dtypes.finfo(DTYPES[dtype])
-    step = np.ldexp(1.0, np.maximum(np.frexp(x)[1] - 1, info.minexp) - info.nmant)
-    rounded, most = to_whole(x / step, rounding) * step, float(info.max)
-    inward = {"zero": True, "odd": True, "floor": x > 0, "ceil": x < 0}.get(rounding, False)
-    beyond = np.where(saturate | (inward & np.isfinite(x)), most, np.inf)
-    return np.where(np.abs(rounded) > most, np.copysign(beyond, x), rounded)
 
 
 def to_nhwc(call: Call) -> Array:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 from tilewright.isa.dtypes import item_bytes
 from tilewright.isa.pto.signature import Attribute, Site
-from tilewright.isa.pto.typed import FLOATS, INTEGERS, Type
+from tilewright.isa.pto.typed import FLOATS, INTEGERS, NUMBERS, Type
 
 ACCUMULATOR = {"accum_dtype": Attribute("word", choices=("i32", "u32", "f32", "i16", "u16", "i8", "u8"))}
+RESULT_DTYPE = {"dtype": Attribute("word", None, choices=NUMBERS)}
 PADDING = {"padding": Attribute("ints", (0, 0, 0, 0), low=0, high=1 << 20, length=4)}
 #: For each layout of an image, the axes that hold N, H, W and C.
 IMAGE_AXES = {"row": (0, 1, 2, 3), "nhwc": (0, 1, 2, 3), "nchw": (0, 2, 3, 1), "nc1hwc0": (0, 2, 3, 1)}
@@ -25,6 +26,14 @@ def accumulator(site: Site, role: str, *, narrow: bool = False) -> str:
     if chosen not in allowed:
         site.fail(f"cannot sum {dtype} in {chosen}", f"use {' or '.join(allowed)}", "accum_dtype")
     return chosen
+
+
+def result_dtype(site: Site, otherwise: str = "") -> str:
+    """From the attribute `dtype`, or else from the declared type."""
+    dtype = site.attributes["dtype"] or (site.declared[0].dtype if site.declared else otherwise)
+    if not dtype:
+        site.fail("needs the type of its result", "add, for example, {dtype=i32}")
+    return dtype
 
 
 def axis_of(site: Site, axis: int, at: str) -> int:

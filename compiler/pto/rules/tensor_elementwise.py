@@ -38,7 +38,7 @@ def _binary(e: Emitter, op: Op, a: Value, b: Value | int | None = None) -> Value
 
 def _cast(e: Emitter, op: Op, a: Value) -> Value:
     dtype = op.result.type.dtype
-    if op.attributes["saturate"]:
+    if op.attributes["sat"]:
         (lowest, highest), (low, high) = limits(a.dtype), limits(dtype)
         if "u32" not in (a.dtype, dtype) and (low > lowest or high < highest):
             return rescale(e, a, 1, dtype=dtype)

@@ -13,7 +13,8 @@ def _copy(e: Emitter, op: Op, operands: Operands) -> Value:
     x = operands["x"]
     source, offset, strides = walk_of(e, x)
     return e.reshape(
-        e.emit("view", x.shape or (1,), x.dtype, {"x": source}, offset=offset, strides=strides or (1,)), x.shape
+        e.emit("view", x.shape or (1,), x.dtype, {"x": source}, offset=offset, strides=strides or (1,)),
+        x.shape,
     )
 
 

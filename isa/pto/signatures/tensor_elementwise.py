@@ -7,7 +7,8 @@ import numpy as np
 
 from tilewright.isa.dtypes import DTYPES
 from tilewright.isa.pto.signature import Attribute, Signature, Site
-from tilewright.isa.pto.tensor_checks import need_between, needed, unused
+from tilewright.isa.pto.signatures.tile_elementwise import ROUNDINGS
+from tilewright.isa.pto.tensor_checks import RESULT_DTYPE, need_between, needed, result_dtype, unused
 from tilewright.isa.pto.typed import FLOATS, INTEGERS, NUMBERS, Type
 
 _ARITHMETIC = {
@@ -34,6 +35,7 @@ _FIXED_POINT = {
     "zero": Attribute("int", None, low=-(1 << 16), high=(1 << 16) - 1),
     "low": Attribute("int", None),
     "high": Attribute("int", None),
+    **RESULT_DTYPE,
 }
 
 
@@ -63,12 +65,11 @@ def _relu(site: Site) -> Type:
 def _cast(site: Site) -> Type:
     site.need_dtype("a", *NUMBERS, "pred")
     a = site["a"]
-    dtype = site.result(str(replace(a, dtype="i32"))).dtype
+    dtype = result_dtype(site)
     if dtype not in NUMBERS:
         site.fail(f"cannot give {dtype}", f"it gives {', '.join(NUMBERS)}")
-    if a.dtype not in FLOATS and dtype not in FLOATS:
-        unused(site, "a", "rounding")
-    site.attributes["rounding"] = site.attributes["rounding"] or ("even" if dtype in FLOATS else "zero")
+    if site.attributes["rmode"] == "default":
+        site.attributes["rmode"] = "rne" if dtype in FLOATS else "rtz"
     return replace(a, dtype=dtype)
 
 
@@ -81,7 +82,7 @@ def _scale(site: Site) -> Type:
         return a
     unused(site, "a", "factor")
     needed(site, "a", "multiplier")
-    dtype = site.declared[0].dtype if site.declared else a.dtype
+    dtype = result_dtype(site, a.dtype)
     if dtype not in _SCALED:
         site.fail(f"of integers cannot give {dtype}", f"it gives {', '.join(_SCALED)}; `cast` the result")
     lowest, highest = int(np.iinfo(DTYPES[dtype]).min), int(np.iinfo(DTYPES[dtype]).max)
@@ -101,11 +102,8 @@ SIGNATURES = {
     "cast": Signature(
         ("a",),
         _cast,
-        "`a` in the declared type",
-        {
-            "saturate": Attribute("bool", False),
-            "rounding": Attribute("word", None, choices=("even", "zero", "floor", "ceil", "away", "up", "odd")),
-        },
+        "`a` in `dtype` or the declared type, rounded by `rmode`; `sat` clamps what would wrap or overflow",
+        {**RESULT_DTYPE, "rmode": Attribute("word", "default", ROUNDINGS), "sat": Attribute("bool", False)},
         elementwise=True,
     ),
     "scale": Signature(
