@@ -148,7 +148,8 @@ def test_an_index_from_data_is_checked_when_it_runs(tiny, row):
 def test_an_access_that_a_choice_guards_is_no_error(tiny):
     source = program(
         "%a: tensor<i32[21]>, %c: out segment<i32[21]>",
-        "loop %i = 0 to 21 {\nif %i > 0 {\n%t = read %a {at=[%i - 1]} : tensor<i32[1]>\nwrite %t, %c {at=[%i]}\n}\n}",
+        "loop %i = 0 to 21 {\nif %i > 0 {\n%t = read %a {at=[%i - 1]} : tensor<i32[1]>\n"
+        "write %t, %c {at=[%i]}\n}\n}",
     )
     assert assert_compiles_right(source, tiny, RAMP[1]).outputs["c"].tolist() == [0, *RAMP[1, :-1]]
 

@@ -25,11 +25,13 @@ def texts(source, machine, kind):
     [
         ("TSTORE %t, %c {at=[2, 0]}\n%u = TLOAD %c {at=[3, 0]} : tile<i8[2, 8]>", 5),
         (
-            "loop %i = 0 to 6 step 2 {\n%u = TLOAD %c {at=[%i, 0]} : tile<i8[2, 8]>\nTSTORE %u, %c {at=[%i + 2, 0]}\n}",
+            "loop %i = 0 to 6 step 2 {\n%u = TLOAD %c {at=[%i, 0]} : tile<i8[2, 8]>\n"
+            "TSTORE %u, %c {at=[%i + 2, 0]}\n}",
             5,
         ),
         (
-            "%k = element %t {at=[0, 0]}\nTSTORE %t, %c {at=[%k, 0]}\n%u = TLOAD %c {at=[6, 0]} : tile<i8[2, 8]>",
+            "%k = element %t {at=[0, 0]}\nTSTORE %t, %c {at=[%k, 0]}\n"
+            "%u = TLOAD %c {at=[6, 0]} : tile<i8[2, 8]>",
             6,
         ),
         (
@@ -48,7 +50,8 @@ def test_a_missing_barrier_names_the_load_and_the_store(tiny, body, line):
 
 
 def test_places_that_do_not_overlap_need_no_barrier(tiny):
-    body = "loop %i = 0 to 8 {\n%t = TLOAD %c {at=[0, %i]} : tile<i8[8, 1]>\n%u = TADDS %t {scalar=%i}\nTSTORE %u, %c {at=[0, %i]}\n}"
+    body = "loop %i = 0 to 8 {\n%t = TLOAD %c {at=[0, %i]} : tile<i8[8, 1]>\n"
+    body += "%u = TADDS %t {scalar=%i}\nTSTORE %u, %c {at=[0, %i]}\n}"
     report = assert_compiles_right(program("%c: inout segment<i8[8, 8]>", body), tiny, ROWS)
     assert np.array_equal(report.outputs["c"], ROWS + np.arange(8))
 
@@ -162,7 +165,8 @@ def test_padding_shows_when_it_is_made_valid(tiny, dtype, pad, value):
 
 
 def test_a_tile_larger_than_the_scratchpad_is_split(tiny):
-    body = "loop %i = 0 to 2 {\n%t = TLOAD %a {at=[%i * 90, 1]} : tile<i32[90, 150]>\nTSTORE %t, %c {at=[90 - %i * 90, 0]}\n}"
+    body = "loop %i = 0 to 2 {\n%t = TLOAD %a {at=[%i * 90, 1]} : tile<i32[90, 150]>\n"
+    body += "TSTORE %t, %c {at=[90 - %i * 90, 0]}\n}"
     assert_compiles_right(program("%a: tensor<i32[180, 151]>, %c: out segment<i32[180, 150]>", body), tiny)
 
 
@@ -180,5 +184,6 @@ def test_a_segment_outlasts_a_host_step(tiny):
 
 
 def test_the_host_cannot_work_within_a_loop(tiny):
-    body = "loop %i = 0 to 2 {\n%t = TLOAD %c {at=[%i, 0]} : tile<f32[1, 8]>\n%u = TEXP %t\nTSTORE %u, %c {at=[%i, 0]}\n}"
+    body = "loop %i = 0 to 2 {\n%t = TLOAD %c {at=[%i, 0]} : tile<f32[1, 8]>\n%u = TEXP %t\n"
+    body += "TSTORE %u, %c {at=[%i, 0]}\n}"
     assert refusal(program("%c: inout segment<f32[2, 8]>", body), machine=tiny).line == 5
