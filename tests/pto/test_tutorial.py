@@ -1,0 +1,72 @@
+"""The code of the tutorial and of the page on Python kernels runs, and its programs are right."""
+
+import runpy
+
+import numpy as np
+import pytest
+
+import tilewright
+from tests.doc_pages import EXAMPLES, blocks, commands, needs_rtl, run_python
+from tilewright.cli import main
+from tilewright.isa.pto.parser import parse
+
+KERNELS = runpy.run_path(str(EXAMPLES / "kernels.py"))
+NAMES = ("vector_add", "gemm", "gemm_tiles", "conv_relu")
+
+
+def product(a, b):
+    return a.astype(np.int32) @ b
+
+
+def convolution(x, w, bias):
+    padded = np.pad(x.astype(np.int64), ((0, 0), (1, 1), (1, 1), (0, 0)))
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), axis=(1, 2))
+    sums = np.einsum("nhwcij,ijcf->nhwf", windows, w) + bias
+    return ((sums * 77 + 2**15) >> 16).clip(0, 127).astype(np.int8)
+
+
+CASES = [
+    ("vector_add", np.add, [(77,), (77,)], "ii"),
+    ("gemm", product, [(13, 37), (37, 9)], "bb"),
+    ("gemm_tiles", product, [(1, 1), (1, 1)], "bb"),
+    ("gemm_tiles", product, [(67, 131), (131, 33)], "bb"),
+    ("conv_relu", convolution, [(1, 7, 5, 6), (3, 3, 6, 9), (9,)], "bbi"),
+]
+
+
+@pytest.mark.parametrize(("name", "expected", "shapes", "dtypes"), CASES)
+@pytest.mark.parametrize("on", ["pto", "golden"])
+def test_text_and_python_agree_with_numpy(g1, name, expected, shapes, dtypes, on):
+    random = np.random.default_rng(5)
+    inputs = [
+        random.integers(-20_000, 20_000, shape).astype(dtype)
+        for shape, dtype in zip(shapes, dtypes, strict=True)
+    ]
+    for source in (EXAMPLES / f"{name}.pto", KERNELS[name]):
+        (output,) = tilewright.run(source, g1, on=on, inputs=inputs, allow_host=False).outputs.values()
+        np.testing.assert_array_equal(output, expected(*inputs), strict=True)
+
+
+def test_the_tutorials_text_is_the_examples():
+    shown = [parse(code) for _, code in blocks("tutorial.md", "pto")]
+    assert shown == [tilewright.PtoProgram.read(EXAMPLES / f"{name}.pto").module for name in NAMES]
+
+
+def test_the_tutorials_python_runs_and_is_the_examples():
+    names = run_python("tutorial.md")
+    assert [names[name].module for name in NAMES] == [KERNELS[name].module for name in NAMES]
+
+
+def test_the_references_python_runs():
+    kernel = run_python("python-kernels.md")["positive_rows"]
+    assert parse(kernel.text) == kernel.module
+
+
+@pytest.mark.parametrize(
+    ("arguments", "lines"), [command for command in commands("tutorial.md") if not needs_rtl(command[0])]
+)
+def test_the_tutorials_commands(arguments, lines, capfd, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(arguments) == 0
+    printed = capfd.readouterr().out
+    assert [line for line in lines if line not in printed] == []
