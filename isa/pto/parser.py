@@ -13,6 +13,7 @@ from typing import TypeVar
 from tilewright.isa.diagnostics import Source, quote
 from tilewright.isa.errors import SourceError
 from tilewright.isa.pto import syntax as s
+from tilewright.isa.pto.collector import collector_paused
 from tilewright.isa.pto.lexer import Token, tokenize
 from tilewright.isa.textfile import normalise_newlines, read_text
 
@@ -35,14 +36,17 @@ def read_pto(path: str | Path) -> s.Module:
 
 def parse(text: str, path: str | Path = "<pto>") -> s.Module:
     """Raises `SourceError` at the first mistake."""
-    return _Parser(Source(str(path), normalise_newlines(text.removeprefix("\ufeff")))).module()
+    with collector_paused():
+        return _Parser(Source(str(path), normalise_newlines(text.removeprefix("\ufeff")))).module()
 
 
 class _Parser:
     def __init__(self, source: Source) -> None:
-        self._source, self._tokens = source, iter(tokenize(source))
+        self._source, self._tokens = source, tokenize(source)
         self._next = next(self._tokens)
         self._nesting = 0
+        #: Whether the search for an `else` went past the end of the statement's line.
+        self._line_ended = False
 
     def module(self) -> s.Module:
         self._skip_lines()
@@ -58,7 +62,7 @@ class _Parser:
         self._expect("func", "a program is `func @name(parameters) { ... }`")
         if not self._next.text.startswith("@"):
             raise self._unexpected("the function's name", "write it as @name")
-        name = self._take().text[1:]
+        name = self._unquoted(self._take(), 1)
         self._expect("(", "list the parameters, as in (%a: tensor<i8[M, N]>)")
         module = s.Module(name, self._list(self._parameter, ")"), self._block(), at=at)
         self._skip_lines()
@@ -70,28 +74,33 @@ class _Parser:
         name = self._name()
         label = self._text() if self._next.kind == "text" else None
         self._expect(":", "a parameter has a type, as in %a: tensor<i8[M, N]>")
-        access = self._take().text if self._next.text in ("in", "out", "inout") else "in"
+        access = self._take().text.lower() if self._next.text.lower() in ("in", "out", "inout") else "in"
         return s.Parameter(name, self._type(), access, label, at=name.at)
 
     def _block(self) -> tuple[s.Statement, ...]:
+        self._skip_lines()
         opening = self._here()
         self._expect("{", "a body stands between { and }")
-        self._nesting += 1
-        if self._nesting > MAX_NESTING + 1:
-            raise opening.error(f"bodies nest more than {MAX_NESTING} deep", "flatten some of them")
+        self._nest(opening)
         statements = []
         self._skip_lines()
         while not self._accept("}"):
             if self._next.kind == "end":
                 raise opening.error("this { is never closed", "add } after the last statement")
             statements.append(self._statement())
-            if self._next.kind not in ("newline", "end") and self._next.text != "}":
+            ended, self._line_ended = self._line_ended, False
+            if not ended and self._next.kind not in ("newline", "end") and self._next.text != "}":
                 raise self._unexpected(
                     "the end of the line", "write `%r = name operands {attributes} : type`"
                 )
             self._skip_lines()
         self._nesting -= 1
         return tuple(statements)
+
+    def _nest(self, at: s.Location) -> None:
+        self._nesting += 1
+        if self._nesting > MAX_NESTING + 1:
+            raise at.error(f"bodies nest more than {MAX_NESTING} deep", "flatten some of them")
 
     def _statement(self) -> s.Statement:
         results = self._separated(self._name) if self._next.kind == "name" else ()
@@ -100,12 +109,16 @@ class _Parser:
         at = self._here()
         if self._next.kind != "word":
             raise self._unexpected("an operation", "a scalar is named with `let`, as in %n = let M - 1")
-        match name := self._take().text:
+        name = self._take().text
+        match name.lower():
             case "loop":
                 return self._loop(results, at)
             case "if":
-                condition, then = self._expression(), self._block()
-                return s.If(results, condition, then, self._block() if self._accept("else") else (), at=at)
+                return self._if(results, at)
+            case "else":
+                raise at.error("this `else` follows no `if`", "write `if condition { ... } else { ... }`")
+            case "return" | "yield":
+                name = name.lower()
             case "fused":
                 return s.Fused(results, self._block(), at=at)
             case "let":
@@ -116,6 +129,23 @@ class _Parser:
         attributes = self._list(self._setting, "}") if self._accept("{") else ()
         types = self._separated(self._type) if self._accept(":") else ()
         return s.Operation(name, results, operands, attributes, types, at=at)
+
+    def _if(self, results: tuple[s.Name, ...], at: s.Location) -> s.If:
+        condition, then = self._expression(), self._block()
+        ended = self._next.kind == "newline"
+        self._skip_lines()
+        if not self._accept("else"):
+            self._line_ended = ended
+            return s.If(results, condition, then, at=at)
+        inner = self._here()
+        if not self._accept("if"):
+            return s.If(results, condition, then, self._block(), at=at)
+        # `else if` is a body of one choice, whose results it yields.
+        self._nest(inner)
+        choice = self._if(results, inner)
+        self._nesting -= 1
+        ending = s.Operation("yield", operands=tuple(s.Operand(name, at=inner) for name in results), at=inner)
+        return s.If(results, condition, then, (choice, ending) if results else (choice,), at=at)
 
     def _loop(self, results: tuple[s.Name, ...], at: s.Location) -> s.Loop:
         hint = "write `loop %i = 0 to N step 1 carry (%sum = %first) {`"
@@ -139,23 +169,25 @@ class _Parser:
     def _operand(self) -> s.Operand:
         at, role = self._here(), None
         if self._next.kind in ("word", "text"):
-            role = self._text() if self._next.kind == "text" else self._take().text
+            role = self._unquoted(self._take())
             self._expect("=", "a value's name starts with %, and attributes stand between { and }")
         return s.Operand(self._name(), role, at=at)
 
     def _setting(self, binding: int = 0) -> s.Setting:
         at = self._here()
-        if self._next.kind != "word":
+        if self._next.kind not in ("word", "text"):
             raise self._unexpected("an attribute", "write {key=value, key=value}")
-        key = self._take().text
-        self._expect("=", f"give {quote(key)} a value, as in key=1")
+        key = self._unquoted(self._take())
+        if not key:
+            raise at.error("this attribute has no name", "write {key=value, key=value}")
+        self._expect("=", "give the attribute a value, as in key=1")
         return s.Setting(key, self._expression(binding), at=at)
 
     def _type(self) -> s.TypeSyntax:
         at, hint = self._here(), "write a type as tensor<i8[M, 16]>, tile<...> or segment<...>"
-        if self._next.text not in ("tensor", "tile", "segment"):
+        if self._next.text.lower() not in ("tensor", "tile", "segment"):
             raise self._unexpected("a type", hint)
-        kind = self._take().text
+        kind = self._take().text.lower()
         self._expect("<", hint)
         if self._next.kind != "word":
             raise self._unexpected("an element type", hint)
@@ -169,9 +201,9 @@ class _Parser:
 
     def _expression(self, binding: int = 0, depth: int = 0) -> s.Expression:
         left = self._term(depth)
-        while (tightness := BINDING.get(self._next.text, -1)) >= binding:
+        while (tightness := BINDING.get(self._next.text.lower(), -1)) >= binding:
             depth += 1
-            at, operator = self._here(), self._take().text
+            at, operator = self._here(), self._take().text.lower()
             left = s.Call(operator, (left, self._expression(tightness + 1, depth)), at=at)
         return left
 
@@ -213,6 +245,8 @@ class _Parser:
         token = self._take()
         try:
             if len(token.text) <= MAX_DIGITS:
+                if token.text.isdecimal():
+                    return int(token.text)
                 if token.text[:2].lower() in ("0x", "0b"):
                     return int(token.text, 0)
                 return float(token.text) if set(token.text) & set(".eE") else int(token.text)
@@ -225,12 +259,15 @@ class _Parser:
         if self._next.kind != "name":
             raise self._unexpected("a value's name", "names start with %")
         token = self._take()
-        return s.Name(token.text[1:], at=s.Location(self._source, token.offset))
+        return s.Name(self._unquoted(token, 1), at=s.Location(self._source, token.offset))
 
     def _text(self) -> str:
-        token = self._take()
+        return self._unquoted(self._take())
+
+    def _unquoted(self, token: Token, start: int = 0) -> str:
+        text = token.text[start:]
         try:
-            return str(json.loads(token.text, strict=False))
+            return str(json.loads(text, strict=False)) if text[0] == '"' else text
         except ValueError:
             raise self._source.error(
                 token.offset, "this text has a bad escape", "escapes are JSON's"
@@ -259,7 +296,11 @@ class _Parser:
         return token
 
     def _accept(self, text: str) -> bool:
-        return self._next.text == text and bool(self._take())
+        """Keywords may be in any case."""
+        if self._next.text != text and (self._next.kind != "word" or self._next.text.lower() != text):
+            return False
+        self._next = next(self._tokens, self._next)
+        return True
 
     def _expect(self, text: str, hint: str) -> None:
         if not self._accept(text):
