@@ -51,6 +51,9 @@ class _Walker:
             v for op in walk(program.ops) for v in op.results
         ]
         self.needs_zeros = {value.name for value in values if value.type.kind == "segment"} - written.keys()
+        #: The segments that may have stores since the last barrier.
+        self._dirty: dict[str, _Segment] = {}
+        self._gave_up = False
         self._counters: dict[str, int] = {}
         self._budget, self._depth = MAX_ACCESSES, 0
         self._touches = {id(op) for op in walk(program.ops) if any(map(self._matters, walk([op])))}
@@ -73,8 +76,7 @@ class _Walker:
             elif op.name == "fused":
                 self.follow(op.blocks[0].ops, sure=sure)
             elif op.name == "barrier":
-                for segment in self.segments.values():
-                    _forget(segment)
+                self._forget_all()
             elif op.name == "segment":
                 # Each time round a loop it starts anew.
                 _forget(self.segments[op.result.name])
@@ -88,7 +90,8 @@ class _Walker:
         self._depth += 1
         for iteration in range(2 if count is None else count):
             if self._budget < 0 and iteration >= 2:
-                self.needs_zeros |= self.segments.keys()
+                self.needs_zeros.update(() if self._gave_up else self.segments)
+                self._gave_up = True
                 break
             self._counters[counter] = iteration
             self.follow(op.blocks[0].ops, sure=sure and count is not None)
@@ -105,19 +108,22 @@ class _Walker:
         before = self._pending()
         self.follow(op.blocks[0].ops, sure=False)
         after_first = self._pending()
-        for segment in self.segments.values():
-            _forget(segment)
+        self._forget_all()
         self._restore(before)
         self.follow(op.blocks[1].ops, sure=False)
         self._restore(after_first)
 
+    def _forget_all(self) -> None:
+        while self._dirty:
+            _forget(self._dirty.popitem()[1])
+
     def _pending(self) -> dict[str, list[tuple[Op, Array]]]:
-        return {name: list(segment.stores) for name, segment in self.segments.items()}
+        return {name: list(segment.stores) for name, segment in self._dirty.items()}
 
     def _restore(self, pending: dict[str, list[tuple[Op, Array]]]) -> None:
         """Adds stores that another path leaves without a barrier."""
         for name, stores in pending.items():
-            segment = self.segments[name]
+            segment = self._dirty[name] = self.segments[name]
             known = set(map(id, segment.stores))
             for store in (store for store in stores if id(store) not in known):
                 store[1][...] = True
@@ -144,6 +150,7 @@ class _Walker:
             if role == "into":
                 fresh[...] = True
                 segment.stores.append((op, fresh))
+                self._dirty[value.name] = segment
                 stored |= sure and exact
 
     def _region(self, op: Op, value: Value, segment: _Segment) -> tuple[Array, Array, bool]:

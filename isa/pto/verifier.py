@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from tilewright.isa.pto import syntax as s
 from tilewright.isa.pto.applying import apply, find_signature
+from tilewright.isa.pto.collector import collector_paused
 from tilewright.isa.pto.dimensions import with_hints
 from tilewright.isa.pto.hazards import check_hazards
 from tilewright.isa.pto.ir import dense_strides
@@ -30,6 +31,7 @@ MAX_LOOP_DEPTH = 8
 Meaning = Value | Number
 
 
+@collector_paused()
 def verify(module: s.Module, dims: Mapping[str, int] | None = None) -> Checked:
     """Dimensions that `dims` lacks come from `shape_hint`. Raises `SourceError` at the first mistake."""
     checked = _Verifier(with_hints(module, dims or {})).module(module)
