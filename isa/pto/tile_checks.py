@@ -23,7 +23,7 @@ def need_element(site: Site, key: str, dtype: str) -> None:
     value = site.attributes[key]
     if isinstance(value, float) and dtype not in FLOATS:
         site.fail(f"cannot make {dtype} of {value}", "give a whole number", key)
-    if dtype in ("pred", "bool"):
+    if dtype == "pred":
         if isinstance(value, int) and value not in (0, 1):
             site.fail(f"cannot make {dtype} of {value}", "give 0 or 1", key)
         site.limit(value, 0, 1, f"needs 0 or 1 as {key}")

@@ -3,6 +3,7 @@
 from tilewright.isa.dtypes import item_bytes
 from tilewright.isa.pto.signature import Attribute, Signature, Site
 from tilewright.isa.pto.signatures.memory import PLACE, locate
+from tilewright.isa.pto.signatures.tile_elementwise import MOVABLE
 from tilewright.isa.pto.tile_checks import need_planes
 from tilewright.isa.pto.typed import Type
 
@@ -19,6 +20,8 @@ def _check_access(site: Site, role: str, dtype: str) -> None:
     site.need_same(*(other for other in site.operands if other != role), what=["shape"])
     if "p" in site and site["p"].dtype != "pred":
         site.fail(f"takes a predicate last, but {site.describe('p')}", "make one with TCMP or TCMPS", "p")
+    if dtype not in MOVABLE:
+        site.fail(f"cannot move {dtype}", f"it moves {', '.join(MOVABLE)}", role)
     if dtype != site[role].dtype and not site.attributes["bitcast"]:
         hint = "no cast is implicit; convert it, or add {bitcast=true}"
         site.fail(f"moves {dtype}, but {site.describe(role)}", hint, role)

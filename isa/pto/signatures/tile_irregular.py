@@ -6,7 +6,7 @@ import numpy as np
 
 from tilewright.isa.dtypes import DTYPES, item_bytes
 from tilewright.isa.pto.signature import Attribute, Signature, Site
-from tilewright.isa.pto.signatures.tile_elementwise import ROUNDINGS, need_rows
+from tilewright.isa.pto.signatures.tile_elementwise import MOVABLE, ROUNDINGS, need_rows
 from tilewright.isa.pto.tile_checks import declared_plane, need_planes
 from tilewright.isa.pto.typed import FLOATS, INTEGERS, NUMBERS, Type
 
@@ -82,6 +82,7 @@ def _merge(site: Site) -> Type:
 
 
 def _gather(site: Site) -> Type:
+    site.need_dtype("a", *MOVABLE)
     site.need_dtype("idx", "i16", "u16", "i32", "u32")
     if site["idx"].shape[1] > site["a"].shape[1]:
         found = f"{site.describe('a')} and {site.describe('idx')}"
@@ -90,6 +91,7 @@ def _gather(site: Site) -> Type:
 
 
 def _scatter(site: Site) -> Type:
+    site.need_dtype("a", *MOVABLE)
     site.need_dtype("idx", "i16", "u16", "i32", "u32")
     site.need_same("a", "idx", what=["shape"])
     a = site["a"]

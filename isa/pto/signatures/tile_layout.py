@@ -6,8 +6,9 @@ from dataclasses import replace
 from tilewright.isa.dtypes import item_bytes
 from tilewright.isa.program_checks import MAX_MEMORY_BYTES
 from tilewright.isa.pto.im2col import Im2col
-from tilewright.isa.pto.scalars import combine
+from tilewright.isa.pto.scalars import Scalar, combine
 from tilewright.isa.pto.signature import REQUIRED, Attribute, Signature, Site
+from tilewright.isa.pto.signatures.tile_elementwise import MOVABLE
 from tilewright.isa.pto.tile_checks import declared_plane, need_element, need_planes
 from tilewright.isa.pto.typed import NUMBERS, Type
 
@@ -63,6 +64,7 @@ def _insert(site: Site) -> Type:
 def _fill_padding(site: Site) -> Type:
     need_planes(site)
     a = site["a"]
+    site.need_dtype("a", *MOVABLE)
     need_element(site, "scalar", a.dtype)
     room = declared_plane(site, f"tile<{a.dtype}[16, 16]>") if site.declared else a
     shape = room.physical or room.shape
@@ -85,6 +87,8 @@ def _image_to_columns(site: Site) -> Type:
     if a.layout not in ("row", "nhwc"):
         site.fail(f"reads its map in row order, but {site.describe('a')}", "convert it first", "a")
     need_element(site, "pad_value", a.dtype)
+    if isinstance(given["pad_value"], Scalar):
+        given["pad_value"] = site.known(given["pad_value"], "`pad_value`")
     given["map"] = _feature_map(site)
     held = given["map"][2] * given["map"][5]
     given["channels"] = given["channels"] or held
