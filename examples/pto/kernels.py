@@ -39,6 +39,6 @@ def conv_relu(
     pto.shape_hint(H=12, W=12, C=8, F=16)
     sums = pto.conv2d(x, w, bias, padding=(1, 1, 1, 1), accum_dtype=pto.i32)
     with pto.fused():
-        scaled = pto.scale(sums, multiplier=77, shift=16, type=pto.Tensor[pto.i8, 1, H, W, F](layout="nhwc"))
+        scaled = pto.scale(sums, multiplier=77, shift=16, dtype=pto.i8)
         y = pto.relu(scaled)
     return y

@@ -52,6 +52,7 @@ MISTAKES = [
     ("return a + 1 $// 0", "ZeroDivisionError"),
     ("return $a[0:2]", "pto.load"),
     ("$a[0, 0] = 1", "pto.store"),
+    ("items = []\n$items.append(1)", "a list cannot change"),
     ("$a + 1", "not used"),
     ("c = a + 1\nreturn $c.shape[0]", "not known yet"),
     ("return $[a for _ in range(2)]", "cannot hold"),
@@ -101,6 +102,11 @@ def test_the_compilers_errors_point_at_python(tmp_path, tiny):
     with pytest.raises(SourceError, match="floats") as caught:
         load()(np.ones(4, np.float32), machine=tiny, allow_host=False)
     assert (caught.value.path, caught.value.line, caught.value.column) == place
+
+
+def test_assigning_to_an_output_is_no_store(tmp_path):
+    with pytest.raises(SourceError, match=r"hint: write pto.store\(value, c\)"):
+        define(tmp_path / "mine.py", PARAMETERS + ', c: pto.Out["i32", "M", 4]', "c += a")[0]()
 
 
 @pytest.mark.parametrize(

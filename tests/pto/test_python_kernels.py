@@ -164,6 +164,19 @@ def test_an_inlined_kernel_has_dimensions_of_its_own(check):
     check(outer, [a, a], a * 6, np.full((2, 3), 7, np.int32))
     with pytest.raises(tilewright.InputError, match="axis 0 of 'y' does not suit scaled_by_rows"):
         outer(a, a[:1])
+    assert "shape_hint" not in outer.text
+
+
+def test_an_operation_with_two_results():
+    @pto.kernel
+    def ranked(a: pto.Tensor[pto.f32, M, 8]):
+        values, order = pto.TSORT(pto.load(a), width=8)
+        return values, order
+
+    a = random(2, 8, dtype=np.float32)
+    values, order = ranked(a)
+    np.testing.assert_array_equal(values, np.sort(a), strict=True)
+    np.testing.assert_array_equal(order, np.argsort(a, kind="stable"))
 
 
 def test_written_types(check):

@@ -34,6 +34,8 @@ class Expressions(ABC):
         self.at, self._captured = definition.at, definition.captured
         #: Dimensions of the parameters, which a global of the same name must not hide.
         self.dimensions: list[str] = []
+        #: The parameters that are `Out` or `InOut`.
+        self.outputs: set[str] = set()
         unset = Undefined("is used before it is assigned", "assign it on an earlier line")
         self.variables: dict[str, Any] = dict.fromkeys(assigned(*definition.tree.body), unset)
 
@@ -123,6 +125,8 @@ class Expressions(ABC):
         return in_python(at, list, value)
 
     def _attribute(self, owner: Any, name: str, at: s.Location) -> Any:
+        if isinstance(owner, list) and not hasattr(tuple, name):
+            raise at.error("a list cannot change within a kernel", "write items = [*items, item]")
         if not isinstance(owner, Data | Symbol):
             try:
                 return getattr(owner, name)

@@ -52,13 +52,16 @@ def operation(name: str) -> Form:
 
 def apply(name: str, use: Use, /, *arguments: Any, **keywords: Any) -> Any:
     """Arguments by position are the operands, and then the attributes in their order."""
+    if name == "shape_hint" and use.renaming is not None:
+        return None  # An inlined kernel's hints are not about its caller's dimensions.
     signature, written = signatures()[name], keywords.pop("type", None)
     roles = [role.rstrip("?") for role in signature.operands]
     required = sum(role[-1] not in "?*" and role not in keywords for role in signature.operands)
     spare = iter([key for key in signature.attributes if key not in keywords])
     operands: list[tuple[str | None, Data]] = []
     settings: list[s.Setting] = []
-    for key, value in [*enumerate(arguments), *keywords.items()]:
+    passed: list[tuple[int | str, Any]] = [*enumerate(arguments), *keywords.items()]
+    for key, value in passed:
         at = use.places.get(key, use.at)
         if isinstance(key, str):
             word, is_operand = key.removesuffix("_"), key.removesuffix("_") in roles

@@ -45,7 +45,7 @@ class _Function(Statements):
             hint = "make a constant a global, or a parameter of a function that defines the kernel"
             raise self.at(default).error("a kernel's parameter has no default", hint)
         parameters = tuple(map(self._parameter, [*given.posonlyargs, *given.args, *given.kwonlyargs]))
-        self._find_dimensions(parameters)
+        self._learn(parameters)
         returned = self.block(tree.body, frozenset(), ("result",))
         if returned and returned.value is not None:
             self._return(returned)
@@ -71,7 +71,8 @@ class _Function(Statements):
             return in_python(self.at(node), eval, written, dict(self.definition.captured))
         return written
 
-    def _find_dimensions(self, parameters: tuple[s.Parameter, ...]) -> None:
+    def _learn(self, parameters: tuple[s.Parameter, ...]) -> None:
+        self.outputs = {parameter.name.text for parameter in parameters if parameter.access != "in"}
         hinted = [
             keyword.arg
             for node in ast.walk(self.definition.tree)
@@ -131,7 +132,7 @@ class _Function(Statements):
         bound.apply_defaults()
         inner = _Function(definition, self.writer, self.renaming, self._depth + 1)
         if function is not callee:
-            inner._find_dimensions(callee.module.parameters)
+            inner._learn(callee.module.parameters)
             inner.renaming = self._match(callee.module, bound.arguments, use)
         for name, value in bound.arguments.items():
             inner.bind(name, value, use.at)

@@ -111,6 +111,9 @@ class Statements(Expressions):
     def _assign(self, target: ast.expr, value: Any) -> None:
         at = self.at(target)
         if isinstance(target, ast.Name):
+            if target.id in self.outputs:
+                hint = f"write pto.store(value, {target.id})"
+                raise at.error(f"this would not write the segment {quote(target.id)}", hint)
             self.bind(target.id, value, at)
         elif isinstance(target, ast.Tuple | ast.List):
             items = self.sequence(value, at)
