@@ -21,4 +21,4 @@ class Note:
     text: str
 
     def __str__(self) -> str:
-        return f"line {self.line}: {self.op}: {self.kind}: {self.text}"
+        return ": ".join([f"line {self.line}", *dict.fromkeys((self.op, self.kind)), self.text])

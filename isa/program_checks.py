@@ -84,7 +84,7 @@ def _use(available: Mapping[str, TensorInfo], tensors: Iterable[TensorInfo], use
         made = available.get(tensor.name)
         if made is None:
             raise ProgramError(f"{user} needs {quote(tensor.name)}, which nothing before it gives")
-        if (made.dtype, tensor_bytes(made)) != (tensor.dtype, tensor_bytes(tensor)):
+        if (DTYPES[made.dtype], tensor_bytes(made)) != (DTYPES[tensor.dtype], tensor_bytes(tensor)):
             raise ProgramError(f"{user} needs {quote(tensor.name)} with another size or type than it has")
 
 

@@ -7,6 +7,7 @@ from tilewright.compiler.machine.registers import loop_heights
 from tilewright.compiler.notes import Note
 from tilewright.compiler.options import Options
 from tilewright.compiler.pipeline import Compilation, compile_function
+from tilewright.compiler.pto.fusion_notes import fusion_notes
 from tilewright.compiler.pto.lowering import Lowered, lower_program
 from tilewright.compiler.pto.rule import copying
 from tilewright.isa.machine import Machine
@@ -23,9 +24,15 @@ def compile_program(
     lowered = lower_program(program, machine, options, allow_host=allow_host)
     compilation = compile_function(lowered.function, machine, options)
     notes = [*lowered.notes, *_loops(compilation, machine), *_added_copies(program, lowered, compilation)]
+    notes += fusion_notes(program, compilation.stages)
+    # The kernels see `raw` and `pred` as plain bytes, but their callers should not.
+    inputs = tuple(
+        replace(info, dtype=port.value.type.dtype)
+        for info, port in zip(compilation.program.inputs, program.inputs, strict=True)
+    )
     return replace(
         compilation,
-        program=_without_variables(compilation),
+        program=replace(_without_variables(compilation), inputs=inputs),
         notes=tuple(sorted(dict.fromkeys(notes), key=lambda note: note.line)),
     )
 

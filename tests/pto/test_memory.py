@@ -9,6 +9,7 @@ import tilewright
 from tests.compiler.checks import instructions
 from tests.pto_checks import assert_compiles_right, interpret, notes, program, refusal
 from tilewright.golden.machine import run_golden
+from tilewright.isa import twx
 from tilewright.runtime.layout import lay_out, read_outputs
 
 SEGMENTS = "%a: tensor<i8[8, 8]>, %c: out segment<i8[8, 8]>"
@@ -93,7 +94,7 @@ def test_zero_copy_updates_a_segment_in_place(tiny):
         program("%c: inout segment<i8[8, 8]>", body + hint) for hint in ("", "hint %c {zero_copy=true}")
     )
     assert texts(copied, tiny, "copy") == [(4, "64 bytes, as i8[8, 8]")] and not texts(in_place, tiny, "copy")
-    (kernel,) = tilewright.compile(in_place, tiny).steps
+    (kernel,) = twx.loads(twx.dumps(tilewright.compile(in_place, tiny)), tiny).steps
     assert kernel.inputs[0].segment == kernel.outputs[0].segment
     for source in (copied, in_place):
         assert np.array_equal(
@@ -187,3 +188,12 @@ def test_the_host_cannot_work_within_a_loop(tiny):
     body = "loop %i = 0 to 2 {\n%t = TLOAD %c {at=[%i, 0]} : tile<f32[1, 8]>\n%u = TEXP %t\n"
     body += "TSTORE %u, %c {at=[%i, 0]}\n}"
     assert refusal(program("%c: inout segment<f32[2, 8]>", body), machine=tiny).line == 5
+
+
+def test_a_predicate_input_holds_only_0_and_1(tiny):
+    source = program("%p: tensor<pred[3, 4]>", "%r = cast %p {dtype=i32}\nreturn %r")
+    assert set(assert_compiles_right(source, tiny).outputs["r"].ravel()) == {0, 1}
+    stored = twx.loads(twx.dumps(tilewright.compile(source, tiny)), tiny)
+    assert tilewright.run(stored, tiny, inputs=np.eye(3, 4, dtype=bool)).outputs["r"].sum() == 3
+    with pytest.raises(tilewright.InputError, match="is a predicate, but holds 2"):
+        tilewright.run(stored, tiny, inputs=np.full((3, 4), 2, np.uint8))

@@ -48,10 +48,13 @@ def resolve_inputs(wanted: Sequence[TensorInfo], given: Inputs, seed: int = 0) -
         generator = np.random.default_rng(seed)
         return [_random(tensor, generator) for tensor in wanted]
     if isinstance(given, str | os.PathLike):
-        return _read_file(Path(given), wanted, _read_array)
-    arrays = _in_order(wanted, given)
+        arrays = _read_file(Path(given), wanted, _read_array)
+    else:
+        arrays = _in_order(wanted, given)
     for tensor, array in zip(wanted, arrays, strict=True):
         _check(tensor, array.shape, array.dtype, "the array")
+        if tensor.dtype == "pred" and array.max(initial=0) > 1:
+            raise InputError(f"input '{tensor.label or tensor.name}' is a predicate, but holds {array.max()}")
     return [array.astype(DTYPES[t.dtype], order="C") for t, array in zip(wanted, arrays, strict=True)]
 
 
@@ -156,7 +159,7 @@ def _check_count(count: int, wanted: Sequence[TensorInfo], where: str) -> None:
 
 
 def _check(tensor: TensorInfo, shape: tuple[int, ...], dtype: np.dtype[Any], where: str) -> None:
-    expected = DTYPES[tensor.dtype]
+    expected = DTYPES["bool" if tensor.dtype == "pred" and dtype.kind == "b" else tensor.dtype]
     if shape != tensor.shape or (dtype.kind, dtype.itemsize) != (expected.kind, expected.itemsize):
         raise InputError(
             f"input '{tensor.label or tensor.name}' must be {expected.name} of shape {tensor.shape}, "
