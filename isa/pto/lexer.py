@@ -26,6 +26,7 @@ _TOKENS = re.compile(
 _DASHES = "\u2212\u2013\u2010\u2011"
 _HINTS = {
     "`": "remove the Markdown fence",
+    "\x1b": "remove the terminal's colour codes",
     ";": "a statement ends with its line, and comments start with #",
     **dict.fromkeys("'\u2018\u2019\u201c\u201d", 'a text stands between two "'),
     **dict.fromkeys("&|!", "write `and`, `or` or `!=`"),

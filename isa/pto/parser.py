@@ -44,7 +44,7 @@ class _Parser:
     def __init__(self, source: Source) -> None:
         self._source, self._tokens = source, tokenize(source)
         self._next = next(self._tokens)
-        self._nesting = 0
+        self._nesting = self._deepest = 0
         #: Whether the search for an `else` went past the end of the statement's line.
         self._line_ended = False
 
@@ -200,19 +200,26 @@ class _Parser:
         return s.TypeSyntax(kind, dtype, shape, tuple(settings), at=at)
 
     def _expression(self, binding: int = 0, depth: int = 0) -> s.Expression:
+        outer, self._deepest = self._deepest, depth
         left = self._term(depth)
         while (tightness := BINDING.get(self._next.text.lower(), -1)) >= binding:
-            depth += 1
+            # All that stands to the left sinks by one.
+            self._reach(self._deepest + 1)
             at, operator = self._here(), self._take().text.lower()
-            left = s.Call(operator, (left, self._expression(tightness + 1, depth)), at=at)
+            left = s.Call(operator, (left, self._expression(tightness + 1, depth + 1)), at=at)
+        self._deepest = max(outer, self._deepest)
         return left
+
+    def _reach(self, depth: int) -> None:
+        if depth > MAX_EXPRESSION_DEPTH:
+            problem = f"an expression is more than {MAX_EXPRESSION_DEPTH} deep"
+            raise self._here().error(problem, "name its parts with `let`")
+        self._deepest = depth
 
     def _term(self, depth: int) -> s.Expression:
         at, kind = self._here(), self._next.kind
-        if depth > MAX_EXPRESSION_DEPTH:
-            raise at.error(
-                f"an expression is more than {MAX_EXPRESSION_DEPTH} deep", "name its parts with `let`"
-            )
+        if depth > self._deepest:
+            self._reach(depth)
         if kind == "number":
             return s.Literal(self._number(), at=at)
         if kind == "name":

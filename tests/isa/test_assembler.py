@@ -199,3 +199,18 @@ def test_mutated_source_assembles_or_gives_a_located_error(g2, documented_assemb
             refused += 1
             assert 1 <= error.line <= "".join(mutant).count("\n") + 1
     assert 300 < refused < 600
+
+
+def test_extreme_expressions_assemble_or_give_a_short_error(g2, documented_assembly):
+    extremes = ["(" * 3000, "~" * 3000 + "1", "min(" * 3000, "1<<" * 90 + "1", "1<<99999999999", "2**99999"]
+    extremes += ["0x" + "f" * 5000, "4294967296", "-1", "1/0", "1%0", "1>>-1", "1e9", "²", "٣"]
+    rng, refused = random.Random(4), 0
+    numbers = list(re.finditer(r"\b\d+\b", documented_assembly))
+    for extreme in extremes * 10:
+        start, end = rng.choice(numbers).span()
+        try:
+            assemble(g2, documented_assembly[:start] + extreme + documented_assembly[end:], "t.s")
+        except InputError as error:
+            refused += 1
+            assert len(str(error)) < 500
+    assert refused > 80

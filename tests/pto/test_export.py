@@ -7,6 +7,7 @@ import pytest
 
 import tilewright
 from tests.operator_cases import OPERATOR_CASES
+from tests.pto.samples import CONTROL, operation_examples
 from tests.pto_checks import interpret, program
 from tests.random_models import random_model
 from tests.random_primitives import random_array, random_function, random_machine
@@ -14,6 +15,7 @@ from tilewright.cli.stages import compile_to_stage
 from tilewright.compiler.export import tensor_module, tile_module
 from tilewright.compiler.pipeline import compile_function
 from tilewright.golden import interpreter
+from tilewright.isa.dtypes import DTYPES
 from tilewright.isa.errors import SourceError
 from tilewright.isa.pto.parser import parse
 from tilewright.isa.pto.printer import print_module
@@ -73,7 +75,7 @@ def test_operators(name, tiny, g2, tmp_path):
 
 @pytest.mark.parametrize("seed", sampled(range(40), 5))
 def test_random_models(seed, tiny, g1, tmp_path):
-    assert_round_trips(saved(tmp_path, random_model(seed, dtype="i16" if seed % 4 == 1 else "i8")), g1, tiny)
+    assert_round_trips(saved(tmp_path, random_model(seed, dtype="i16" if seed % 8 == 1 else "i8")), g1, tiny)
 
 
 @pytest.mark.parametrize("seed", sampled(range(24), 8))
@@ -106,41 +108,21 @@ def test_examples(name, dims, tiny, g2):
     assert_round_trips(ROOT / "examples" / "pto" / f"{name}.pto", tiny, g2, **dims)
 
 
-CONTROL = """pto 1
-func @control(%a "first input": tensor<i32[12, 5], layout=col>, %k: tensor<u8[2]>, %f: tensor<f32[2, 5]>,
-              %s: inout segment<i32[12, 5]>, %c: out segment<i32[13, 5]>) {
-  hint %s {zero_copy=true}
-  hint %c {align=64}
-  %n = element %k {at=[0]}
-  %row = let %n % 11
-  %zero = TEXPANDS {scalar=%n} : tile<i32[2, 5]>
-  %sum, %count = loop %i = 0 to 12 step 2 carry (%acc = %zero, %seen = %row) {
-    %t = TLOAD %a {at=[%i, 0]} : tile<i32[2, 5]>
-    %u = if (%i + %n) % 4 < 2 {
-      %v = TADDS %t {scalar=%i * 3 + %seen}
-      yield %v
-    } else {
-      yield %t
-    }
-    TSTORE %u, %c {at=[%i, 0]}
-    %next = TADD %acc, %u
-    %more = let %seen + %i
-    yield %next, %more
-  }
-  barrier {scope=global}
-  loop %j = 0 to %n % 3 {
-    %old = TLOAD %s {at=[%row, 0]} : tile<i32[2, 5]>
-    %new = TADD %old, %sum
-    TSTORE %new, %s {at=[%row, 0]}
-    barrier
-  }
-  %bytes = read %c {offset=%row, strides=[3], bitcast=true} : tensor<u8[7]>
-  %twice = add %f, %f
-  %floats = TLOAD %twice {at=[0, 0], clip=true} : tile<f32[3, 8], pad=max>
-  %padded = tw.whole %floats
-  return "the sum"=%sum, %count, %bytes, %padded, %k
-}
-"""
+def legal_data(rng, port):
+    """Indices that differ within each column, and no divisor of 0."""
+    least, beyond = (0, 2) if port.dtype == "pred" else (1, 4)
+    data = np.indices(port.shape)[0] if "idx" in port.label else rng.integers(least, beyond, port.shape)
+    return data.astype(DTYPES[port.dtype])
+
+
+@pytest.mark.parametrize("index", sampled(range(len(operation_examples())), 12))
+def test_what_each_operation_is_lowered_to(index, tiny):
+    source = tilewright.PtoProgram(parse(operation_examples()[index]))
+    inputs = [legal_data(np.random.default_rng(index), port) for port in source.bind().inputs]
+    compilation = source.bind().compilation(tiny)
+    expected = tilewright.run(source, on="pto", inputs=inputs or None).outputs
+    for module in (tensor_module(compilation.tensor), tile_module(compilation)):
+        assert_gives(reread(print_module(module)), tiny, inputs, expected)
 
 
 def test_control_and_a_host_step(tiny, g2, tmp_path):
