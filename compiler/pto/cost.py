@@ -23,7 +23,7 @@ def cheapest(e: Emitter, op: Op, operands: Sequence[Value], candidates: Mapping[
     best, *others = candidates
     text = best
     if others:
-        costs = {name: cycles_of(e, op, operands, lower) for name, lower in candidates.items()}
+        costs = estimates(e, op, operands, candidates)
         fitting = {name: cycles for name, cycles in costs.items() if cycles is not None}
         if not fitting:
             raise op.at.error(f"{op.name} has no lowering that fits {e.machine.arch.name}", "split it up")
@@ -37,10 +37,25 @@ def cheapest(e: Emitter, op: Op, operands: Sequence[Value], candidates: Mapping[
     return candidates[best](e, op, *operands)
 
 
-def cycles_of(e: Emitter, op: Op, operands: Sequence[Value], lower: Candidate) -> int | None:
+def estimates(
+    e: Emitter, op: Op, operands: Sequence[Value], candidates: Mapping[str, Candidate]
+) -> Mapping[str, int | None]:
+    return {name: _cycles(e, op, operands, lower) for name, lower in candidates.items()}
+
+
+def _cycles(e: Emitter, op: Op, operands: Sequence[Value], lower: Candidate) -> int | None:
     """With operands and result in external memory; None if the candidate does not compile."""
     types = tuple(value.type for value in operands)
-    key = e.machine.digest, e.machine.arch, e.options, op.name, tuple(op.attributes.items()), types, lower
+    key = (
+        e.machine.digest,
+        e.machine.arch,
+        e.options,
+        op.name,
+        tuple(op.attributes.items()),
+        op.result.type,
+        types,
+        lower,
+    )
     if key not in _remembered:
         trial = Emitter(e.machine, e.options)
         trial.at, trial.subject = op.at, op.name

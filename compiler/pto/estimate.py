@@ -1,23 +1,49 @@
-"""Estimates a compiled program's cycles in one pass over its code, however often its loops run."""
+"""Estimates a compiled program's cycles, in a time that does not depend on how often its loops run."""
 
+import math
 from collections import defaultdict, deque
 from collections.abc import Iterator
+from itertools import accumulate
 
+import numpy as np
+
+from tilewright.compiler.memory_plan import EXTERNAL_ALIGNMENT, round_up
 from tilewright.compiler.pipeline import Compilation
-from tilewright.golden.timing.rates import MEMORY_LATENCY, busy_cycles
+from tilewright.golden.timing.model import run_cycle_model
+from tilewright.golden.timing.rates import MEMORY_LATENCY, Fields, busy_cycles, drain_steps, element_bytes
 from tilewright.isa import encoding
-from tilewright.isa.machine import WORD_BYTES, Machine
+from tilewright.isa.dtypes import item_bytes
+from tilewright.isa.execution import Job, Segment
+from tilewright.isa.machine import WORD_BYTES, Architecture, InstructionSpec, Machine
 from tilewright.isa.program import Kernel
 
-# From an instruction's last step until another unit may start on its result.
 _PIPELINE_CYCLES = 12
+# The cycle model sees bank conflicts, which weigh most in short kernels, and is quick on those.
+_WORTH_MODELLING = 10_000
 
 
 def estimate_cycles(machine: Machine, compilation: Compilation) -> int:
     """The program's loops must be hardware loops with constant counts, and it may have no choices."""
     counts = (op.attributes["moving"].constant for op in compilation.tensor.ops if op.name == "loop")
-    kernels = [step for step in compilation.program.steps if isinstance(step, Kernel)]
-    return sum(_kernel_cycles(machine, kernel.code, counts) for kernel in kernels)
+    total = 0
+    for kernel in (step for step in compilation.program.steps if isinstance(step, Kernel)):
+        cycles = _kernel_cycles(machine, kernel.code, counts)
+        total += _modelled_cycles(machine, kernel) if cycles <= _WORTH_MODELLING else cycles
+    return total
+
+
+def _modelled_cycles(machine: Machine, kernel: Kernel) -> int:
+    lengths = [len(kernel.code), len(kernel.constants), kernel.scratch_bytes]
+    lengths += [0] * (machine.limits.segments - len(lengths))
+    for edge in (*kernel.inputs, *kernel.outputs):
+        end = edge.offset + math.prod(edge.tensor.shape) * item_bytes(edge.tensor.dtype)
+        lengths[edge.segment] = max(lengths[edge.segment], end)
+    *bases, size = accumulate((round_up(length, EXTERNAL_ALIGNMENT) for length in lengths), initial=0)
+    memory = np.frombuffer(kernel.code.ljust(size, b"\0"), np.uint8).copy()
+    segments = tuple(Segment(*place, writable=True) for place in zip(bases, lengths, strict=True))
+    outcome = run_cycle_model(machine, Job(memory, segments))
+    assert outcome.fault is None, outcome.fault
+    return outcome.counters["cycles"]
 
 
 def _kernel_cycles(machine: Machine, code: bytes, counts: Iterator[int]) -> int:
@@ -33,11 +59,8 @@ def _kernel_cycles(machine: Machine, code: bytes, counts: Iterator[int]) -> int:
         busy = busy_cycles(arch, spec, instruction.fields)
         start = max(fetched, free[unit], *(events[other, unit].popleft() for other in instruction.wait))
         free[unit] = start + busy
-        latency = {"load": MEMORY_LATENCY, "store": MEMORY_LATENCY, "matrix": arch.rows + arch.cols}.get(
-            unit, 0
-        )
         for other in instruction.signal:
-            events[unit, other].append(free[unit] + (latency + _PIPELINE_CYCLES) * (spec.action != "sync"))
+            events[unit, other].append(free[unit] + _latency(arch, spec, instruction.fields))
         on_bus += words * WORD_BYTES // arch.bus_bytes + busy * (unit == "load")
         now = max(*free.values(), on_bus)
         if spec.action == "loop":
@@ -47,3 +70,14 @@ def _kernel_cycles(machine: Machine, code: bytes, counts: Iterator[int]) -> int:
             _, count, began = loops.pop()
             repeated += (count - 1) * (now + repeated - began + MEMORY_LATENCY)
     return max(*free.values(), on_bus) + repeated + MEMORY_LATENCY
+
+
+def _latency(arch: Architecture, spec: InstructionSpec, f: Fields) -> int:
+    """From an instruction's last step until another unit may start on its result."""
+    if spec.action in ("load", "store"):
+        return MEMORY_LATENCY + _PIPELINE_CYCLES
+    if spec.action in ("conv", "depthwise"):
+        pixels = f["finish"] * f["out_h"] * f["out_w"]
+        draining = pixels * drain_steps(arch, f["n"], element_bytes(f["d_type"]))
+        return 2 * arch.rows + arch.cols + draining + _PIPELINE_CYCLES
+    return 0 if spec.action == "sync" else _PIPELINE_CYCLES

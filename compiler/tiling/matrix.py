@@ -54,6 +54,7 @@ def _problem(builder: StageBuilder, op: Op) -> Problem:
         loads_input=not all(map(builder.is_resident, inputs)),
         loads_weights=not builder.is_resident(w),
         weights_by_batch=op.name == "matmul" and w.shape[0] > 1,
+        constant_weights=builder.is_constant(w),
         weights_come_early=builder.options.prefetch and builder.is_constant(w) and not builder.is_first,
         parameter_bytes=sum(
             item_bytes(op.operands[role].dtype) for role in _BY_CHANNEL if role in op.operands

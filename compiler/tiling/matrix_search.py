@@ -11,7 +11,7 @@ from tilewright.compiler.options import Options
 from tilewright.compiler.tiling.boxes import WindowAxis, even_size, pieces
 from tilewright.compiler.tiling.builder import Ending
 from tilewright.golden.timing.rates import MEMORY_LATENCY, ceil_div, depthwise_row_steps, drain_steps
-from tilewright.isa.machine import Machine
+from tilewright.isa.machine import Architecture, Machine
 
 _MOST_CHANNELS = 2048
 # Sequencer cycles, and bytes fetched, for the instructions of one step.
@@ -43,6 +43,7 @@ class Problem:
     loads_input: bool
     loads_weights: bool
     weights_by_batch: bool
+    constant_weights: bool
     weights_come_early: bool
     parameter_bytes: int
     result_bytes: int
@@ -203,8 +204,33 @@ def estimate(machine: Machine, p: Problem, plan: Plan, options: Options) -> floa
     if not plan.double_buffered and steps > 1:
         return summing + loading + (last / parts + 3 * MEMORY_LATENCY) * steps
     busiest = max(summing, steps * max(_STEP_ISSUE_CYCLES, vector_cycles / parts, store_cycles / parts))
+    if reuses and x_tiles > 1 and w_tiles > 1 and p.groups == 1 and not p.constant_weights:
+        busiest += _turning_stalls(p, plan, summing, x_cycles, w_cycles)
+        if _banks(arch, x_held, x_bytes) + _banks(arch, w_held, w_bytes) > arch.banks:
+            # Inputs and weights in one bank take turns.
+            busiest += steps * w_bytes / arch.cols / 2
     # The small charge on loading leaves the bus free for the next layer's weights.
     return max(first + busiest, loading + summing / steps) + last + 0.05 * loading + _STEP_CYCLES * steps
+
+
+def _turning_stalls(p: Problem, plan: Plan, summing: int, x_cycles: float, w_cycles: float) -> float:
+    """Only constants get slots to load ahead into; another outer tile has just the step before it."""
+    pixels = p.batch * ceil_div(p.out_h, plan.out_h) * ceil_div(p.out_w, plan.out_w)
+    if plan.pixels_outermost:
+        turns, outer, inner = pixels, x_cycles, w_cycles
+        last_share = _cuts(p.outputs, plan.outputs)[-1][0] / p.outputs
+    else:
+        turns, outer, inner = ceil_div(p.outputs, plan.outputs), w_cycles, x_cycles
+        last_pixels = _cuts(p.out_h, plan.out_h)[-1][0] * _cuts(p.out_w, plan.out_w)[-1][0]
+        last_share = last_pixels / (p.batch * p.out_h * p.out_w)
+    return (turns - 1) * max(outer + inner * (not plan.keep) - summing / turns * last_share, 0)
+
+
+def _banks(arch: Architecture, slots: int, size: int) -> int:
+    """How many banks that many slots touch."""
+    if size > arch.bank_bytes:
+        return slots * ceil_div(size, arch.bank_bytes)
+    return ceil_div(slots * size, arch.bank_bytes)
 
 
 def _array_cycles(machine: Machine, p: Problem, plan: Plan, options: Options) -> int:

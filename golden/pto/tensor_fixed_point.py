@@ -73,7 +73,7 @@ def _times(a: Array, b: Array | int) -> Array:
 
 @dataclass(frozen=True)
 class NormConstants:
-    """For rows of n: 1 / n in Q30, n * epsilon in squared steps, and the factors that give Q8 result steps."""
+    """For rows of n: 1 / n in Q30, n * epsilon in squared steps, and the factors to Q8 result steps."""
 
     reciprocal: int
     epsilon: tuple[int, int]

@@ -12,6 +12,7 @@ from tilewright.compiler.quantized.layout import with_rank
 from tilewright.compiler.quantized.scaling import limits, rescale
 from tilewright.isa.dtypes import DTYPES
 from tilewright.isa.pto.ir import Value
+from tilewright.isa.pto.operations import ELEMENTWISE
 from tilewright.isa.pto.signatures.tensor_elementwise import BINARY
 from tilewright.isa.pto.typed import Op
 
@@ -32,8 +33,21 @@ def _binary(e: Emitter, op: Op, a: Value, b: Value | int | None = None) -> Value
     if isinstance(scalar := op.attributes["scalar"], int):
         b = int(np.array(scalar % 2**32).astype(DTYPES[a.dtype]))
     elif scalar is not None:
+        start = len(e.ops)
         b = with_rank(e, integers.cast(e, e.as_tensor(scalar), a.dtype), len(a.shape))
+        _move_before_chain(e, start)
     return e.elementwise(op.name, a, b)
+
+
+def _move_before_chain(e: Emitter, start: int) -> None:
+    """Only adjacent operations share a stage, so those from `start` on must not stand within a chain."""
+    moved, first = e.ops[start:], start
+    needed = {value for op in moved for value in op.operands.values()}
+    while first and (op := e.ops[first - 1]).name in (*ELEMENTWISE, "reshape"):
+        if op.result in needed or op.layer != e.layer:
+            break
+        first -= 1
+    e.ops[first:] = moved + e.ops[first:start]
 
 
 def _cast(e: Emitter, op: Op, a: Value) -> Value:
