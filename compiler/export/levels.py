@@ -32,7 +32,7 @@ def _tile_ops(compilation: Compilation) -> Iterator[Op]:
 
 
 def _with_layers(function: Function, ops: Iterable[Op], openers: tuple[str, ...] | None) -> Iterator[Op]:
-    """With a `layer` before each one's first operation. Fused layers take turns, so only `openers` start one."""
+    """Puts in each `layer` statement. Fused layers take turns, so only `openers` may start one."""
     reached, depth = -1, 0
     for op in ops:
         if not depth and reached < op.layer < len(function.layers) and (not openers or op.name in openers):

@@ -89,7 +89,7 @@ class Writer:
         self._bodies[-1].append(statement)
 
     def open(self, closer: Callable[[Body], s.Statement]) -> None:
-        """Starts a body, which `closer` will make a statement of. No store is pending where paths part or meet."""
+        """Starts a body, for `closer` to make a statement of. No store is pending where paths part."""
         self.barrier()
         self._bodies.append([])
         self._closers.append(closer)

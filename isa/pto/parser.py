@@ -218,7 +218,7 @@ class _Parser:
 
     def _term(self, depth: int) -> s.Expression:
         at, kind = self._here(), self._next.kind
-        if depth > self._deepest:
+        if depth >= self._deepest:
             self._reach(depth)
         if kind == "number":
             return s.Literal(self._number(), at=at)

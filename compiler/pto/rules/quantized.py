@@ -65,7 +65,7 @@ def _drain(e: Emitter, total: Value, dtype: str, parameters: Operands, ending: M
     if "bias" in parameters:
         total = e.elementwise("add", total, e.reshape(parameters["bias"], (*(1,) * len(shape[1:]), channels)))
     if "shifts" in parameters:
-        # Only the matrix unit shifts each channel by its own amount. The sums enter as an empty product's bias.
+        # Only the matrix unit has a shift for each channel. The sums enter as an empty product's bias.
         operands = {
             "x": e.constant(np.zeros((1, 1, 1), np.int8)),
             "w": e.constant(np.zeros((1, 1, count), np.int8)),

@@ -1,4 +1,4 @@
-"""The matrix and pooling primitives. On tiles, `padding` is the top and the left, and the result implies the rest."""
+"""The matrix and pooling primitives. On tiles, `padding` is top and left; the result implies the rest."""
 
 import math
 from collections.abc import Sequence
