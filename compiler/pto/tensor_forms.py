@@ -8,10 +8,13 @@ import numpy as np
 from tilewright.compiler.pto.emitter import Emitter, NeedsHost
 from tilewright.compiler.quantized import layout
 from tilewright.compiler.quantized.windows import Slide
+from tilewright.isa.errors import InputError
 from tilewright.isa.pto.ir import Value, dense_strides
 from tilewright.isa.pto.scalars import Number, weighted_sum
 from tilewright.isa.pto.tensor_checks import IMAGE_AXES
 from tilewright.isa.pto.typed import FLOATS, Op
+
+_MOST_PADDING = 1 << 22
 
 
 def refuse_floats(op: Op) -> None:
@@ -58,6 +61,9 @@ def tap_reader(
     e: Emitter, x: Value, rows: Slide, columns: Slide, fill: int, depth: int = 1
 ) -> Callable[..., Value]:
     """Gives, for a tap's row and column, its element of each window; and one channel in every `depth`."""
+    height, width = (slide.before + slide.size + slide.after for slide in (rows, columns))
+    if x.shape[0] * height * width * x.shape[3] > 4 * x.type.elements + _MOST_PADDING:
+        raise InputError("a padded copy of the image would be too large")
     x = layout.pad(e, x, [(0, 0), (rows.before, rows.after), (columns.before, columns.after), (0, 0)], fill)
     image, row, pixel, _ = dense_strides(x.shape)
     shape = (x.shape[0], rows.positions, columns.positions, x.shape[3] // depth)

@@ -53,6 +53,13 @@ def test_those_loops_give_the_right_result(tiny):
     assert_compiles_right(program("%a: tensor<i32[1, 1, 9000, 1]>", body), tiny)
 
 
+def test_vast_padding_is_never_stored(tiny):
+    body = f"%r = conv2d %x, %w {{accum_dtype=i32, padding={[10**6] * 4}, stride={[10**6] * 2}}}\nreturn %r"
+    source = program("%x: tensor<i8[1, 3, 3, 2]>, %w: tensor<i8[2, 2, 2, 3]>", body)
+    assert re.match(r"direct.*loops does not fit", lowering(source, tiny))
+    assert_compiles_right(source, tiny)
+
+
 def test_a_repeated_operation_is_estimated_once(g1, monkeypatch):
     trials, estimate = [], cost.estimate_cycles
     monkeypatch.setattr(cost, "_remembered", type(cost._remembered)())
