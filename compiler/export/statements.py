@@ -29,7 +29,7 @@ class Statements:
             **dict.fromkeys(("read", "TLOAD"), self._load),
             **dict.fromkeys(("write", "TSTORE"), self._store),
             **dict.fromkeys(("end_loop", "end_if"), lambda op: writer.add(writer.close())),
-            DECLARE: lambda op: op.results and writer.operation("segment", op.results),
+            DECLARE: lambda op: writer.operation("segment", op.results) if op.results else None,
             SCALAR: lambda op: None,
             "fence": lambda op: writer.barrier("global"),
             "variable": self._variable,

@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
+import tilewright
 from tests.pto_checks import assert_compiles_right, interpret, program, refusal
 from tests.random_primitives import random_array
+from tilewright.isa.errors import InputError
 
 PARAMETERS = {
     "x": ("i8", (1, 5, 6, 4)),
@@ -123,3 +125,21 @@ def test_a_scalar_may_come_at_run_time(tiny):
 )
 def test_refusals(line, problem):
     assert problem in str(refusal(program(HEAD, f"{TILES}%r = {line}\nreturn %r")))
+
+
+@pytest.mark.parametrize("kind", ["tflite", "pto"])
+@pytest.mark.parametrize("on", ["pto", "golden"])
+def test_a_damaged_payload_is_bad_input(kind, on, tiny):
+    line = f'%r = host %m {{kind={kind}, payload=b64"e30="}} : tensor<i8[1]>'
+    with pytest.raises(InputError, match=r"layer \d"):
+        tilewright.run(program(HEAD, f"{line}\nreturn %r"), tiny, on=on)
+
+
+def test_the_host_converts_to_floats_and_back(tiny):
+    body = """
+        %real = host %m {kind=dequantize, scale=0.5, zero=1} : tensor<f32[5, 7]>
+        %r = host %real {kind=quantize, scale=0.25, zero=0} : tensor<i16[5, 7]>
+        return %r"""
+    source, m = program("%m: tensor<i8[5, 7]>", body), np.arange(35, dtype=np.int8).reshape(5, 7)
+    assert interpret(source, m)[0].tolist() == (2 * (m - 1)).tolist()
+    assert_compiles_right(source, tiny, m, host=True)
