@@ -54,14 +54,17 @@ def cycle_model_speed(folder: Path) -> Iterator[str]:
 
 
 def pto_scaling(folder: Path) -> Iterator[str]:
-    def cpu_seconds(text: str) -> float:
+    def cpu_seconds(text: str, runs: int) -> float:
         start = time.process_time()
-        verify(parse(text))
-        return time.process_time() - start
+        for _ in range(runs):
+            verify(parse(text))
+        return (time.process_time() - start) / runs
 
     rows = []
     for name, write in LONG_PROGRAMS.items():
-        short, long = (min(map(cpu_seconds, [write(lines)] * 3)) for lines in (10_000, 100_000))
+        # Both sizes are timed for as long and in turns, so that a busy machine slows them alike.
+        rounds = [(cpu_seconds(write(10_000), 10), cpu_seconds(write(100_000), 1)) for _ in range(2)]
+        short, long = map(min, zip(*rounds, strict=True))
         rows.append([name, f"{short:.2f}", f"{long:.1f}", f"{long / short:.1f}"])
     yield table(["PTO to parse and verify", "CPU seconds, 10,000 lines", "100,000 lines", "Ratio"], rows)
 
