@@ -1,4 +1,4 @@
-"""The PTO interpreter: what each primitive of `docs/pto.md` computes, in NumPy."""
+"""The PTO interpreter: what each primitive of `docs/primitives.md` computes, in NumPy."""
 
 from tilewright.golden.interpreter.run import SEMANTICS, Host, evaluate, interpret
 

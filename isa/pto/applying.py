@@ -66,11 +66,11 @@ def _roles(name: str, operation: s.Operation, signature: Signature) -> dict[str,
         else:
             roles.append(role.rstrip("?"))
     usage = f"its operands are {', '.join(signature.operands) or 'none'}"
-    named = {operand.role for operand in operation.operands}
+    known, named = set(roles), {operand.role for operand in operation.operands}
     free, given = (role for role in roles if role not in named), {}
     for operand in operation.operands:
         taken = next(free, None) if operand.role is None else operand.role
-        if taken in given or taken is None or (operand.role is not None and taken not in set(roles)):
+        if taken in given or taken is None or (operand.role is not None and taken not in known):
             raise operand.at.error(f"{name} has no place for %{operand.name.text}", usage)
         given[taken] = operand
     if missing := [role for role in signature.operands if role[-1] not in "?*" and role not in given]:

@@ -86,7 +86,7 @@ class _Walker:
 
     def _loop(self, op: Op, sure: bool) -> None:
         count, counter = self._number(op.attributes["count"]), op.attributes["counter"]
-        before = self._pending() if count is None else {}
+        before = self._pending() if count is None and _has_barrier(op) else {}
         self._depth += 1
         for iteration in range(2 if count is None else count):
             if self._budget < 0 and iteration >= 2:
@@ -105,6 +105,11 @@ class _Walker:
     def _choice(self, op: Op, sure: bool) -> None:
         if (condition := self._number(op.attributes["condition"])) is not None:
             return self.follow(op.blocks[not condition].ops, sure=sure)
+        first, second = (list(walk(block.ops)) for block in op.blocks)
+        stored = {inner.operands["into"].name for inner in first if "into" in inner.operands}
+        if not _has_barrier(op) and stored.isdisjoint(name for inner in second for name in _loaded(inner)):
+            # Neither path can tell that the other was followed too.
+            return self.follow([*op.blocks[0].ops, *op.blocks[1].ops], sure=False)
         before = self._pending()
         self.follow(op.blocks[0].ops, sure=False)
         after_first = self._pending()
@@ -137,6 +142,8 @@ class _Walker:
                 continue
             segment = self.segments[value.name]
             fresh, stored, exact = self._region(op, value, segment)
+            # A large access takes as long to follow as many small ones.
+            self._budget -= fresh.size >> 15 if self._depth else 0
             if role == "from" or signatures()[op.name].updates:
                 if fresh.any():
                     store = next(store for store, part in segment.stores if np.may_share_memory(part, fresh))
@@ -178,6 +185,15 @@ class _Walker:
             return evaluate(number, leaf) if isinstance(number, Scalar) else number
         except (_Unknown, ZeroDivisionError):
             return None
+
+
+def _has_barrier(op: Op) -> bool:
+    return any(inner.name == "barrier" for inner in walk([op]))
+
+
+def _loaded(op: Op) -> list[str]:
+    roles = ("from", "into") if "into" in op.operands and signatures()[op.name].updates else ("from",)
+    return [op.operands[role].name for role in roles if role in op.operands]
 
 
 def _forget(segment: _Segment) -> None:
