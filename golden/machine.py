@@ -2,14 +2,15 @@
 
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from tilewright.golden.core import Core
-from tilewright.golden.memory import read
+from tilewright.golden.memory import read, window
 from tilewright.golden.races import Clock, RaceChecker, RaceError, merge
 from tilewright.golden.sequencer import Issued, MachineFault, Sequencer
+from tilewright.isa.dtypes import Array
 from tilewright.isa.execution import Job, Outcome, Retired
 from tilewright.isa.machine import Machine
 
@@ -17,6 +18,7 @@ SEQUENCER = "sequencer"
 #: A run that passes one of these ends in the fault `timeout`, as the RTL's does at its cycle limit.
 INSTRUCTION_LIMIT = 2_000_000
 INSTRUCTION_BYTES_LIMIT = 1 << 28
+_NO_BYTES = np.zeros(0, np.uint8)
 
 
 def run_golden(
@@ -28,15 +30,17 @@ def run_golden(
     on_issue: Callable[[Issued], None] | None = None,
 ) -> Outcome:
     """Raises `RaceError` if the result would depend on timing. `on_issue` sees program order."""
-    run = _Run(machine, job, trace)
+    run = GoldenRun(machine, job, trace)
     try:
-        run.to_the_end(instruction_limit, on_issue)
+        for issued in run.steps(instruction_limit):
+            if on_issue:
+                on_issue(issued)
     except MachineFault as fault:
         return Outcome(run.core.external, run.trace, fault.name, fault.pc)
     return Outcome(run.core.external, run.trace)
 
 
-class _Run:
+class GoldenRun:
     """Every instruction runs as soon as it has its tokens, so at each dispatch nothing else can move."""
 
     def __init__(self, machine: Machine, job: Job, keep_trace: bool) -> None:
@@ -53,13 +57,17 @@ class _Run:
         }
         self.known: dict[str, Clock] = dict.fromkeys(machine.units, (0,) * len(machine.units))
         self.started = dict.fromkeys(machine.units, 0)
+        #: Sees each instruction once it has run, with the bytes that it replaced and those that it wrote.
+        self.on_retire: Callable[[Issued, Array, Array], None] | None = None
+        #: The instruction at which a `RaceError` was raised.
+        self.racing: Issued | None = None
 
-    def to_the_end(self, instruction_limit: int, on_issue: Callable[[Issued], None] | None) -> None:
+    def steps(self, instruction_limit: int = INSTRUCTION_LIMIT) -> Iterator[Issued]:
+        """Yields each instruction before it is dispatched. Raises `MachineFault` or `RaceError`."""
         seen_states: set[tuple[int, ...]] = set()
         for _ in range(instruction_limit):
             issued = self.sequencer.next()
-            if on_issue:
-                on_issue(issued)
+            yield issued
             if issued.spec.unit == SEQUENCER:
                 self._run_in_sequencer(issued)
             else:
@@ -92,6 +100,8 @@ class _Run:
         self.sequencer.act(
             issued, int(read(self.core.sram, issued.places["value"], "i32")[0]) if fetches else 0
         )
+        if self.on_retire:
+            self.on_retire(issued, _NO_BYTES, _NO_BYTES)
         self._signal(issued)
 
     def _run_queues(self) -> None:
@@ -109,14 +119,22 @@ class _Run:
         if any(p.space == "external" and p.end > len(self.core.external) for p in issued.places.values()):
             raise MachineFault("bus_error", issued.pc)
         self._start(issued, dispatched_after)
+        replaced = self._at_result(issued) if self.on_retire else _NO_BYTES
         try:
             data = self.core.execute(issued.instruction, issued.places)
         except RaceError as error:
-            raise _located(issued, error) from None
+            raise self._located(issued, error) from None
         if self.keep_trace:
             addresses = issued.places["d"].addresses() if data.size else np.zeros(0, np.int64)
             self.trace[issued.spec.unit].append(Retired(issued.pc, addresses, data))
+        if self.on_retire:
+            self.on_retire(issued, replaced, data)
         self._signal(issued)
+
+    def _at_result(self, issued: Issued) -> Array:
+        if (place := issued.places.get("d")) is None:
+            return _NO_BYTES
+        return window(self.core.external if place.space == "external" else self.core.sram, place).flatten()
 
     def _has_tokens(self, issued: Issued) -> bool:
         return all(self.tokens[giver, issued.spec.unit] for giver in issued.instruction.wait)
@@ -132,7 +150,7 @@ class _Run:
         try:
             self.races.check(issued.spec, issued.pc, issued.places, self.known[unit.name])
         except RaceError as error:
-            raise _located(issued, error) from None
+            raise self._located(issued, error) from None
         self.started[unit.name] += 1
         if unit.name == SEQUENCER:
             self.known[SEQUENCER] = self._with_own_work(SEQUENCER)
@@ -148,6 +166,10 @@ class _Run:
             if len(event) >> self.machine.limits.event_bits:
                 raise MachineFault("event_overflow", issued.pc)
 
+    def _located(self, issued: Issued, error: RaceError) -> RaceError:
+        self.racing = issued
+        return RaceError(f"race in {issued.spec.name} at pc {issued.pc}: {error}")
+
     def _deadlock(self, at_sequencer: Issued) -> MachineFault:
         waiting = [queue[0][0] for queue in self.queues.values() if queue]
         return MachineFault("deadlock", [*waiting, at_sequencer][0].pc)
@@ -161,7 +183,3 @@ def _work(issued: Issued) -> int:
         spread = f["groups"] * f["n"] if issued.spec.action == "depthwise" else 1
         sizes.append(max(f["a_height"], f["out_h"] * f["kh"]) * f["out_w"] * f["kw"] * f["run"] * spread)
     return max(sizes, default=0)
-
-
-def _located(issued: Issued, error: RaceError) -> RaceError:
-    return RaceError(f"race in {issued.spec.name} at pc {issued.pc}: {error}")

@@ -1,6 +1,6 @@
 """Runs a verified program, an operation at a time."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -31,6 +31,8 @@ class Interpreter:
     def __init__(self, program: Checked, inputs: Sequence[Array], *, host: Host | None = None) -> None:
         self.program, self._host, self._left = program, host, MAX_STEPS
         self.counters: dict[str, int] = {}
+        #: Sees each result and carried value as it gets its array.
+        self.on_bind: Callable[[Value, Array], None] | None = None
         self.values = {
             port.value.name: np.zeros(port.value.type.shape, DTYPES[port.value.type.dtype])
             for port in program.outputs
@@ -67,7 +69,8 @@ class Interpreter:
             if op.name == "loop":
                 carried = [self.values[value.name] for value in op.operands.values()]
                 self._spend(op, attributes["count"], taken=0)
-                for self.counters[attributes["counter"]] in range(attributes["count"]):
+                for iteration in range(attributes["count"]):
+                    self.counters[attributes["counter"]] = iteration
                     self._bind(op.blocks[0].parameters, carried)
                     yield from self._follow(op.blocks[0].ops)
                     carried = self._yielded(op.blocks[0])
@@ -120,3 +123,5 @@ class Interpreter:
                 array.dtype,
             )
             self.values[value.name] = array
+            if self.on_bind:
+                self.on_bind(value, array)

@@ -8,7 +8,7 @@ import typer
 from typer import Option
 
 import tilewright
-from tilewright.cli import fpga
+from tilewright.cli import debug, fpga
 from tilewright.cli import options as o
 from tilewright.cli.output import BAD_INPUT, FAILED, complain, emit, emit_json
 from tilewright.files import check_writable, write_bytes
@@ -162,6 +162,9 @@ def run(
     if report.fault:
         complain(str(report.fault))
         raise typer.Exit(FAILED)
+
+
+app.command("debug")(debug.debug)
 
 
 @app.command()

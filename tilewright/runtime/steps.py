@@ -43,16 +43,12 @@ def execute(
     machine: Machine, program: Program, inputs: Sequence[Array], backend: Backend, *, values: bool = True
 ) -> Execution:
     """If the back end computes no `values`, the host computes none either, and there are no outputs."""
-    if program.identity != machine.identity:
-        raise InputError(
-            f"the program was built for another machine ({program.arch}, identity {program.identity:#010x}) "
-            f"than {machine.arch.name} ({machine.identity:#010x}); compile it again"
-        )
+    check_machine(machine, program)
     tensors = {tensor.name: array for tensor, array in zip(program.inputs, inputs, strict=True)}
     runs = []
     for step in program.steps:
         if isinstance(step, HostStep):
-            tensors |= _run_on_host(step, tensors) if values else _blank_results(step)
+            tensors |= run_on_host(step, tensors) if values else _blank_results(step)
             continue
         job = lay_out(machine, step, tensors)
         outcome = backend(job)
@@ -66,11 +62,19 @@ def execute(
     return Execution(tuple(runs), tensors, dict(zip(labels(program.outputs), outputs, strict=True)))
 
 
+def check_machine(machine: Machine, program: Program) -> None:
+    if program.identity != machine.identity:
+        raise InputError(
+            f"the program was built for another machine ({program.arch}, identity {program.identity:#010x}) "
+            f"than {machine.arch.name} ({machine.identity:#010x}); compile it again"
+        )
+
+
 def _blank_results(step: HostStep) -> dict[str, Array]:
     return {tensor.name: np.zeros(tensor.shape, DTYPES[tensor.dtype]) for tensor in step.outputs}
 
 
-def _run_on_host(step: HostStep, tensors: Mapping[str, Array]) -> dict[str, Array]:
+def run_on_host(step: HostStep, tensors: Mapping[str, Array]) -> dict[str, Array]:
     from tilewright.host import run_host
 
     results = run_host(step, [look_up(tensors, tensor) for tensor in step.inputs])
