@@ -79,7 +79,7 @@ class PtoTarget(Target):
                     break
         except InputError as error:
             self.fault = str(error)
-        self.place = self._op and self._place(self._op)
+        self.place = self._place(self._op) if self._op else None
 
     def _name_scalar(self, op: Op) -> None:
         name, around = op.attributes["name"], self._outline.around[op]

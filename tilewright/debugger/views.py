@@ -89,7 +89,8 @@ class Expression:
         array = as_bytes(variable.array)[start:end].view(DTYPES[kind.dtype]).reshape(kind.shape)
         known = variable.known
         if known is not None:
-            known = known.repeat(variable.array.itemsize)[start:end].reshape(*kind.shape, -1).all(axis=-1)
+            by_byte = known.repeat(variable.array.itemsize)[start:end]
+            known = np.asarray(by_byte.reshape(*kind.shape, -1).all(axis=-1))
         return replace(variable, type=kind, array=array, base=variable.base + start, known=known)
 
     def ranges(self, variable: Variable) -> list[range]:
@@ -116,9 +117,9 @@ class Expression:
         shape = tuple(map(len, ranges))
         values = np.full(shape, kind.pad or 0, variable.array.dtype)
         valid, defined = np.zeros(shape, bool), np.full(shape, kind.pad is not None)
-        source = (*(slice(r.start, r.stop, r.step) for r in ranges), ...)
+        source: Any = (*(slice(r.start, r.stop, r.step) for r in ranges), ...)
         part = variable.array[source]
-        within = (*map(slice, part.shape), ...)
+        within: Any = (*map(slice, part.shape), ...)
         values[within], valid[within] = part, True
         defined[within] = True if variable.known is None else variable.known[source]
         dropped = {axis for axis, part in enumerate(self.slices) if isinstance(part, int)}
