@@ -142,11 +142,8 @@ class _Lowering:
                 binding = self.plan.external.get(tensor.name)
                 start = binding.offset if binding else self.plan.resident[tensor.name]
                 patches.append((field, SCALAR_REGISTER))
-                spans.append(
-                    Span(
-                        binding and binding.segment, start, start + tensor.type.bytes, access.name == "TSTORE"
-                    )
-                )
+                segment = binding.segment if binding else None
+                spans.append(Span(segment, start, start + tensor.type.bytes, access.name == "TSTORE"))
         return (replace(op, patches=tuple(patches), spans=tuple(spans)) if patches else op for op in each)
 
     def _compute(self, op: Op) -> Iterator[MachineOp]:

@@ -59,7 +59,7 @@ def apply(
 
 
 def _roles(name: str, operation: s.Operation, signature: Signature) -> dict[str, s.Operand]:
-    roles = []
+    roles: list[str] = []
     for role in signature.operands:
         if role.endswith("*"):
             roles += [f"{role[:-1]}{index}" for index in range(len(operation.operands) - len(roles))]

@@ -44,7 +44,7 @@ class _Walker:
             op.operands["into"].name: op.operands["into"] for op in walk(program.ops) if "into" in op.operands
         }
         self.segments = {
-            name: _Segment(*(np.zeros(value.type.elements, bool) for _ in range(2)))
+            name: _Segment(np.zeros(value.type.elements, bool), np.zeros(value.type.elements, bool))
             for name, value in written.items()
         }
         values = [port.value for port in program.outputs] + [

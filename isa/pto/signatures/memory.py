@@ -8,7 +8,7 @@ from tilewright.isa.dtypes import DTYPES, Array, item_bytes
 from tilewright.isa.pto.ir import dense_strides
 from tilewright.isa.pto.scalars import Number, combine, weighted_sum
 from tilewright.isa.pto.signature import Attribute, Signature, Site
-from tilewright.isa.pto.typed import INTEGERS, SCALAR, Type
+from tilewright.isa.pto.typed import INTEGERS, SCALAR, Kind, Type
 
 #: A place is given by its first index, or by an offset and strides.
 PLACE = {
@@ -68,7 +68,7 @@ def locate(
 
 
 def _load(site: Site) -> Type:
-    kind = "tile" if site.name == "TLOAD" else "tensor"
+    kind: Kind = "tile" if site.name == "TLOAD" else "tensor"
     result = site.result(f"{kind}<{site['from'].dtype}[16, 16]>")
     shape = locate(site, "from", result.shape, result.dtype, clip=site.attributes["clip"])
     return Type(kind, result.dtype, shape, result.layout)
