@@ -13,12 +13,14 @@ class Note:
     | `loop` | `hardware`, `branch` or `straight` |
     | `copy` | The bytes of a copy that the compiler added |
     | `barrier`, `hint` | What was done about it |
+    | `cast`, `saturation`, `fusion` | What was changed in a model, whose `line` is 0 |
     """
 
-    kind: Literal["lowering", "loop", "copy", "barrier", "hint"]
+    kind: Literal["lowering", "loop", "copy", "barrier", "hint", "cast", "saturation", "fusion"]
     line: int
     op: str
     text: str
 
     def __str__(self) -> str:
-        return ": ".join([f"line {self.line}", *dict.fromkeys((self.op, self.kind)), self.text])
+        place = [f"line {self.line}"] if self.line else []
+        return ": ".join([*place, *dict.fromkeys((self.op, self.kind)), self.text])

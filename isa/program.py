@@ -11,12 +11,14 @@ class TensorInfo:
     """A dense row-major tensor. `dtype` is a PTO type name, such as `i8`.
 
     Programs refer to it by `name`; an input or output also has the `label` that users know.
+    Random values of an integer input keep to its `span`, from the lowest to the highest.
     """
 
     name: str
     shape: tuple[int, ...]
     dtype: str
     label: str = ""
+    span: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True)
@@ -87,22 +89,28 @@ class LayerOutput:
     """A tensor of the source model, whose elements are those of `storage` in the same order.
 
     `storage` is an input, a result of a step, or the subject of probes. `source_index` is the
-    tensor's number in the model's file.
+    tensor's number in a TFLite file; an ONNX tensor's name is the label. With `axes`, what is stored
+    is the model's tensor transposed by them.
     """
 
     tensor: TensorInfo
     storage: str
     source_index: int
+    axes: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
 class Layer:
-    """An operator of the source model. `outputs` leaves out tensors that fusion removed."""
+    """An operator of the source model. `outputs` leaves out tensors that fusion removed.
+
+    In a model that computes in floats on the accelerator, `narrowed` is its 16-bit type.
+    """
 
     name: str
     op: str
     macs: int = 0
     outputs: tuple[LayerOutput, ...] = ()
+    narrowed: str = ""
 
 
 @dataclass(frozen=True)

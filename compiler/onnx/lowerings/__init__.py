@@ -1,0 +1,1 @@
+"""The lowering of each ONNX operator to primitives. `registry.py` finds every module here."""

@@ -1,0 +1,108 @@
+"""One standard operator through the `onnx` package: its schema, its result's shape and its value."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from functools import cache
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from tilewright.compiler.onnx.graph import Malformed, Operator, Tensor, Unrunnable
+from tilewright.compiler.onnx.types import CODES, NAMES, numpy_type
+from tilewright.isa.dtypes import Array
+
+# Inference reads the values of shapes, axes and the like, which are never larger.
+_MOST_SHOWN = 4096
+# Inference divides by these.
+_POSITIVE = ("strides", "dilations", "kernel_shape", "group", "blocksize", "num_outputs", "num_groups")
+
+
+@cache
+def schema_of(op: str, opset: int) -> onnx.defs.OpSchema | None:
+    try:
+        return onnx.defs.get_schema(op, opset)
+    except (onnx.defs.SchemaError, TypeError):
+        return None
+
+
+def node_proto(operator: Operator, opset: int) -> onnx.NodeProto:
+    schema = schema_of(operator.op, opset)
+    assert schema is not None
+    node = helper.make_node(operator.op, operator.inputs, operator.outputs, operator.name)
+    for name, value in operator.attributes.items():
+        plain = numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
+        kind = onnx.AttributeProto.AttributeType.Value(schema.attributes[name].type.name)
+        try:
+            node.attribute.append(helper.make_attribute(name, plain, attr_type=kind))  # type: ignore[arg-type]
+        except (TypeError, ValueError, AssertionError) as error:
+            raise Malformed(f"its attribute '{name}' has the wrong type") from error
+    return node
+
+
+def model_of(
+    operator: Operator, inputs: Sequence[Tensor], opset: int, most: float = np.inf
+) -> onnx.ModelProto:
+    """A model of the one operator. Constants of up to `most` elements are in it, and the rest are inputs."""
+    given = {tensor.name: tensor for tensor in inputs}
+    inside = {name: t.data for name, t in given.items() if t.data is not None and t.elements <= most}
+    graph = helper.make_graph(
+        [node_proto(operator, opset)],
+        operator.op,
+        [
+            helper.make_tensor_value_info(n, CODES[t.dtype], t.shape)
+            for n, t in given.items()
+            if n not in inside
+        ],
+        [helper.make_empty_tensor_value_info(name) for name in operator.outputs if name],
+        [numpy_helper.from_array(data, name) for name, data in inside.items()],
+    )
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
+
+
+def infer(operator: Operator, inputs: Sequence[Tensor], opset: int) -> list[Tensor | None]:
+    """Each output that is not absent, or None if its shape depends on data or it is no tensor."""
+    model = model_of(operator, inputs, opset, _MOST_SHOWN)
+    for name in _POSITIVE:
+        if np.min(operator.attributes.get(name, 1), initial=1) < 1:
+            raise Malformed(f"its attribute '{name}' must be positive, not {operator.attributes[name]}")
+    context = onnx.checker.C.CheckerContext()
+    context.ir_version, context.opset_imports = onnx.IR_VERSION, {"": opset}
+    try:
+        onnx.checker.check_node(model.graph.node[0], context)
+        inferred = onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
+    except Exception as error:  # The C++ library raises many kinds.
+        raise Malformed(str(error).strip().splitlines()[0].rpartition("Error] ")[2]) from error
+    return [_static(output) for output in inferred.graph.output]
+
+
+def evaluate(model: onnx.ModelProto, feeds: Mapping[str, Array]) -> list[Array]:
+    from onnx.reference import ReferenceEvaluator
+
+    try:
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            results = ReferenceEvaluator(model).run(None, dict(feeds))
+    except Exception as error:  # Each operator of the evaluator has errors of its own.
+        raise Unrunnable(f"ONNX's reference evaluator fails on it: {error.__cause__ or error}") from error
+    if not all(isinstance(result, np.ndarray | np.generic) for result in results):
+        raise Unrunnable("its result is a sequence or an optional value, and only tensors are supported")
+    return [np.asarray(result) for result in results]
+
+
+def fold(
+    operator: Operator, inputs: Sequence[Tensor], outputs: Sequence[Tensor | None], opset: int
+) -> list[Tensor]:
+    """The results of an operator whose inputs are all constant."""
+    feeds = {tensor.name: tensor.data for tensor in inputs if tensor.data is not None}
+    results = evaluate(model_of(operator, inputs, opset, -1), feeds)
+    return [
+        Tensor.of(name, data.astype(numpy_type(known.dtype), copy=False) if known else data)
+        for name, known, data in zip(filter(None, operator.outputs), outputs, results, strict=True)
+    ]
+
+
+def _static(info: onnx.ValueInfoProto) -> Tensor | None:
+    kind = info.type.tensor_type
+    if not kind.HasField("shape") or not all(size.HasField("dim_value") for size in kind.shape.dim):
+        return None
+    return Tensor(info.name, tuple(size.dim_value for size in kind.shape.dim), NAMES[kind.elem_type])
