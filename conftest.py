@@ -13,6 +13,7 @@ TINY_SETTINGS = (
     "sram.kib=32",
     "sram.banks=4",
     "bus.bits=32",
+    "float=true",
     "vector.lanes=2",
     "drain.lanes=2",
     "depthwise.taps=3",
@@ -30,8 +31,13 @@ def g2():
 
 
 @pytest.fixture(scope="session")
+def g2f():
+    return load_machine("g2f")
+
+
+@pytest.fixture(scope="session")
 def tiny():
-    """A 4x4 machine: the quickest to build, and small enough that most tensors need tiling."""
+    """A 4x4 machine with every option: the quickest to build, and small enough that most tensors need tiling."""
     return load_machine("g1", settings=TINY_SETTINGS)
 
 

@@ -1,12 +1,14 @@
 """Groups a kernel's operations into stages, each of which fills one tensor."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tilewright.compiler.partition import copy_of
 from tilewright.compiler.passes.rewriter import count_uses
 from tilewright.isa.pto.ir import Function, Op, Value
 from tilewright.isa.pto.operations import CONTROL, ELEMENTWISE, MEMORY, MOVES
+
+LONGEST_STAGE = 13
 
 
 @dataclass(frozen=True)
@@ -50,26 +52,29 @@ class Staged:
 def make_stages(function: Function, *, fuse: bool) -> Staged:
     ops, aliases = _resolve_reshapes(function)
     uses = count_uses(function)
-    groups: list[list[Op]] = []
-    for op in ops:
-        if fuse and groups and _continues(groups[-1], op, uses):
-            groups[-1].append(op)
-        else:
-            groups.append([op])
-    return Staged(function, tuple(Stage(tuple(group)) for group in groups), aliases)
+    stages, start = [], 0
+    while start < len(ops):
+        length = _stage_length(ops[start : start + LONGEST_STAGE], uses) if fuse else 1
+        stages.append(Stage(tuple(ops[start : start + length])))
+        start += length
+    return Staged(function, tuple(stages), aliases)
 
 
-def _continues(group: list[Op], op: Op, uses: Mapping[str, int]) -> bool:
-    if group[0].name in (*MOVES, *MEMORY, *CONTROL):
-        return False
-    previous = group[-1].result
-    reads = sum(op.operands.get(role) == previous for role in "ab")
-    return (
-        op.name in ELEMENTWISE
-        and len(group) < 8
-        and previous.shape == op.result.shape
-        and 0 < reads == uses[previous.name]
-    )
+def _stage_length(ops: Sequence[Op], uses: Mapping[str, int]) -> int:
+    """The most operations, from the first on, of which only the last has a result that any other reads."""
+    if ops[0].name in (*MOVES, *MEMORY, *CONTROL):
+        return 1
+    longest, unread = 1, {ops[0].result.name: uses[ops[0].result.name]}
+    for length, op in enumerate(ops[1:], 2):
+        if op.name not in ELEMENTWISE or op.result.shape != ops[0].result.shape:
+            break
+        for value in (op.operands[role] for role in "ab" if role in op.operands):
+            if value.name in unread:
+                unread[value.name] -= 1
+        if not any(unread.values()):
+            longest = length
+        unread[op.result.name] = uses[op.result.name]
+    return longest
 
 
 def _resolve_reshapes(function: Function) -> tuple[list[Op], dict[str, Value]]:

@@ -11,7 +11,8 @@ from tilewright.golden.vector import run_vector
 from tilewright.isa.dtypes import Array
 from tilewright.isa.encoding import Instruction
 from tilewright.isa.footprint import Footprint, footprints
-from tilewright.isa.machine import Machine
+from tilewright.isa.hardware_contract import MATRIX_ACTIONS
+from tilewright.isa.machine import InstructionSpec, Machine
 
 
 class Core:
@@ -30,8 +31,8 @@ class Core:
         places = footprints(spec, instruction.fields) if places is None else places
         if spec.action in ("load", "store"):
             data = self._window(places["source"]).flatten()
-        elif spec.action in ("conv", "depthwise"):
-            data = self._run_matrix(spec.action, instruction.fields, places)
+        elif spec.action in MATRIX_ACTIONS:
+            data = self._run_matrix(spec, instruction.fields, places)
         elif spec.action == "sync":
             data = np.zeros(0, np.uint8)
         else:
@@ -51,18 +52,23 @@ class Core:
         else:
             self._window(place)[...] = data.reshape(place.shape)
 
-    def _run_matrix(self, action: str, fields: Mapping[str, int], places: Mapping[str, Footprint]) -> Array:
-        convolve = matrix.convolve if action == "conv" else matrix.convolve_depthwise
-        sums = convolve(fields, places, self.sram)
-        starts = self.machine.enums["start"]
+    def _run_matrix(
+        self, spec: InstructionSpec, fields: Mapping[str, int], places: Mapping[str, Footprint]
+    ) -> Array:
+        starts, earlier = self.machine.enums["start"], np.zeros((), np.int64)
         if fields["start"] != starts["zero"]:
-            earlier = self._sums[:, : sums.shape[1], : sums.shape[2]]
-            if earlier.shape != sums.shape:
+            pixels = fields["out_h"] * fields["out_w"]
+            earlier = self._sums[:, :pixels, : fields["n"]]
+            if earlier.shape != (1, pixels, fields["n"]):
                 raise RaceError("it continues sums that the matrix instruction before it did not leave")
-            sums += earlier << 8 if fields["start"] == starts["shifted"] else earlier
-        sums = numerics.wrap(sums, 32)
+            earlier = earlier << 8 if fields["start"] == starts["shifted"] else earlier
+        if spec.action == "float_conv":
+            sums = matrix.convolve_floats(fields, places, self.sram, earlier)
+        else:
+            convolve = matrix.convolve if spec.action == "conv" else matrix.convolve_depthwise
+            sums = numerics.wrap(convolve(fields, places, self.sram) + earlier, 32)
         if not fields["finish"]:
             self._sums = sums
             return np.zeros(0, np.uint8)
         self._sums = sums[:1, :0]
-        return matrix.drain(self.machine, fields, places, self.sram, sums)
+        return matrix.drain(self.machine, spec, fields, places, self.sram, sums)

@@ -1,12 +1,12 @@
 """The specification's expressions on NumPy arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tilewright.golden import numerics
+from tilewright.golden import floats, numerics
 from tilewright.isa.dtypes import Array
 from tilewright.isa.expression import ARITHMETIC, COMPARISONS, Expr
 from tilewright.isa.machine import Machine
@@ -14,8 +14,14 @@ from tilewright.isa.machine import Machine
 
 def evaluate_lanes(machine: Machine, expr: Expr, values: Mapping[str, ArrayLike]) -> Array:
     """The low 64 bits of the expression, broadcast over its variables."""
+    known: dict[int, Any] = {}
 
     def visit(node: Expr) -> Any:
+        if id(node) not in known:
+            known[id(node)] = compute(node)
+        return known[id(node)]
+
+    def compute(node: Expr) -> Any:
         if node.op == "const":
             return np.asarray(node.low, np.int64)
         if node.op == "var":
@@ -25,20 +31,30 @@ def evaluate_lanes(machine: Machine, expr: Expr, values: Mapping[str, ArrayLike]
             return ARITHMETIC[node.op](*args)
         if node.op in COMPARISONS:
             return np.asarray(COMPARISONS[node.op](*args), np.int64)
-        if node.op == "scale":
-            return _scale(machine, *args)
+        if node.op in _WITH_ENUMS:
+            function, *enums = _WITH_ENUMS[node.op]
+            return _by_names(function, args, [machine.enums[enum] for enum in enums])
         return _FUNCTIONS[node.op](*args)
 
-    with np.errstate(over="ignore"):
-        return np.asarray(visit(expr), np.int64)
+    with np.errstate(all="ignore"):
+        result = np.asarray(visit(expr), np.int64)
+    # The two functions refer to each other, so only the collector would free these arrays.
+    known.clear()
+    return result
 
 
-def _scale(machine: Machine, x: Array, multiplier: Array, shift: Array, rounding: Array) -> Array:
+def _by_names(
+    function: Callable[..., Array], args: Sequence[Array], enums: Sequence[Mapping[str, int]], *names: str
+) -> Array:
+    """The last arguments are codes of `enums`, and the function takes their names."""
+    if not enums:
+        return function(*args, *names)
     result = np.zeros((), np.int64)
-    for name, code in machine.enums["rounding"].items():
-        chosen = rounding == code
+    for name, code in enums[-1].items():
+        chosen = args[-1] == code
         if chosen.any():
-            result = np.where(chosen, numerics.scale(x, multiplier, shift, name), result)
+            value = _by_names(function, args[:-1], enums[:-1], name, *names)
+            result = value if chosen.ndim == 0 else np.where(chosen, value, result)
     return result
 
 
@@ -48,4 +64,15 @@ _FUNCTIONS: Mapping[str, Any] = {
     "max": np.maximum,
     "int32": lambda value: numerics.wrap(value, 32),
     "clz": numerics.leading_zeros,
+    "fadd": floats.arithmetic(np.add),
+    "fmul": floats.arithmetic(np.multiply),
+    "fdiv": floats.arithmetic(np.divide),
+    "fsqrt": floats.arithmetic(np.sqrt),
+}
+_WITH_ENUMS: Mapping[str, tuple[Any, ...]] = {
+    "scale": (numerics.scale, "rounding"),
+    "fwiden": (floats.widen, "ftype"),
+    "fnarrow": (floats.narrow, "ftype", "rmode"),
+    "ffloat": (floats.from_integer, "rmode"),
+    "fwhole": (floats.to_whole, "rmode"),
 }

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tilewright.golden import numerics
+from tilewright.golden import floats, numerics
 from tilewright.golden.lanes import evaluate_lanes
 from tilewright.golden.memory import as_bytes, read, window
-from tilewright.isa.dtypes import Array
+from tilewright.isa.dtypes import DTYPES, Array
 from tilewright.isa.footprint import Footprint
-from tilewright.isa.machine import Machine
+from tilewright.isa.machine import InstructionSpec, Machine
 
 Fields = Mapping[str, int]
 
@@ -41,19 +41,52 @@ def convolve_depthwise(f: Fields, places: Mapping[str, Footprint], sram: Array) 
     return sums.reshape(f["groups"], -1, f["n"])
 
 
-def drain(machine: Machine, f: Fields, places: Mapping[str, Footprint], sram: Array, sums: Array) -> Array:
+def convolve_floats(f: Fields, places: Mapping[str, Footprint], sram: Array, earlier: Array) -> Array:
+    """The bits of the f32 sums, which go on from the bits `earlier`, as groups x pixels x channels."""
+
+    def numbers(pairs: Array, brain: int) -> Array:
+        return (
+            np.ascontiguousarray(pairs, np.uint8).view(DTYPES["bf16" if brain else "f16"]).astype(np.float32)
+        )
+
+    weights = numbers(window(sram, places["w"]), f["w_bf16"]).reshape(f["groups"], -1, f["n"])
+    columns = _axis(f["out_w"], f["stride_x"], 3) + _axis(f["kw"], f["dilation_x"], 2) + np.arange(f["run"])
+    image = np.pad(window(sram, places["a"]).astype(np.int16), ((0, 1), (0, 1)), constant_values=-1)
+    starts = [group * f["a_group"] - f["pad_left"] for group in range(f["groups"] if f["a_group"] else 1)]
+    taps = np.stack([_gather(f, image, columns + start) for start in starts])
+    taps = taps.reshape(len(starts), f["out_h"] * f["out_w"], -1)
+    present = (taps[..., 0::2] | taps[..., 1::2]) >= 0
+    inputs, sums = numbers(taps, f["a_bf16"]), floats.from_bits(earlier)
+    if len(starts) == f["groups"]:
+        return floats.to_bits(floats.sum_products(sums, inputs, weights, present))
+    # Groups that share their inputs are one product, whose long rows NumPy does far faster.
+    wide = floats.sum_products(sums, inputs[0], np.hstack(list(weights)), present[0])
+    return floats.to_bits(wide.reshape(-1, f["groups"], f["n"]).swapaxes(0, 1))
+
+
+def drain(
+    machine: Machine,
+    spec: InstructionSpec,
+    f: Fields,
+    places: Mapping[str, Footprint],
+    sram: Array,
+    sums: Array,
+) -> Array:
     """The bytes of the result, in the order of the access `d`."""
 
     def by_channel(name: str, dtype: str, otherwise: int) -> Array:
         return read(sram, places[name], dtype)[:, None] if name in places else np.asarray(otherwise)
 
-    channel = {
-        "sum": sums,
-        "bias": by_channel("bias", "i32", 0),
-        "multiplier": by_channel("multipliers", "i32", f["multiplier"]),
-        "shift": by_channel("shifts", "u8", f["shift"]),
-    }
-    result = np.broadcast_to(evaluate_lanes(machine, machine.drain, {**f, **channel}), sums.shape)
+    if spec.action == "float_conv":
+        channel = {"sum": sums, "bias": by_channel("bias", "u32", 0)}
+    else:
+        channel = {
+            "sum": sums,
+            "bias": by_channel("bias", "i32", 0),
+            "multiplier": by_channel("multipliers", "i32", f["multiplier"]),
+            "shift": by_channel("shifts", "u8", f["shift"]),
+        }
+    result = np.broadcast_to(evaluate_lanes(machine, machine.drain_of(spec), {**f, **channel}), sums.shape)
     if "table" in places:
         result = window(sram, places["table"])[result & 0xFF]
     dtype = next(name for name, code in machine.enums["dtype"].items() if code == f["d_type"])

@@ -51,7 +51,7 @@ _FIXED_RULES: Mapping[str, _Rule] = {
     "sram.banks": _powers_of_two(2, 32),
     "bus.bits": _powers_of_two(32, 512),
     "cores": _Rule([1], "1, as machines with several cores are not supported yet"),
-    "float": _Rule([0], "false, as floating-point hardware is not supported yet"),
+    "float": _Rule([0, 1], "true or false"),
 }
 # These depend on the sizes above, and shrink to fit them if they were only inherited.
 _DEPENDENT_RULES: Mapping[str, Callable[[Sizes], _Rule]] = {
@@ -97,6 +97,7 @@ def _architecture(name: str, sizes: Sizes) -> Architecture:
         vector_lanes=sizes["vector.lanes"],
         drain_lanes=sizes["drain.lanes"],
         depthwise_taps=sizes["depthwise.taps"],
+        floats=bool(sizes["float"]),
     )
 
 
@@ -110,12 +111,18 @@ class _Generations:
             place = root / "generations" / name
             if self._by_lower_case.setdefault(name.lower(), name) != name:
                 raise place.error(f"{name} differs from another generation's name only in case")
-            self._given[name] = _read_entries(entry, place, ("doc",))
-            _check_complete(self._given[name], place, "a generation gives every size")
+            base = (
+                self._given[self.require(entry["extends"], place / "extends")] if "extends" in entry else {}
+            )
+            self._given[name] = base | _read_entries(entry, place, ("doc", "extends"))
+            _check_complete(
+                self._given[name], place, "a generation gives every size, or `extends` an earlier one"
+            )
         self.require(spec.default_generation, root / "default_generation")
 
     def find(self, name: str) -> str | None:
-        return self._by_lower_case.get(name.strip().lower())
+        found = self._by_lower_case.get(name.strip().lower())
+        return found if found in self._given else None
 
     def require(self, name: object, place: Place) -> str:
         if not isinstance(name, str):
@@ -216,7 +223,6 @@ def _legal(key: str, given: _Given, rule: _Rule) -> int:
     if given.value in rule.legal:
         return given.value
     nearest = min(rule.legal, key=lambda legal: abs(legal - given.value))
-    shown, advised = ("true", "false") if key == "float" else (str(given.value), str(nearest))
     raise given.blame(
-        f"{key} cannot be {shown}: it must be {rule.text}", f"the nearest legal value is {advised}"
+        f"{key} cannot be {given.value}: it must be {rule.text}", f"the nearest legal value is {nearest}"
     )

@@ -24,6 +24,13 @@ DTYPES: Mapping[str, np.dtype[Any]] = {
     "raw": np.dtype("u1"),
     "pred": np.dtype("u1"),
 }
+FLOATS = ("f16", "bf16", "f32")
+
+
+def float_bits(value: float) -> int:
+    """The bits of the nearest f32."""
+    with np.errstate(over="ignore"):
+        return int(np.float32(value).view(np.uint32))
 
 
 def dtype_name(dtype: np.dtype[Any]) -> str:

@@ -2,6 +2,7 @@
 
 The syntax is a subset of Python's, parsed and never evaluated by Python. Values are integers, and
 every node knows its range, which gives the RTL its widths and proves that int64 is enough for NumPy.
+A float is the 32 bits of an f32.
 """
 
 import ast
@@ -9,15 +10,17 @@ import itertools
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from tilewright.isa.diagnostics import suggest
+from tilewright.isa.dtypes import float_bits
 
 MAX_SHIFT = 62
 MAX_NODES = 2000
 MAX_STEPS = 5000
 SCALER_BITS = 33
 INT32 = (-(1 << 31), (1 << 31) - 1)
+UINT32 = (0, (1 << 32) - 1)
 
 #: Operations whose meaning is the same for Python integers, NumPy arrays and Amaranth values.
 ARITHMETIC: Mapping[str, Callable[..., int]] = {
@@ -54,7 +57,25 @@ _SYNTAX: Mapping[type, str] = {
     ast.Gt: "gt",
     ast.GtE: "ge",
 }
-BUILTIN_ARITY = {"min": 2, "max": 2, "int32": 1, "clz": 1, "scale": 4}
+FLOAT_ARITY = {
+    "fadd": 2,
+    "fmul": 2,
+    "fdiv": 2,
+    "fsqrt": 1,
+    "fwiden": 2,
+    "fnarrow": 3,
+    "ffloat": 2,
+    "fwhole": 2,
+}
+BUILTIN_ARITY = {"min": 2, "max": 2, "int32": 1, "clz": 1, "scale": 4, **FLOAT_ARITY}
+# The position, range and name of each argument that is a code of an enum.
+_FTYPE, _RMODE = (2, 4, "a float type"), (0, 6, "an rmode")
+_CODES = {
+    "fwiden": {1: _FTYPE},
+    "fnarrow": {1: _FTYPE, 2: _RMODE},
+    "ffloat": {1: _RMODE},
+    "fwhole": {1: _RMODE},
+}
 # The low 64 bits of these results depend only on the low 64 bits of their operands.
 _WRAP_SAFE = {"add", "sub", "mul", "and", "or", "xor", "shl", "int32", "clz"}
 
@@ -72,7 +93,7 @@ class Expr:
     """One node, whose value lies in `low..high`.
 
     `op` is `const`, `var`, a key of `ARITHMETIC` or `COMPARISONS`, `select(condition, yes, no)`,
-    `min`, `max`, `int32`, `clz` or `scale(x, multiplier, shift, rounding)`.
+    or a key of `BUILTIN_ARITY`.
     """
 
     op: str
@@ -81,6 +102,13 @@ class Expr:
     args: tuple["Expr", ...] = ()
     name: str = ""
     size: int = field(default=1, compare=False)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.op, self.low, self.high, self.args, self.name))
 
     @property
     def signed_bits(self) -> int:
@@ -93,13 +121,17 @@ class Expr:
             yield from arg.walk()
         yield self
 
-    @property
+    @cached_property
     def variables(self) -> frozenset[str]:
-        return frozenset(node.name for node in self.walk() if node.op == "var")
+        return frozenset([self.name] if self.op == "var" else []).union(*(arg.variables for arg in self.args))
 
-    @property
+    @cached_property
     def multiplies(self) -> bool:
-        return any(node.op in ("mul", "scale") for node in self.walk())
+        return self.op in ("mul", "scale") or any(arg.multiplies for arg in self.args)
+
+    @cached_property
+    def uses_floats(self) -> bool:
+        return self.op in FLOAT_ARITY or any(arg.uses_floats for arg in self.args)
 
 
 @dataclass(frozen=True)
@@ -164,6 +196,10 @@ def _convert(
     match node:
         case ast.Constant(value=int(value)) if abs(value) < 1 << 63:
             return const(int(value))
+        case ast.Constant(value=float(value)):
+            return const(float_bits(value))
+        case ast.UnaryOp(ast.USub(), ast.Constant(value=float(value))):
+            return const(float_bits(-value))
         case ast.Name(id=name):
             if name not in scope:
                 raise ExpressionError(f"unknown name '{name}'", suggest(name, scope))
@@ -223,6 +259,11 @@ def _check_operands(op: str, args: tuple[Expr, ...]) -> None:
             )
     if op in ("mul", "scale") and any(arg.signed_bits > SCALER_BITS for arg in args[:2]):
         raise ExpressionError(f"a factor may exceed {SCALER_BITS} bits; narrow it with int32()")
+    for position, (low, high, what) in _CODES.get(op, {}).items():
+        if args[position].low < low or args[position].high > high:
+            raise ExpressionError(f"argument {position + 1} of {op}() must be {what}")
+    if op == "ffloat" and args[0].signed_bits > 33:
+        raise ExpressionError("the integer in ffloat() may exceed 33 bits; narrow it with int32()")
     if op == "scale":
         if max(map(abs, _corners("mul", *args[:2]))) > 1 << 62:
             raise ExpressionError("the product in scale() may exceed 2**62; narrow a factor with int32()")
@@ -257,6 +298,8 @@ def _range(op: str, args: tuple[Expr, ...]) -> tuple[int, int]:
         return (a.low, a.high) if a.signed_bits <= 32 else INT32
     if op == "clz":
         return 0, 32
+    if op in FLOAT_ARITY:
+        return (1 - (1 << 33), (1 << 33) - 1) if op == "fwhole" else UINT32
     products, least_shift = _corners("mul", a, args[1]), args[2].low
     return min(min(products) >> least_shift, 0), max(-(-max(products) >> least_shift), 0)
 

@@ -15,16 +15,18 @@ ENUMS: Mapping[str, tuple[str, ...]] = {
     "start": ("zero", "keep", "shifted"),
     "source": ("memory", "splat", "immediate"),
     "condition": ("eq", "ne", "lt", "ge"),
+    "ftype": ("f16", "bf16", "f32"),
+    "rmode": ("rne", "rtz", "rtm", "rtp", "rna", "rto", "rhb"),
 }
-#: The enum that a field must have, if an action reads it.
-FIELD_ENUMS: Mapping[str, str] = {
-    "d_type": "dtype",
-    "a_type": "dtype",
-    "b_type": "dtype",
-    "rounding": "rounding",
-    "start": "start",
-    "b_source": "source",
-    "condition": "condition",
+#: A float type has the code of an integer type of its size.
+FLOAT_CODES: Mapping[str, int] = {"f16": 2, "bf16": 3, "f32": 4}
+#: The enums of which a field must have one, if an action reads it.
+FIELD_ENUMS: Mapping[str, tuple[str, ...]] = {
+    **dict.fromkeys(("d_type", "a_type", "b_type"), ("dtype", "ftype")),
+    "rounding": ("rounding",),
+    "start": ("start",),
+    "b_source": ("source",),
+    "condition": ("condition",),
 }
 FAULTS = (
     "program_range",
@@ -78,10 +80,13 @@ class Action:
 
 
 _COPY = "segment offset offset1 offset2 sram sram1 sram2 size n1 n2"
+_GEOMETRY = (
+    "d_type start finish has_bias a a_pitch a_width a_height a_group pad_top pad_left stride_y stride_x "
+    "kh kw dilation_y dilation_x out_h out_w groups n w w_row w_kx w_ky w_group d d_x d_y bias run"
+)
 _WINDOW = (
-    "d_type start finish a_signed w_signed has_bias per_channel has_table a a_pitch a_width a_height a_group "
-    "a_zero pad_value pad_top pad_left stride_y stride_x kh kw dilation_y dilation_x out_h out_w groups n "
-    "w w_row w_kx w_ky w_group w_zero d d_x d_y bias multipliers shifts table multiplier shift run"
+    f"{_GEOMETRY} a_signed w_signed per_channel has_table a_zero pad_value w_zero multipliers shifts table "
+    "multiplier shift"
 )
 _WINDOW_READS: Mapping[str, Space] = dict.fromkeys(
     ("a", "w", "bias", "multipliers", "shifts", "table"), "sram"
@@ -91,6 +96,7 @@ _RESULT = "d_type d d1 d2 n0 n1 n2"
 #: The fields of each operand of a `map`, which has the operand if it has the access of that name.
 MAP_OPERANDS: Mapping[str, str] = {"a": "a_type a a1 a2 a_splat", "b": "b_type b b1 b2 b_source imm"}
 
+MATRIX_ACTIONS = ("conv", "depthwise", "float_conv")
 ACTIONS: Mapping[str, Action] = {
     "halt": Action(("sequencer",)),
     "sync": Action(UNITS),
@@ -102,6 +108,9 @@ ACTIONS: Mapping[str, Action] = {
     "store": Action(("store",), _COPY, {"source": "sram"}, {"d": "external"}),
     "conv": Action(("matrix",), _WINDOW, _WINDOW_READS, _WINDOW_WRITES),
     "depthwise": Action(("matrix",), f"{_WINDOW} slide skip", _WINDOW_READS, _WINDOW_WRITES),
+    "float_conv": Action(
+        ("matrix",), f"{_GEOMETRY} a_bf16 w_bf16", dict.fromkeys(("a", "w", "bias"), "sram"), _WINDOW_WRITES
+    ),
     "map": Action(("vector",), _RESULT, {}, {"d": "sram"}, ("a", "b")),
     "lookup": Action(
         ("vector",),

@@ -42,6 +42,8 @@ def load_machine(
         instructions=instructions,
         drain=resolver.drain(instructions),
         drain_text=entries.drain,
+        float_drain=resolver.float_drain(instructions),
+        float_drain_text=entries.float_drain or "",
         faults=resolve_faults(context, registers),
         registers=registers,
         counters=entries.counters,

@@ -26,6 +26,7 @@ class Architecture:
     vector_lanes: int
     drain_lanes: int
     depthwise_taps: int
+    floats: bool = False
 
     @property
     def macs(self) -> int:
@@ -42,10 +43,31 @@ class Architecture:
         return self.sram_bytes // self.banks
 
     @property
+    def float_rows(self) -> int:
+        """A float takes two rows of the array, one for each half of its adder."""
+        return self.rows // 2
+
+    @property
     def accumulator_rows(self) -> int:
         """Pixels that one matrix instruction can sum. The drain's buffer holds as many again."""
         fit = self.sram_bytes // 8 // (4 * self.cols)
         return min(512, 1 << fit.bit_length() - 1)
+
+    @property
+    def settings(self) -> list[str]:
+        """What `--set` needs to make these sizes of any others."""
+        sizes = {
+            "array.rows": self.rows,
+            "array.cols": self.cols,
+            "sram.kib": self.sram_bytes // 1024,
+            "sram.banks": self.banks,
+            "bus.bits": self.bus_bytes * 8,
+            "float": str(self.floats).lower(),
+            "vector.lanes": self.vector_lanes,
+            "drain.lanes": self.drain_lanes,
+            "depthwise.taps": self.depthwise_taps,
+        }
+        return [f"{key}={value}" for key, value in sizes.items()]
 
 
 @dataclass(frozen=True)
@@ -104,6 +126,7 @@ class InstructionSpec:
     implements: tuple[str, ...]
     doc: str
     requires_text: tuple[str, ...] = ()
+    needs_floats: bool = False
 
 
 @dataclass(frozen=True)
@@ -154,6 +177,8 @@ class Machine:
     instructions: Mapping[str, InstructionSpec]
     drain: Expr
     drain_text: str
+    float_drain: Expr | None
+    float_drain_text: str
     faults: Mapping[str, Fault]
     registers: Mapping[str, Register]
     counters: Mapping[str, str]
@@ -164,6 +189,9 @@ class Machine:
     def identity(self) -> int:
         """The value of the `identity` register."""
         return int(self.digest[:8], 16)
+
+    def drain_of(self, spec: InstructionSpec) -> Expr:
+        return self.float_drain if self.float_drain and spec.action == "float_conv" else self.drain
 
     @cached_property
     def by_opcode(self) -> Mapping[int, InstructionSpec]:

@@ -1,9 +1,11 @@
 """The datapath's latencies and the schedule of a lane expression, for the RTL and the cycle model alike."""
 
+from collections import Counter
 from collections.abc import Collection
+from functools import lru_cache
 
 from tilewright.isa.expression import Expr
-from tilewright.isa.machine import Architecture, Machine
+from tilewright.isa.machine import Architecture, InstructionSpec, Machine
 
 #: Cycles from a granted scratchpad read to its data.
 READ_LATENCY = 3
@@ -23,6 +25,13 @@ PE_PRODUCT_LATENCY = 1
 DRAIN_JOBS = 4
 #: Cycles from a scaler's operands to its product (`mul`) and to its rounded result (`scale`).
 SCALER_LATENCY = {"mul": 3, "scale": 5}
+#: The same for the float units.
+FLOAT_LATENCY = {
+    **{"fadd": 3, "fmul": 3, "fdiv": 9, "fsqrt": 9},
+    **{"fwiden": 1, "fnarrow": 2, "ffloat": 2, "fwhole": 2},
+}
+#: The operators whose units a lane's expressions share.
+UNIT_LATENCY = SCALER_LATENCY | FLOAT_LATENCY
 
 #: The variables that differ from element to element. All others are fields of the instruction.
 VECTOR_OPERANDS = ("a", "b")
@@ -31,13 +40,13 @@ DRAIN_OPERANDS = ("sum", "bias", "multiplier", "shift")
 
 def is_uniform(expr: Expr, operands: Collection[str]) -> bool:
     """Whether the value is worked out once for an instruction, outside the lanes."""
-    return not expr.multiplies and expr.variables.isdisjoint(operands)
+    return not expr.multiplies and not expr.uses_floats and expr.variables.isdisjoint(operands)
 
 
 def node_latency(node: Expr) -> int:
-    """Cycles from a node's operands to its value: one, unless it is a scaler's work or only wiring."""
-    if node.op in SCALER_LATENCY:
-        return SCALER_LATENCY[node.op]
+    """Cycles from a node's operands to its value: one, unless it is a unit's work or only wiring."""
+    if node.op in UNIT_LATENCY:
+        return UNIT_LATENCY[node.op]
     if node.op in ("const", "var", "int32"):
         return 0
     return 0 if node.op in ("shl", "shr", "and", "or") and node.args[1].op == "const" else 1
@@ -45,17 +54,28 @@ def node_latency(node: Expr) -> int:
 
 def latency(expr: Expr, operands: Collection[str] = VECTOR_OPERANDS) -> int:
     """Cycles from a lane's operands to its result."""
+    return _latency(expr, tuple(operands))
+
+
+@lru_cache(maxsize=4096)
+def _latency(expr: Expr, operands: tuple[str, ...]) -> int:
     if is_uniform(expr, operands):
         return 0
-    return node_latency(expr) + max((latency(arg, operands) for arg in expr.args), default=0)
+    return node_latency(expr) + max((_latency(arg, operands) for arg in expr.args), default=0)
 
 
-def scaler_nodes(expr: Expr) -> list[Expr]:
-    """The nodes that need a scaler; node i gets scaler i.
+def unit_places(expr: Expr) -> dict[Expr, tuple[str, int]]:
+    """For each node that needs a unit, the kind of that unit and its number.
 
-    The last comes first, so that instructions which end alike also share what follows the scaler.
+    The last node comes first, so that instructions which end alike also share what follows the unit.
     """
-    return list(dict.fromkeys(node for node in expr.walk() if node.op in SCALER_LATENCY))[::-1]
+    places: dict[Expr, tuple[str, int]] = {}
+    taken: Counter[str] = Counter()
+    for node in reversed(dict.fromkeys(node for node in expr.walk() if node.op in UNIT_LATENCY)):
+        kind = "scaler" if node.op in SCALER_LATENCY else node.op
+        places[node] = kind, taken[kind]
+        taken[kind] += 1
+    return places
 
 
 def elements_per_step(arch: Architecture, lanes: int, element_bytes: int) -> int:
@@ -63,9 +83,14 @@ def elements_per_step(arch: Architecture, lanes: int, element_bytes: int) -> int
     return min(lanes, arch.line_bytes // element_bytes)
 
 
-def drain_latency(machine: Machine) -> int:
-    """Cycles from the start of a beat of the drain to its write."""
-    return latency(machine.drain, DRAIN_OPERANDS) + 3
+def float_lanes(arch: Architecture) -> int:
+    """The vector lanes that have float units: as many as a line has f32 elements."""
+    return elements_per_step(arch, arch.vector_lanes, 4)
+
+
+def drain_latency(machine: Machine, spec: InstructionSpec | None = None) -> int:
+    """Cycles from the start of a beat of the drain to its write; without `spec`, for integers."""
+    return latency(machine.drain_of(spec) if spec else machine.drain, DRAIN_OPERANDS) + 3
 
 
 def array_latency(arch: Architecture) -> int:

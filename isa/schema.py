@@ -83,6 +83,7 @@ class FormatEntry(Layout):
 
 class InstructionEntry(Layout):
     opcode: Code = Field(ge=0)
+    needs: Literal["float"] | None = None
     unit: str
     action: str
     format: str
@@ -131,6 +132,7 @@ class Specification(Entry):
     patch: dict[Name, FieldEntry]
     formats: dict[Name, FormatEntry] = Field(max_length=256)
     drain: Expression
+    float_drain: Expression | None = None
     instructions: dict[Mnemonic, InstructionEntry] = Field(max_length=1024)
     faults: dict[Name, FaultEntry]
     registers: dict[Name, RegisterEntry] = Field(max_length=256)

@@ -19,6 +19,10 @@ generations:
     vector: {lanes: 8}
     drain: {lanes: 16}
     depthwise: {taps: 3}
+  g2f:
+    doc: g2 with floats, for Transformers.
+    extends: g2
+    float: true
 default_generation: g2
 
 limits:
@@ -43,12 +47,24 @@ enums:
   start: {zero: 0, keep: 1, shifted: 2}
   source: {memory: 0, splat: 1, immediate: 2}
   condition: {eq: 0, ne: 1, lt: 2, ge: 3}
+  ftype: {f16: 2, bf16: 3, f32: 4}
+  rmode: {rne: 0, rtz: 1, rtm: 2, rtp: 3, rna: 4, rto: 5, rhb: 6}
 
 functions:
   bytes(type): 1 << (type >> 1)
   span(count, type): count << (type >> 1)
   shift_amount(amount, type): amount & ((8 << (type >> 1)) - 1)
   clamp(x, low, high): min(max(x, low), high)
+  # A float is the 32 bits of an f32.
+  fabs(x): x & 0x7fffffff
+  fsign(x): x & 0x80000000
+  fsub(x, y): fadd(x, y ^ 0x80000000)
+  isnan(x): fabs(x) > 0x7f800000
+  rank(x): ~fabs(x) if fsign(x) else x
+  fmax(x, y): x if isnan(y) or not isnan(x) and rank(x) > rank(y) else y
+  fmin(x, y): x if isnan(y) or not isnan(x) and rank(x) < rank(y) else y
+  fclamp(x, low, high): x if isnan(x) else low if rank(x) < rank(low) else high if rank(x) > rank(high) else x
+  horner(p, x, c): fadd(fmul(p, x), c)
 
 # The first word of every instruction.
 header:
@@ -88,21 +104,14 @@ formats:
 
   window:
     fields:
-      d_type: {at: 21, bits: 3, enum: dtype, default: i8, doc: Result type.}
       start: {at: 24, bits: 2, enum: start, default: zero, doc: "Sums start from zero, the accumulator, or the accumulator << 8."}
       finish: {at: 26, bits: 1, default: 1, doc: 1 drains the sums; 0 leaves them in the accumulator.}
-      a_signed: {at: 27, bits: 1, default: 1, doc: Input bytes are signed.}
-      w_signed: {at: 28, bits: 1, default: 1, doc: Weight bytes are signed.}
       has_bias: {at: 29, bits: 1, default: 0, doc: "Add `bias`."}
-      per_channel: {at: 30, bits: 1, default: 0, doc: "Scale by `multipliers` and `shifts`, not `multiplier` and `shift`."}
-      has_table: {at: 31, bits: 1, default: 0, doc: "Replace each result by the byte of `table` that its low 8 bits select."}
       a: {at: 32, bits: 22, doc: First byte of the input.}
       a_pitch: {at: 54, bits: 22, default: 0, doc: Bytes between input rows.}
       a_width: {at: 76, bits: 22, min: 1, doc: Bytes in an input row; beyond them is padding.}
       a_height: {at: 98, bits: 13, min: 1, default: 1, doc: Input rows; beyond them is padding.}
       a_group: {at: 111, bits: 16, default: 0, doc: Bytes that the window moves along the row for each group.}
-      a_zero: {at: 127, bits: 9, signed: true, default: 0, doc: Subtracted from each input byte; the difference wraps at 9 bits.}
-      pad_value: {at: 136, bits: 8, default: 0, doc: The byte that padding reads as.}
       pad_top: {at: 144, bits: 12, default: 0, doc: Rows of padding above the input.}
       pad_left: {at: 156, bits: 22, default: 0, doc: Bytes of padding before each row.}
       stride_y: {at: 178, bits: 8, default: 1, doc: Input rows between output rows.}
@@ -120,11 +129,24 @@ formats:
       w_kx: {at: 343, bits: 22, default: 0, doc: Weight bytes between runs.}
       w_ky: {at: 365, bits: 22, default: 0, doc: Weight bytes between kernel rows.}
       w_group: {at: 387, bits: 22, default: 0, doc: Weight bytes between groups.}
-      w_zero: {at: 409, bits: 9, signed: true, default: 0, doc: Subtracted from each weight; the difference wraps at 9 bits.}
       d: {at: 418, bits: 22, default: 0, doc: First byte of the result.}
       d_x: {at: 440, bits: 22, default: 0, doc: Result bytes between pixels.}
       d_y: {at: 462, bits: 22, default: 0, doc: Result bytes between rows.}
-      bias: {at: 484, bits: 22, default: 0, doc: Address of one int32 for each channel.}
+      bias: {at: 484, bits: 22, default: 0, doc: Address of 32 bits for each channel.}
+    requires:
+      - groups == 1 or (start == START_ZERO and finish)
+
+  integer_window:
+    extends: window
+    fields:
+      d_type: {at: 21, bits: 3, enum: dtype, default: i8, doc: Result type.}
+      a_signed: {at: 27, bits: 1, default: 1, doc: Input bytes are signed.}
+      w_signed: {at: 28, bits: 1, default: 1, doc: Weight bytes are signed.}
+      per_channel: {at: 30, bits: 1, default: 0, doc: "Scale by `multipliers` and `shifts`, not `multiplier` and `shift`."}
+      has_table: {at: 31, bits: 1, default: 0, doc: "Replace each result by the byte of `table` that its low 8 bits select."}
+      a_zero: {at: 127, bits: 9, signed: true, default: 0, doc: Subtracted from each input byte; the difference wraps at 9 bits.}
+      pad_value: {at: 136, bits: 8, default: 0, doc: The byte that padding reads as.}
+      w_zero: {at: 409, bits: 9, signed: true, default: 0, doc: Subtracted from each weight; the difference wraps at 9 bits.}
       multipliers: {at: 506, bits: 22, default: 0, doc: Address of one int32 for each channel.}
       shifts: {at: 528, bits: 22, default: 0, doc: Address of one uint8 for each channel.}
       table: {at: 550, bits: 22, default: 0, doc: Address of 256 bytes.}
@@ -134,8 +156,6 @@ formats:
       zero: {at: 612, bits: 17, signed: true, default: 0, doc: Added after scaling.}
       low: {at: 629, bits: 32, signed: true, default: -2147483648, doc: Lowest result.}
       high: {at: 661, bits: 32, signed: true, default: 2147483647, doc: Highest result.}
-    requires:
-      - groups == 1 or (start == START_ZERO and finish)
     accesses:
       - {name: a, read: sram, base: a, size: a_width, dims: [[a_height, a_pitch]]}
       - {name: w, read: sram, base: w, size: n, dims: [[run, w_row], [kw, w_kx], [kh, w_ky], [groups, w_group]]}
@@ -144,6 +164,23 @@ formats:
       - {name: multipliers, read: sram, base: multipliers, size: n << 2, dims: [[groups, n << 2]], when: finish and per_channel}
       - {name: shifts, read: sram, base: shifts, size: n, dims: [[groups, n]], when: finish and per_channel}
       - {name: table, read: sram, base: table, size: 256, when: finish and has_table}
+      - {name: d, write: sram, base: d, size: "span(n, d_type)", dims: [[out_w, d_x], [out_h, d_y], [groups, "span(n, d_type)"]], when: finish}
+
+  float_window:
+    extends: window
+    fields:
+      d_type: {at: 21, bits: 3, enum: ftype, default: f32, doc: Result type.}
+      a_bf16: {at: 27, bits: 1, default: 0, doc: "Inputs are bf16, not f16."}
+      w_bf16: {at: 28, bits: 1, default: 0, doc: "Weights are bf16, not f16."}
+      low: {at: 629, bits: 32, default: 0xff800000, doc: "Lowest result, as an f32."}
+      high: {at: 661, bits: 32, default: 0x7f800000, doc: "Highest result, as an f32."}
+    requires:
+      - start != START_SHIFTED
+    accesses:
+      - {name: a, read: sram, base: a, size: a_width, dims: [[a_height, a_pitch]]}
+      - {name: w, read: sram, base: w, size: n << 1, dims: [[run >> 1, w_row], [kw, w_kx], [kh, w_ky], [groups, w_group]]}
+      - {name: sums, write: accumulator, base: 0, size: out_w, dims: [[out_h, out_w]]}
+      - {name: bias, read: sram, base: bias, size: n << 2, dims: [[groups, n << 2]], when: finish and has_bias}
       - {name: d, write: sram, base: d, size: "span(n, d_type)", dims: [[out_w, d_x], [out_h, d_y], [groups, "span(n, d_type)"]], when: finish}
 
   # A vector instruction visits n2 planes of n1 rows of n0 adjacent elements.
@@ -212,8 +249,30 @@ formats:
     accesses:
       - {name: a, read: sram, base: a, size: "span(n0, a_type)", dims: [[k0, ak0], [k1, ak1], [n1, a1], [n2, a2]]}
 
+  float_unary:
+    extends: unary
+    fields:
+      d_type: {at: 21, bits: 3, enum: ftype, default: f32, doc: Result type.}
+      a_type: {at: 24, bits: 3, enum: ftype, default: f32, doc: "Type of `a`."}
+
+  float_binary:
+    extends: binary
+    fields:
+      d_type: {at: 21, bits: 3, enum: ftype, default: f32, doc: Result type.}
+      a_type: {at: 24, bits: 3, enum: ftype, default: f32, doc: "Type of `a`."}
+      b_type: {at: 27, bits: 3, enum: ftype, default: f32, doc: "Type of `b`."}
+
+  float_fold:
+    extends: fold
+    fields:
+      d_type: {at: 21, bits: 3, enum: ftype, default: f32, doc: Result type.}
+      a_type: {at: 24, bits: 3, enum: ftype, default: f32, doc: "Type of `a`."}
+    requires:
+      - a_type == d_type
+
 # What the drain makes of one sum. `bias`, `multiplier` and `shift` are the channel's own values.
 drain: clamp(scale(int32(sum + bias), multiplier, min(shift, 62), rounding) + zero, low, high)
+float_drain: fnarrow(fclamp(fadd(sum, bias), low, high), d_type, RMODE_RNE)
 
 instructions:
   halt:
@@ -291,7 +350,7 @@ instructions:
     opcode: 0x20
     unit: matrix
     action: conv
-    format: window
+    format: integer_window
     implements: [tw.conv2d, tw.matmul]
     doc: >-
       Convolution or matrix product. Channel c of group g at pixel (oy, ox) sums, over kernel row ky, run kx and
@@ -305,7 +364,7 @@ instructions:
     opcode: 0x21
     unit: matrix
     action: depthwise
-    format: window
+    format: integer_window
     implements: [tw.depthwise]
     doc: >-
       Depthwise convolution. As `conv`, but element i of a run is a tap at position `p = ox*slide + i - skip`, and
@@ -317,6 +376,20 @@ instructions:
       skip: {at: 713, bits: 4, default: 0, doc: Leading positions of each row that are padding and cost no cycle.}
     requires:
       - skip < run
+  fconv:
+    opcode: 0x23
+    needs: float
+    unit: matrix
+    action: float_conv
+    format: float_window
+    implements: [tw.conv2d.float, tw.matmul.float]
+    doc: >-
+      As `conv`, on 16-bit floats: element i of a run is at byte `2*i`, and channel c's weight at byte `2*c`. Each
+      product is rounded to f32 and added in the order ky, kx, i. Padding takes no part.
+    fields:
+      run: {at: 693, bits: 16, min: 2, doc: Adjacent input bytes in a run.}
+    requires:
+      - run & 1 == 0
   matrix.sync: {opcode: 0x22, unit: matrix, action: sync, format: bare, doc: Waits and signals once the matrix unit is idle.}
 
   vector.sync: {opcode: 0x40, unit: vector, action: sync, format: bare, doc: Waits and signals once the vector unit is idle.}
@@ -330,7 +403,7 @@ instructions:
     doc: Fills with a value.
     fields:
       imm: {at: 279, bits: 32, signed: true, default: 0, doc: The value.}
-  vmov: {opcode: 0x42, unit: vector, action: map, format: unary, implements: [TMOV, TCVT], lane: a, doc: Copies or converts.}
+  vmov: {opcode: 0x42, unit: vector, action: map, format: unary, implements: [TMOV, TCVT, tw.reinterpret], lane: a, doc: Copies or converts.}
   vadd: {opcode: 0x43, unit: vector, action: map, format: binary, implements: [TADD, TADDS], lane: a + b, doc: Sum.}
   vsub: {opcode: 0x44, unit: vector, action: map, format: binary, implements: [TSUB, TSUBS], lane: a - b, doc: Difference.}
   vmul: {opcode: 0x45, unit: vector, action: map, format: binary, implements: [TMUL, TMULS], lane: a * b, doc: Product.}
@@ -412,6 +485,254 @@ instructions:
   vfoldsum: {opcode: 0x60, unit: vector, action: fold, format: fold, implements: [tw.pool_sum], lane: a + b, doc: Sum over a window.}
   vfoldmax: {opcode: 0x61, unit: vector, action: fold, format: fold, implements: [tw.pool_max], lane: "max(a, b)", doc: Maximum over a window.}
   vfoldmin: {opcode: 0x62, unit: vector, action: fold, format: fold, implements: [tw.pool_min], lane: "min(a, b)", doc: Minimum over a window.}
+
+  # Operands widen to f32, and the result rounds to its own type.
+  vfadd:
+    opcode: 0xa0
+    needs: float
+    unit: vector
+    action: map
+    format: float_binary
+    implements: [tw.fadd]
+    lane: fnarrow(fadd(fwiden(a, a_type), fwiden(b, b_type)), d_type, RMODE_RNE)
+    doc: Float sum.
+  vfsub:
+    opcode: 0xa1
+    needs: float
+    unit: vector
+    action: map
+    format: float_binary
+    implements: [tw.fsub]
+    lane: fnarrow(fsub(fwiden(a, a_type), fwiden(b, b_type)), d_type, RMODE_RNE)
+    doc: Float difference.
+  vfmul:
+    opcode: 0xa2
+    needs: float
+    unit: vector
+    action: map
+    format: float_binary
+    implements: [tw.fmul]
+    lane: fnarrow(fmul(fwiden(a, a_type), fwiden(b, b_type)), d_type, RMODE_RNE)
+    doc: Float product.
+  vfdiv:
+    opcode: 0xa3
+    needs: float
+    unit: vector
+    action: map
+    format: float_binary
+    implements: [tw.fdiv]
+    lane: fnarrow(fdiv(fwiden(a, a_type), fwiden(b, b_type)), d_type, RMODE_RNE)
+    doc: Float quotient.
+  vfmax:
+    opcode: 0xa4
+    needs: float
+    unit: vector
+    action: map
+    format: float_binary
+    implements: [tw.fmax]
+    lane: fnarrow(fmax(fwiden(a, a_type), fwiden(b, b_type)), d_type, RMODE_RNE)
+    doc: Float maximum; a NaN gives way to a number, and +0 beats -0.
+  vfmin:
+    opcode: 0xa5
+    needs: float
+    unit: vector
+    action: map
+    format: float_binary
+    implements: [tw.fmin]
+    lane: fnarrow(fmin(fwiden(a, a_type), fwiden(b, b_type)), d_type, RMODE_RNE)
+    doc: Float minimum; a NaN gives way to a number, and -0 beats +0.
+  vfcmp:
+    opcode: 0xa6
+    needs: float
+    unit: vector
+    action: map
+    format: float_binary
+    implements: [tw.fcmp]
+    lane: |
+      x = fwiden(a, a_type)
+      y = fwiden(b, b_type)
+      outcome = 3 if isnan(x) or isnan(y) else 1 if x == y or fabs(x | y) == 0 else 0 if rank(x) < rank(y) else 2
+      holds >> outcome & 1
+    doc: Compares floats, and gives 1 or 0.
+    fields:
+      d_type: {at: 21, bits: 3, enum: dtype, default: u8, doc: Result type.}
+      holds: {at: 314, bits: 4, doc: "The outcomes that give 1: less 1, equal 2, greater 4, unordered 8."}
+  vfcvt:
+    opcode: 0xa7
+    needs: float
+    unit: vector
+    action: map
+    format: float_unary
+    implements: [tw.fcvt]
+    lane: fnarrow(fclamp(fwiden(a, a_type), low, high), d_type, rmode)
+    doc: Clamps a float and converts it. NaN stays, and -0 is below +0.
+    fields:
+      rmode: {at: 311, bits: 3, enum: rmode, default: rne, doc: How to round.}
+      low: {at: 353, bits: 32, default: 0xff800000, doc: "Lowest result, as an f32."}
+      high: {at: 385, bits: 32, default: 0x7f800000, doc: "Highest result, as an f32."}
+  vitof:
+    opcode: 0xa8
+    needs: float
+    unit: vector
+    action: map
+    format: unary
+    implements: [tw.itof]
+    lane: fnarrow(ffloat(a, rmode if d_type == FTYPE_F32 else RMODE_RTO), d_type, rmode)
+    doc: Converts an integer to a float, rounding once.
+    fields:
+      d_type: {at: 21, bits: 3, enum: ftype, default: f32, doc: Result type.}
+      rmode: {at: 311, bits: 3, enum: rmode, default: rne, doc: How to round.}
+  vftoi:
+    opcode: 0xa9
+    needs: float
+    unit: vector
+    action: map
+    format: float_unary
+    implements: [tw.ftoi]
+    lane: |
+      x = fwiden(a, a_type)
+      whole = fwhole(x, rmode)
+      half = 1 << (8 << (d_type >> 1)) - 1
+      clamp(whole, 0 if d_type & 1 else -half, (half << (d_type & 1)) - 1) if sat or fabs(x) == 0x7f800000 else whole
+    doc: Converts a float to an integer. NaN gives 0, and an infinity the end of the range.
+    fields:
+      d_type: {at: 21, bits: 3, enum: dtype, default: i32, doc: Result type.}
+      rmode: {at: 311, bits: 3, enum: rmode, default: rtz, doc: How to round.}
+      sat: {at: 318, bits: 1, default: 0, doc: "Clamps to the result type, and does not wrap."}
+  vfsqrt:
+    opcode: 0xb0
+    needs: float
+    unit: vector
+    action: map
+    format: float_unary
+    implements: [tw.fsqrt]
+    lane: fnarrow(fsqrt(fwiden(a, a_type)), d_type, RMODE_RNE)
+    doc: Square root.
+  vfrecip:
+    opcode: 0xb1
+    needs: float
+    unit: vector
+    action: map
+    format: float_unary
+    implements: [tw.frecip]
+    lane: fnarrow(fdiv(1.0, fwiden(a, a_type)), d_type, RMODE_RNE)
+    doc: Reciprocal.
+  vfrsqrt:
+    opcode: 0xb2
+    needs: float
+    unit: vector
+    action: map
+    format: float_unary
+    implements: [tw.frsqrt]
+    lane: fnarrow(fdiv(1.0, fsqrt(fwiden(a, a_type))), d_type, RMODE_RNE)
+    doc: The reciprocal of the rounded square root.
+  vfexp:
+    opcode: 0xb3
+    needs: float
+    unit: vector
+    action: map
+    format: float_unary
+    implements: [tw.fexp]
+    lane: |
+      x = fwiden(a, a_type)
+      x = x if isnan(x) else fsign(x) | min(fabs(x), 104.0)
+      t = horner(x, 1.442695, 12583168.0)
+      n = fadd(t, -12583168.0)
+      r = horner(n, 2.1219444e-4, horner(n, -0.693359375, x))
+      p = horner(horner(horner(horner(0.0013901294, r, 0.008363162), r, 0.041666854), r, 0.16666578), r, 0.5)
+      p = fadd(horner(p, fmul(r, r), r), 1.0)
+      j = t & 511
+      fnarrow(fmul(fmul(p, (j >> 1) - 1 << 23), j - (j >> 1) - 1 << 23), d_type, RMODE_RNE)
+    doc: The exponential, as 2**n times a polynomial in x - n ln 2. The low bits of `t` are n + 256.
+  vflog:
+    opcode: 0xb4
+    needs: float
+    unit: vector
+    action: map
+    format: float_unary
+    implements: [tw.flog]
+    lane: |
+      x = fwiden(a, a_type)
+      tiny = x < 0x800000
+      t = fmul(x, 8388608.0 if tiny else 1.0) - 0.70710677
+      n = ffloat((t >> 23) - (23 if tiny else 0), RMODE_RNE)
+      m = (t & 0x7fffff) + 0.70710677
+      f = fadd(m, -1.0)
+      s = fdiv(f, fadd(m, 1.0))
+      z = fmul(s, s)
+      p = horner(horner(horner(0.29580814, z, 0.3998876), z, 0.66666687), z, f ^ 0x80000000)
+      y = horner(n, 0.693359375, horner(n, -2.1219444e-4, horner(s, p, f)))
+      y = y if x < 0x7f800000 else 0x7f800000 if x == 0x7f800000 else 0x7fc00000
+      fnarrow(y if fabs(x) else 0xff800000, d_type, RMODE_RNE)
+    doc: The natural logarithm of 2**n m, with that of m as an odd series in (m - 1) / (m + 1).
+  vftanh:
+    opcode: 0xb5
+    needs: float
+    unit: vector
+    action: map
+    format: float_unary
+    implements: [tw.ftanh]
+    lane: |
+      x = fwiden(a, a_type)
+      m = min(fabs(x), 9.1)
+      z = fmul(m, m)
+      p = horner(horner(1.3242911e-8, z, 2.0534126e-5), z, 0.0034912922)
+      q = horner(horner(7.7324836e-7, z, 3.2784243e-4), z, 0.02586092)
+      y = fdiv(fmul(m, horner(horner(p, z, 0.13377501), z, 1.0)), horner(horner(q, z, 0.46710822), z, 1.0))
+      fnarrow(x if isnan(x) else fsign(x) | (min(y, 1.0) if m < 9.1 else 1.0), d_type, RMODE_RNE)
+    doc: The hyperbolic tangent, as an odd rational function.
+  vferf:
+    opcode: 0xb6
+    needs: float
+    unit: vector
+    action: map
+    format: float_unary
+    implements: [tw.ferf]
+    lane: |
+      x = fwiden(a, a_type)
+      m = min(fabs(x), 3.93)
+      z = fmul(m, m)
+      p = horner(horner(horner(2.216577e-6, z, 2.7475963e-4), z, 0.0031328169), z, 0.050783493)
+      q = horner(horner(horner(3.92987e-5, z, 0.0010173533), z, 0.01368899), z, 0.10783831)
+      y = fdiv(fmul(m, horner(horner(p, z, 0.17510074), z, 1.1283792)), horner(horner(q, z, 0.48851362), z, 1.0))
+      fnarrow(x if isnan(x) else fsign(x) | (min(y, 1.0) if m < 3.93 else 1.0), d_type, RMODE_RNE)
+    doc: The error function, as an odd rational function.
+  vffoldsum:
+    opcode: 0xb8
+    needs: float
+    unit: vector
+    action: fold
+    format: float_fold
+    implements: [tw.pool_sum.float]
+    lane: fnarrow(fadd(fwiden(a, a_type), fwiden(b, a_type)), d_type, RMODE_RNE)
+    doc: Float sum over a window.
+  vffoldprod:
+    opcode: 0xb9
+    needs: float
+    unit: vector
+    action: fold
+    format: float_fold
+    implements: [tw.pool_prod.float]
+    lane: fnarrow(fmul(fwiden(a, a_type), fwiden(b, a_type)), d_type, RMODE_RNE)
+    doc: Float product over a window.
+  vffoldmax:
+    opcode: 0xba
+    needs: float
+    unit: vector
+    action: fold
+    format: float_fold
+    implements: [tw.pool_max.float]
+    lane: fnarrow(fmax(fwiden(a, a_type), fwiden(b, a_type)), d_type, RMODE_RNE)
+    doc: Float maximum over a window.
+  vffoldmin:
+    opcode: 0xbb
+    needs: float
+    unit: vector
+    action: fold
+    format: float_fold
+    implements: [tw.pool_min.float]
+    lane: fnarrow(fmin(fwiden(a, a_type), fwiden(b, a_type)), d_type, RMODE_RNE)
+    doc: Float minimum over a window.
 
 # The first five are found at dispatch, in this order, and reported once the work before them has settled.
 faults:

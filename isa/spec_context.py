@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from tilewright.isa import expression
 from tilewright.isa.diagnostics import quote, suggest
 from tilewright.isa.expression import Expr, ExpressionError, Macro
-from tilewright.isa.hardware_contract import ENUMS
+from tilewright.isa.hardware_contract import ENUMS, FLOAT_CODES
 from tilewright.isa.machine import WORD_BITS, Architecture, Field
 from tilewright.isa.schema import FieldEntry, Specification
 from tilewright.isa.yamlfile import Place, parse_integer
@@ -104,8 +104,11 @@ class SpecContext:
             place = self.root / "enums" / name
             if name in ENUMS:
                 require_names(codes, ENUMS[name], place, only=True)
+            if name == "ftype" and codes != FLOAT_CODES:
+                numbers = ", ".join(f"{member} {code}" for member, code in FLOAT_CODES.items())
+                raise place.error(f"the enum ftype must number {numbers}")
             # A field's legal values are one range, so an enum can have no holes.
-            if not codes or sorted(codes.values()) != list(range(len(codes))):
+            if name != "ftype" and (not codes or sorted(codes.values()) != list(range(len(codes)))):
                 raise place.error(f"the enum {name} must count from 0, with no gap or duplicate")
             if name == "dtype" and tuple(sorted(codes, key=codes.__getitem__)) != ENUMS[name]:
                 raise place.error(f"the enum dtype must number {', '.join(ENUMS[name])} in that order")
@@ -125,7 +128,7 @@ class SpecContext:
         enum = self._enum(entry, place)
         low = lowest if entry.min is None else self._constant(entry.min, place / "min")
         high = highest if entry.max is None else self._constant(entry.max, place / "max")
-        high = max(enum.values()) if enum else high
+        low, high = (min(enum.values()), max(enum.values())) if enum else (low, high)
         if low < lowest or high > highest:
             value = low if low < lowest else high
             hint = f"its {entry.bits} bits hold {lowest}..{highest}; widen it"

@@ -1,10 +1,10 @@
 """Resolves and checks a specification's formats, instructions and drain."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from tilewright.isa.diagnostics import quote, suggest
-from tilewright.isa.expression import INT32, Expr, var
+from tilewright.isa.expression import INT32, UINT32, Expr, var
 from tilewright.isa.hardware_contract import ACTIONS, FIELD_ENUMS, MAP_OPERANDS, Action
 from tilewright.isa.machine import WORD_BITS, Access, Field, InstructionSpec, Space
 from tilewright.isa.schema import AccessEntry, InstructionEntry, Layout
@@ -25,6 +25,14 @@ class _Shape:
 
 def _variables(fields: Mapping[str, Field]) -> dict[str, Expr]:
     return {name: var(name, f.low, f.high) for name, f in fields.items()}
+
+
+def _shared_variables(tables: Sequence[Mapping[str, Field]]) -> dict[str, Expr]:
+    return {
+        name: var(name, min(table[name].low for table in tables), max(table[name].high for table in tables))
+        for name in tables[0]
+        if all(name in table for table in tables)
+    }
 
 
 class InstructionResolver:
@@ -55,23 +63,33 @@ class InstructionResolver:
             claim(f"give the identifier {name.replace('.', '_')}", name, table / name)
             for index, operation in enumerate(entry.implements):
                 claim(f"implement {operation}", name, table / name / "implements" / index)
-        return {name: self._instruction(name, e, table / name) for name, e in self._spec.instructions.items()}
+        return {
+            name: self._instruction(name, entry, table / name)
+            for name, entry in self._spec.instructions.items()
+            if self._context.arch.floats or entry.needs is None
+        }
 
     def drain(self, instructions: Mapping[str, InstructionSpec]) -> Expr:
-        """The drain can use the fields that every matrix instruction has."""
+        """A drain can use the fields that all its matrix instructions have."""
         tables = [spec.fields for spec in instructions.values() if spec.action in ("conv", "depthwise")]
         if not tables:
-            tables = [{name: f for shape in self._formats.values() for name, (f, _) in shape.fields.items()}]
-        scope = {
-            name: var(
-                name, min(table[name].low for table in tables), max(table[name].high for table in tables)
-            )
-            for name in tables[0]
-            if all(name in table for table in tables)
-        }
-        scope |= {name: var(name, *INT32) for name in ("sum", "bias", "multiplier")}
-        scope["shift"] = var("shift", 0, 255)
-        return self._context.parse(self._spec.drain, scope, self._root / "drain")
+            shapes = reversed(self._formats.values())
+            tables = [{name: f for shape in shapes for name, (f, _) in shape.fields.items()}]
+        operands = {name: var(name, *INT32) for name in ("sum", "bias", "multiplier")}
+        scope = _shared_variables(tables) | operands | {"shift": var("shift", 0, 255)}
+        drain = self._context.parse(self._spec.drain, scope, self._root / "drain")
+        if drain.uses_floats:
+            raise (self._root / "drain").value_error("this drain takes integers", "floats have `float_drain`")
+        return drain
+
+    def float_drain(self, instructions: Mapping[str, InstructionSpec]) -> Expr | None:
+        tables = [spec.fields for spec in instructions.values() if spec.action == "float_conv"]
+        if not tables:
+            return None
+        if self._spec.float_drain is None:
+            raise self._root.error("the specification lacks float_drain, which the action float_conv needs")
+        scope = _shared_variables(tables) | {name: var(name, *UINT32) for name in ("sum", "bias")}
+        return self._context.parse(self._spec.float_drain, scope, self._root / "float_drain")
 
     def _format(self, name: str, used_at: Place, heirs: tuple[str, ...]) -> _Shape:
         if name not in self._spec.formats:
@@ -109,6 +127,9 @@ class InstructionResolver:
         accesses = tuple(self._access(name, access, scope, at) for access, at in shape.accesses)
         _check_accesses(name, action, accesses, shape, place)
         self._check_address_widths(accesses, shape)
+        lane = self._lane(name, entry, action, scope, place)
+        if entry.needs is None and (entry.action == "float_conv" or (lane and lane.uses_floats)):
+            raise place.error(f"{name} works on floats, which not every machine has", "add `needs: float`")
         return InstructionSpec(
             name=name,
             opcode=entry.opcode,
@@ -118,11 +139,12 @@ class InstructionResolver:
             fields=fields,
             requires=tuple(self._without_product(name, text, scope, at) for text, at in shape.requires),
             accesses=accesses,
-            lane=self._lane(name, entry, action, scope, place),
+            lane=lane,
             lane_text=entry.lane or "",
             implements=tuple(entry.implements),
             doc=entry.doc,
             requires_text=tuple(text for text, _ in shape.requires),
+            needs_floats=entry.needs == "float",
         )
 
     def _action(self, entry: InstructionEntry, shape: _Shape, place: Place) -> Action:
@@ -156,8 +178,8 @@ class InstructionResolver:
         capacities = {"n": arch.cols} | ({"run": arch.depthwise_taps} if entry.action == "depthwise" else {})
         for key in needed:
             f, at = shape.fields[key]
-            if key in FIELD_ENUMS and f.enum is not self._spec.enums[FIELD_ENUMS[key]]:
-                raise at.error(f"{key} must have `enum: {FIELD_ENUMS[key]}`")
+            if key in FIELD_ENUMS and all(f.enum is not self._spec.enums[enum] for enum in FIELD_ENUMS[key]):
+                raise at.error(f"{key} must have `enum: {FIELD_ENUMS[key][0]}`")
             if key in capacities and f.high > capacities[key]:
                 raise at.error(
                     f"{key} may be {f.high}, but the array takes {capacities[key]}", "lower its max"
@@ -176,8 +198,14 @@ class InstructionResolver:
                     *shape.fields[access.base.name], size - 1, f"for {size // 1024} KiB of scratchpad"
                 )
 
-    def _without_product(self, name: str, text: str, scope: Mapping[str, Expr], place: Place) -> Expr:
+    def _without_product(
+        self, name: str, text: str, scope: Mapping[str, Expr], place: Place, *, floats: bool = False
+    ) -> Expr:
         expr = self._context.parse(text, scope, place)
+        if expr.uses_floats and not floats:
+            raise place.value_error(
+                f"in {name}, this expression must not use floats", "only vector lanes have them"
+            )
         if expr.multiplies:
             hint = (
                 "only a `map` lane and the drain have a multiplier; use shifts, or a dimension of the access"
@@ -223,7 +251,9 @@ class InstructionResolver:
         if entry.action == "map":
             lane = self._context.parse(entry.lane, scope, place / "lane")
         else:
-            lane = self._without_product(name, entry.lane, scope, place / "lane")
+            lane = self._without_product(
+                name, entry.lane, scope, place / "lane", floats=entry.action == "fold"
+            )
         if absent := sorted(lane.variables & {"a", "b"} - set(action.operands)):
             hint = "give it a format that reads that operand"
             raise (place / "lane").value_error(f"{name} has no operand {absent[0]}", hint)

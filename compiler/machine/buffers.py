@@ -86,7 +86,8 @@ def find_buffers(
             continue
         else:
             buffer = Buffer([op], position, uses[-1][0])
-            if options.coalescing and source in constants and previous and _adjoins(previous[1], buffer):
+            is_packed = source in constants and not op.attributes.get("shifted")
+            if options.coalescing and is_packed and previous and _adjoins(previous[1], buffer):
                 ring, buffer = previous
                 buffer.ops.append(op)
             else:
@@ -97,7 +98,7 @@ def find_buffers(
                     key, Ring(is_loaded=source is not None, is_constant=source in constants)
                 )
                 ring.buffers.append(buffer)
-            previous = (ring, buffer) if source in constants else None
+            previous = (ring, buffer) if is_packed else None
             reads = ring.reads
         for at, operand in uses:
             port, lines = _reading(ops[at], operand, arch)
@@ -121,4 +122,4 @@ def _reading(op: Op, role: str, arch: Architecture) -> tuple[str, float]:
     if role != "x":
         return "weights", kind.bytes / arch.cols
     pixels = op.result.type.elements // op.result.shape[-1]
-    return "inputs", pixels * ceil_div(op.operands["w"].type.elements, arch.macs)
+    return "inputs", pixels * ceil_div(op.operands["w"].type.bytes, arch.macs)

@@ -13,11 +13,19 @@ class ConstantPool:
         self._constants = {name: np.ascontiguousarray(data).reshape(-1) for name, data in constants.items()}
         self._alignment = alignment
         self._offsets: dict[bytes, int] = {}
+        self._whole: dict[str, int] = {}
         self.data = bytearray()
 
     def add(self, loads: Sequence[Op]) -> int:
         """The offset of the tiles of those loads, end to end."""
-        packed = b"".join(map(self._tile, loads))
+        return self._append(b"".join(map(self._tile, loads)))
+
+    def add_whole(self, name: str) -> int:
+        if name not in self._whole:
+            self._whole[name] = self._append(self._constants[name].tobytes())
+        return self._whole[name]
+
+    def _append(self, packed: bytes) -> int:
         if packed not in self._offsets:
             self.data += bytes(-len(self.data) % self._alignment)
             self._offsets[packed] = len(self.data)

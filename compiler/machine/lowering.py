@@ -18,9 +18,9 @@ from tilewright.isa import encoding
 from tilewright.isa.dtypes import item_bytes
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import InstructionSpec, Machine
-from tilewright.isa.program import CONSTANT_SEGMENT, Origin, Probe
-from tilewright.isa.pto.ir import Function, Op, Region, Type
-from tilewright.isa.pto.operations import CONTROL, DECLARE, SCALAR, TILE_MATRIX
+from tilewright.isa.program import CONSTANT_SEGMENT, Binding, Origin, Probe
+from tilewright.isa.pto.ir import Function, Op, Region, Type, Value, tensor_info
+from tilewright.isa.pto.operations import CONTROL, DECLARE, SCALAR, TILE_MATRIX, selection_key
 
 
 def lower_tiles(
@@ -85,10 +85,16 @@ class _Lowering:
                 self.buffers[op.result.name] = buffer
                 address += op.result.type.bytes
 
+    def _binding(self, tensor: Value) -> Binding | None:
+        """A constant lies whole in its segment only if it is read at run-time offsets."""
+        if tensor.name in self.function.constants:
+            return Binding(tensor_info(tensor), CONSTANT_SEGMENT, self.pool.add_whole(tensor.name))
+        return self.plan.external.get(tensor.name)
+
     def _region(self, op: Op) -> Place:
         """The part of a tensor that a load or store names."""
         tensor, tile = op.operands["tensor"], op.result if op.results else op.operands["a"]
-        binding, size = self.plan.external.get(tensor.name), item_bytes(tensor.dtype)
+        binding, size = self._binding(tensor), item_bytes(tensor.dtype)
         address = (binding.offset if binding else self.plan.resident[tensor.name]) + op.attributes[
             "offset"
         ] * size
@@ -100,7 +106,7 @@ class _Lowering:
         if name in self.plan.resident:
             return
         buffer = self.buffers.get(op.result.name)
-        if name not in self.function.constants:
+        if name not in self.function.constants or op.attributes.get("shifted"):
             outside = self._region(op)
         elif buffer is None:
             outside = Place.dense(self.pool.add([op]), op.result.type, CONSTANT_SEGMENT)
@@ -139,7 +145,7 @@ class _Lowering:
         for field, access in accesses.items():
             if access and access.attributes.get("shifted"):
                 tensor = access.operands["tensor"]
-                binding = self.plan.external.get(tensor.name)
+                binding = self._binding(tensor)
                 start = binding.offset if binding else self.plan.resident[tensor.name]
                 patches.append((field, SCALAR_REGISTER))
                 segment = binding.segment if binding else None
@@ -147,14 +153,12 @@ class _Lowering:
         return (replace(op, patches=tuple(patches), spans=tuple(spans)) if patches else op for op in each)
 
     def _compute(self, op: Op) -> Iterator[MachineOp]:
-        spec, result = self._spec(op.name, op), self.places.get(op.result.name)
+        spec, result = self._spec(selection_key(op), op), self.places.get(op.result.name)
         operands = {role: self.places[value.name] for role, value in op.operands.items() if role != "sums"}
         if op.name in TILE_MATRIX:
             fields = matrix_fields(self.machine, spec, op, result, operands, pack=self.options.tap_packing)
         elif spec.action == "fold":
-            fields = fold_fields(
-                self.machine, spec, self.places[op.result.name], operands["x"], op.attributes
-            )
+            fields = fold_fields(spec, self.places[op.result.name], operands["x"], op.attributes)
         else:
             target = self.places[op.result.name]
             fields = map_fields(

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from tilewright.compiler.array_mapping import depthwise_run
 from tilewright.compiler.machine.ir import Place
-from tilewright.compiler.machine.select_vector import Fields, attribute_fields
+from tilewright.compiler.machine.select_vector import Fields, attribute_fields, type_code
 from tilewright.isa.dtypes import item_bytes
 from tilewright.isa.machine import InstructionSpec, Machine
 from tilewright.isa.pto.ir import Op
@@ -32,34 +32,35 @@ def matrix_fields(
         x, w, d = x.with_unit_axis(1), w.with_unit_axis(0), d.with_unit_axis(1)
     fields = _ends(machine, spec, op, operands) | _rows(op, x, w, d)
     if result:
-        fields |= {"d_type": machine.enums["dtype"][d.dtype], "d_x": d.strides[2], "d_y": d.strides[1]}
+        fields |= {"d_type": type_code(spec, "d_type", d.dtype), "d_x": d.strides[2], "d_y": d.strides[1]}
     fields["finish"] = int(result is not None)
     fields |= _depthwise_runs(machine, op, x, w, d) if op.name == "tw.depthwise" else _runs(op, x, w, d, pack)
 
+    size = item_bytes(x.dtype)
     for first, groups, n, first_input, a_group in _column_groups(machine, op, w):
         starts = {
-            "w": w.address + first,
-            "a": x.address + first_input,
-            "a_width": fields["a_width"] - first_input,
+            "w": w.address + first * size,
+            "a": x.address + first_input * size,
+            "a_width": fields["a_width"] - first_input * size,
         }
         if result:
             starts["d"] = d.address + first * d.strides[3]
         for role in operands.keys() & {"bias", "multipliers", "shifts"}:
             starts[role] = operands[role].address + first * item_bytes(operands[role].dtype)
-        yield fields | starts | {"groups": groups, "n": n, "w_group": n, "a_group": a_group}
+        yield fields | starts | {"groups": groups, "n": n, "w_group": n * size, "a_group": a_group * size}
 
 
 def _ends(machine: Machine, spec: InstructionSpec, op: Op, operands: Mapping[str, Place]) -> Fields:
     """How bytes enter the array, how sums start, and what the drain does."""
     attributes = {key: value for key, value in op.attributes.items() if key != "groups"}
     start = "zero" if "sums" not in op.operands else "shifted" if attributes["sums_shift"] else "keep"
-    fields = attribute_fields(spec, attributes) | {
-        "start": machine.enums["start"][start],
-        "a_zero": attributes["x_zero"],
-        "pad_value": attributes["x_zero"] & 0xFF,
-        "a_signed": int(operands["x"].dtype == "i8"),
-        "w_signed": int(operands["w"].dtype == "i8"),
-    }
+    fields = attribute_fields(spec, attributes) | {"start": machine.enums["start"][start]}
+    x_type, w_type = operands["x"].dtype, operands["w"].dtype
+    if spec.action == "float_conv":
+        fields |= {"a_bf16": int(x_type == "bf16"), "w_bf16": int(w_type == "bf16")}
+    else:
+        fields |= {"a_zero": attributes["x_zero"], "pad_value": attributes["x_zero"] & 0xFF}
+        fields |= {"a_signed": int(x_type == "i8"), "w_signed": int(w_type == "i8")}
     for role in operands.keys() & _PARAMETER_FLAGS.keys():
         fields |= {role: operands[role].address, _PARAMETER_FLAGS[role]: 1}
     return fields
@@ -80,7 +81,7 @@ def _rows(op: Op, x: Place, w: Place, d: Place) -> Fields:
     return {
         "a_height": x.shape[1],
         "a_pitch": x.strides[1] if x.shape[1] > 1 else 0,
-        "a_width": (x.shape[2] - 1) * x.strides[2] + x.shape[3],
+        "a_width": (x.shape[2] - 1) * x.strides[2] + x.shape[3] * item_bytes(x.dtype),
         "out_h": d.shape[1],
         "out_w": d.shape[2],
         "kh": w.shape[0],
@@ -95,9 +96,10 @@ def _runs(op: Op, x: Place, w: Place, d: Place, pack: bool) -> Fields:
     (_, kw, channels, _), pitch = w.shape, x.strides[2]
     stride, dilation, pad = _geometry(op, 1, d.shape[2], kw)
     fields = {"stride_x": stride * pitch, "pad_left": pad * pitch, "w_row": w.strides[2]}
-    if pack and dilation == 1 and pitch == channels and w.strides[1] == channels * w.strides[2]:
-        return fields | {"run": kw * channels}
-    return fields | {"run": channels, "kw": kw, "dilation_x": dilation * pitch, "w_kx": w.strides[1]}
+    run = channels * item_bytes(x.dtype)
+    if pack and dilation == 1 and pitch == run and w.strides[1] == channels * w.strides[2]:
+        return fields | {"run": kw * run}
+    return fields | {"run": run, "kw": kw, "dilation_x": dilation * pitch, "w_kx": w.strides[1]}
 
 
 def _depthwise_runs(machine: Machine, op: Op, x: Place, w: Place, d: Place) -> Fields:

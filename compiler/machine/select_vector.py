@@ -7,7 +7,7 @@ from typing import Any
 
 from tilewright.compiler.machine.ir import Place
 from tilewright.compiler.machine.loops import nests
-from tilewright.isa.dtypes import item_bytes
+from tilewright.isa.dtypes import FLOATS, float_bits, item_bytes
 from tilewright.isa.machine import InstructionSpec, Machine
 
 Fields = dict[str, int]
@@ -19,8 +19,15 @@ def attribute_fields(spec: InstructionSpec, attributes: Mapping[str, Any]) -> Fi
     fields = {}
     for name, value in attributes.items():
         if field := spec.fields.get(name):
-            fields[name] = field.enum[value] if field.enum else int(value)
+            is_float = spec.needs_floats and name in ("low", "high")
+            fields[name] = field.enum[value] if field.enum else float_bits(value) if is_float else int(value)
     return fields
+
+
+def type_code(spec: InstructionSpec, field: str, dtype: str) -> int:
+    """To an instruction for integers, a float is its bits."""
+    codes = spec.fields[field].enum or {}
+    return codes[dtype if dtype in codes else _RAW_TYPES[item_bytes(dtype)]]
 
 
 def map_fields(
@@ -40,11 +47,13 @@ def map_fields(
         common |= {"table": operands["table"].address, "entries": operands["table"].shape[0]}
         tiles["a"] = replace(tiles["a"], dtype="u8")
     if "scalar" in attributes:
-        scalar = int(attributes["scalar"])
+        is_float = "a" in operands and operands["a"].dtype in FLOATS
+        scalar = float_bits(attributes["scalar"]) if is_float else int(attributes["scalar"])
         common["imm"] = scalar - (1 << 32) if scalar >= 1 << 31 else scalar
         if "b_source" in spec.fields:
-            common |= {"b_source": sources["immediate"], "b_type": machine.enums["dtype"][_narrowest(scalar)]}
-    for fields, splats in _walks(machine, spec, tiles, may_splat=True):
+            b_type = type_code(spec, "b_type", "f32" if is_float else _narrowest(scalar))
+            common |= {"b_source": sources["immediate"], "b_type": b_type}
+    for fields, splats in _walks(spec, tiles, may_splat=True):
         if "a" in splats:
             fields["a_splat"] = 1
         if "b" in splats:
@@ -65,7 +74,7 @@ def move_fields(machine: Machine, spec: InstructionSpec, result: Place, source: 
 
 
 def fold_fields(
-    machine: Machine, spec: InstructionSpec, result: Place, x: Place, attributes: Mapping[str, Any]
+    spec: InstructionSpec, result: Place, x: Place, attributes: Mapping[str, Any]
 ) -> Iterator[Fields]:
     """One instruction for each block of outputs whose windows the padding cuts alike."""
     window, stride, padding = (attributes[key] for key in ("window", "stride", "padding"))
@@ -79,7 +88,7 @@ def fold_fields(
         a = x.address + top * x.strides[1] + left * x.strides[2]
         strides = (0, step_y * x.strides[1], step_x * x.strides[2], x.strides[3])
         tiles = {"d": replace(result, address=d, shape=shape), "a": Place(a, shape, strides, x.dtype)}
-        for fields, _ in _walks(machine, spec, tiles, may_splat=False):
+        for fields, _ in _walks(spec, tiles, may_splat=False):
             yield fields | {"k0": k0, "k1": k1, "ak0": x.strides[2], "ak1": x.strides[1]}
 
 
@@ -107,14 +116,17 @@ def _window_blocks(
 
 
 def _walks(
-    machine: Machine, spec: InstructionSpec, tiles: Mapping[str, Place], *, may_splat: bool
+    spec: InstructionSpec, tiles: Mapping[str, Place], *, may_splat: bool
 ) -> Iterator[tuple[Fields, set[str]]]:
     """The addresses, types, counts and strides of each instruction, with the operands that splat in it."""
     limits = {"longest_row": spec.fields["n0"].high, "longest_loop": spec.fields["n1"].high}
     for nest in nests(list(tiles.values()), may_splat=may_splat, merge=True, **limits):
         fields = {f"n{level}": loop.count for level, loop in enumerate((nest.row, *nest.outer))}
         for tile, (name, place) in enumerate(tiles.items()):
-            fields |= {name: nest.addresses[tile], f"{name}_type": machine.enums["dtype"][place.dtype]}
+            fields |= {
+                name: nest.addresses[tile],
+                f"{name}_type": type_code(spec, f"{name}_type", place.dtype),
+            }
             fields |= {f"{name}{level}": loop.strides[tile] for level, loop in enumerate(nest.outer, 1)}
         yield fields, {name for name, stride in zip(tiles, nest.row.strides, strict=True) if stride == 0}
 

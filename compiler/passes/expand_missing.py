@@ -10,7 +10,7 @@ from tilewright.isa.errors import InputError
 from tilewright.isa.expression import INT32
 from tilewright.isa.machine import Machine
 from tilewright.isa.pto.ir import Function, Op, Value
-from tilewright.isa.pto.operations import ELEMENTWISE, MATRIX, POOLS, tile_name
+from tilewright.isa.pto.operations import ELEMENTWISE, MATRIX, POOLS, selection_key, tile_name
 
 _WIDEN = {"a_zero": 0, "shift": 0, "rounding": "floor", "zero": 0, "low": INT32[0], "high": INT32[1]}
 
@@ -23,8 +23,8 @@ def expand_missing(function: Function, machine: Machine) -> Function:
     function = rewrite(function, "x", pattern)
     missing: dict[str, int] = {}
     for op in function.ops:
-        if op.name in (*ELEMENTWISE, *MATRIX, *POOLS) and tile_name(op) not in machine.selection:
-            missing.setdefault(tile_name(op), op.layer)
+        if op.name in (*ELEMENTWISE, *MATRIX, *POOLS) and selection_key(op) not in machine.selection:
+            missing.setdefault(selection_key(op), op.layer)
     if missing:
         raise missing_instructions(function, missing)
     return function

@@ -7,6 +7,7 @@ import numpy as np
 from tilewright.compiler.options import Options
 from tilewright.compiler.passes.rewriter import Rewriter, rewrite
 from tilewright.golden.timing.rates import ceil_div
+from tilewright.isa.dtypes import FLOATS
 from tilewright.isa.machine import Architecture, Machine
 from tilewright.isa.pto.ir import Function, Op, Type, dense_strides
 from tilewright.isa.pto.operations import MATRIX
@@ -18,7 +19,7 @@ def has_depthwise_mode(machine: Machine, options: Options) -> bool:
 
 def fit_matrix(function: Function, machine: Machine, options: Options) -> Function:
     def pattern(rewriter: Rewriter, op: Op) -> None:
-        if op.name not in MATRIX:
+        if op.name not in MATRIX or op.operands["x"].dtype in FLOATS:
             return
         one_input_each = op.attributes.get("groups", 1) > 1 and op.operands["w"].shape[2] == 1
         if one_input_each and has_depthwise_mode(machine, options):

@@ -2,7 +2,7 @@
 
 from tilewright.compiler.passes.rewriter import Rewriter, rewrite
 from tilewright.golden.timing.rates import ceil_div
-from tilewright.isa.dtypes import item_bytes
+from tilewright.isa.dtypes import FLOATS, item_bytes
 from tilewright.isa.machine import Architecture
 from tilewright.isa.pto.ir import Function, Op, Type
 from tilewright.isa.pto.operations import POOLS
@@ -15,6 +15,8 @@ def fit_pools(function: Function, arch: Architecture) -> Function:
         if op.name not in POOLS:
             return
         x, (kh, kw) = op.operands["x"], op.attributes["window"]
+        if x.dtype in FLOATS and op.name in ("pool_sum", "pool_prod"):
+            return  # Their order is part of the result.
         limit = min(arch.sram_bytes // 32, 1 << 15) // item_bytes(x.dtype)
         whole_rows = kh == 1 and kw == x.shape[2] and not any(op.attributes["padding"])
         if whole_rows and x.shape[3] == 1 and kw >= 64 and kw % 8 == 0 and arch.vector_lanes > 1:

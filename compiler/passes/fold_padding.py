@@ -13,7 +13,11 @@ def fold_padding(function: Function) -> Function:
     ops = []
     for op in function.ops:
         copy = copies.get(op.operands["x"].name) if op.name == "conv2d" else None
-        if copy and copy.attributes.get("fill") == op.attributes["x_zero"] and (border := _border(copy)):
+        if (
+            copy
+            and copy.attributes.get("fill") == op.attributes.get("x_zero", "")
+            and (border := _border(copy))
+        ):
             padding = tuple(own + more for own, more in zip(op.attributes["padding"], border, strict=True))
             operands = {**op.operands, "x": copy.operands["x0"]}
             op = replace(op, operands=operands, attributes={**op.attributes, "padding": padding})

@@ -43,7 +43,7 @@ class StageBuilder:
         first = self.stage.ops[0]
         self.ops = [Op(DECLARE, tuple(map(staged.storage, self.stage.made)), layer=first.layer, at=first.at)]
         tables = sum(op.operands["table"].type.bytes for op in self.stage.ops if "table" in op.operands)
-        rounding = 2 * sum(len(op.operands) + 1 for op in self.stage.ops[:8]) * granule_bytes(machine.arch)
+        rounding = 2 * sum(len(op.operands) + 1 for op in self.stage.ops) * granule_bytes(machine.arch)
         gap = plan.largest_gap(index, machine.arch)
         self.budget = gap - tables - min(rounding, gap // 4)
 

@@ -8,10 +8,11 @@ from tilewright.compiler.passes.fit_matrix import has_depthwise_mode
 from tilewright.compiler.tiling.boxes import Box, WindowAxis, box_shape, boxes, pieces
 from tilewright.compiler.tiling.builder import StageBuilder
 from tilewright.compiler.tiling.matrix_search import Plan, Problem, choose_plan, output_tiles
-from tilewright.isa.dtypes import item_bytes
+from tilewright.isa.dtypes import FLOATS, item_bytes
 from tilewright.isa.pto.ir import Op, Type, Value
 
 _BY_CHANNEL = ("bias", "multipliers", "shifts")
+_EDGE = ("x_zero", "w_zero")
 _DRAIN = ("multiplier", "shift", "rounding", "zero", "low", "high")
 
 
@@ -49,8 +50,10 @@ def _problem(builder: StageBuilder, op: Op) -> Problem:
         x=axes[1],
         depthwise=groups == outputs > 1
         and kernel[2] == 1
+        and x.dtype not in FLOATS
         and has_depthwise_mode(builder.machine, builder.options),
         planes=len(inputs),
+        floats=x.dtype in FLOATS,
         loads_input=not all(map(builder.is_resident, inputs)),
         loads_weights=not builder.is_resident(w),
         weights_by_batch=op.name == "matmul" and w.shape[0] > 1,
@@ -103,14 +106,14 @@ def _emit_sum(builder: StageBuilder, op: Op, p: Problem, plan: Plan, box: Box) -
         # Constants come first, so that they can load while the layer before is still writing the input.
         kernel = (batch, channels, outputs) if op.name == "matmul" else (ky, kx, channels, outputs)
         operands = {"w": load("w", kernel, keep_weights)}
-        attributes: dict[str, Any] = {key: op.attributes[key] for key in ("x_zero", "w_zero")}
+        attributes: dict[str, Any] = {key: op.attributes[key] for key in _EDGE if key in op.attributes}
         if is_last:
             operands |= {
                 role: load(role, (outputs,), keep_weights) for role in _BY_CHANNEL if role in op.operands
             }
             if "table" in op.operands:
                 operands["table"] = load("table", None, False)
-            attributes |= {key: op.attributes[key] for key in _DRAIN}
+            attributes |= {key: op.attributes[key] for key in _DRAIN if key in op.attributes}
         operands = {"x": load(plane, _as_given(op, (batch, rows, columns, inputs)), keep_input), **operands}
         if op.name == "conv2d":
             attributes |= {key: op.attributes[key] for key in ("stride", "dilation")}
@@ -119,7 +122,11 @@ def _emit_sum(builder: StageBuilder, op: Op, p: Problem, plan: Plan, box: Box) -
             operands["sums"] = sums
             attributes["sums_shift"] = 8 if plane != parts[index - 1][0] else 0
         given = _as_given(op, box)
-        result = builder.region(op.result, given) if is_last else Type(box_shape(given), "i32", "tile")
+        result = (
+            builder.region(op.result, given)
+            if is_last
+            else Type(box_shape(given), "f32" if p.floats else "i32", "tile")
+        )
         sums = builder.emit(name, result, operands, attributes, op.layer)
     assert sums is not None
     return sums

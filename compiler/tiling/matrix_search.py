@@ -12,6 +12,7 @@ from tilewright.compiler.tiling.boxes import WindowAxis, even_size, pieces
 from tilewright.compiler.tiling.builder import Ending
 from tilewright.golden.timing.rates import MEMORY_LATENCY, ceil_div, depthwise_row_steps, drain_steps
 from tilewright.isa.machine import Architecture, Machine
+from tilewright.isa.pipeline import float_lanes
 
 _MOST_CHANNELS = 2048
 # Sequencer cycles, and bytes fetched, for the instructions of one step.
@@ -40,6 +41,7 @@ class Problem:
     x: WindowAxis
     depthwise: bool
     planes: int
+    floats: bool
     loads_input: bool
     loads_weights: bool
     weights_by_batch: bool
@@ -53,6 +55,13 @@ class Problem:
     @property
     def group_outputs(self) -> int:
         return self.outputs // self.groups
+
+    @property
+    def element_bytes(self) -> int:
+        return 2 if self.floats else 1
+
+    def pass_depth(self, arch: Architecture) -> int:
+        return arch.float_rows if self.floats else arch.rows
 
 
 @dataclass(frozen=True)
@@ -106,14 +115,20 @@ def _sizes(length: int, limit: int) -> list[int]:
 
 
 def _sum_sizes(machine: Machine, p: Problem) -> Iterator[tuple[int, int, int]]:
-    fields, rows = machine.selection["tw.conv2d"].fields, machine.arch.rows
+    fields, rows = machine.selection["tw.conv2d"].fields, p.pass_depth(machine.arch)
     kh = even_size(p.kh, fields["kh"].high if p.y.dilation <= fields["dilation_y"].high else 1)
     kw = even_size(p.kw, fields["kw"].high)
     channels = p.channels
     while True:
-        if kw * channels <= fields["run"].high and p.y.extent(1, kh) <= fields["pad_top"].high:
+        # Float sums go over kh, kw and the channels, so an axis splits only when those before it are single.
+        in_order = not p.floats or kh == 1 or kw == p.kw
+        if (
+            in_order
+            and kw * channels * p.element_bytes <= fields["run"].high
+            and p.y.extent(1, kh) <= fields["pad_top"].high
+        ):
             yield kh, kw, channels
-        if channels > rows:
+        if channels > rows and (not p.floats or kh == kw == 1):
             channels = ceil_div(channels, 2 * rows) * rows
         elif kh > 1:
             kh = ceil_div(kh, 2)
@@ -161,8 +176,10 @@ def estimate(machine: Machine, p: Problem, plan: Plan, options: Options) -> floa
 
     in_h, in_w = p.y.most_inputs(plan.out_h, plan.kh), p.x.most_inputs(plan.out_w, plan.kw)
     in_channels = plan.channels * max(plan.outputs // p.group_outputs, 1)
-    x_bytes = in_h * in_w * in_channels * p.loads_input
-    w_bytes = plan.outputs * (plan.kh * plan.kw * plan.channels * p.loads_weights + p.parameter_bytes)
+    x_bytes = in_h * in_w * in_channels * p.element_bytes * p.loads_input
+    w_bytes = plan.outputs * (
+        plan.kh * plan.kw * plan.channels * p.element_bytes * p.loads_weights + p.parameter_bytes
+    )
     elements = plan.out_h * plan.out_w * plan.outputs
 
     # How many different tiles each operand has, and whether each is loaded only once.
@@ -186,9 +203,9 @@ def estimate(machine: Machine, p: Problem, plan: Plan, options: Options) -> floa
             else 0
         )
 
-    x_row = in_channels * (in_w if in_channels == p.channels * p.groups else 1)
+    x_row = in_channels * p.element_bytes * (in_w if in_channels == p.channels * p.groups else 1)
     result_row = plan.outputs * (plan.out_w if plan.outputs == p.outputs else 1)
-    x_cycles, w_cycles = bus(x_bytes, x_row), bus(w_bytes, plan.outputs)
+    x_cycles, w_cycles = bus(x_bytes, x_row), bus(w_bytes, plan.outputs * p.element_bytes)
     side_cycles, store_cycles = (
         bus(elements * size, result_row) for size in (p.ending.loaded, p.ending.stored)
     )
@@ -198,7 +215,9 @@ def estimate(machine: Machine, p: Problem, plan: Plan, options: Options) -> floa
         + (side_cycles / parts + _STEP_CODE_BYTES / arch.bus_bytes) * steps
     )
     summing = _array_cycles(machine, p, plan, options) * parts
-    vector_cycles = p.ending.vector_operations * elements / arch.vector_lanes
+    vector_cycles = (
+        p.ending.vector_operations * elements / (float_lanes(arch) if p.floats else arch.vector_lanes)
+    )
     first = x_cycles + w_cycles * (0.25 if p.weights_come_early else 1)
     last = vector_cycles + store_cycles
     if not plan.double_buffered and steps > 1:
@@ -239,9 +258,9 @@ def _array_cycles(machine: Machine, p: Problem, plan: Plan, options: Options) ->
     packs = options.tap_packing and p.x.dilation == 1 and p.groups == 1
     packs = packs and (p.loads_input or plan.channels == p.channels)
     runs = (
-        ceil_div(plan.kw * plan.channels, arch.rows)
+        ceil_div(plan.kw * plan.channels, p.pass_depth(arch))
         if packs
-        else plan.kw * ceil_div(plan.channels, arch.rows)
+        else plan.kw * ceil_div(plan.channels, p.pass_depth(arch))
     )
     column_groups = (
         ceil_div(p.outputs, arch.cols) if p.depthwise else p.groups * ceil_div(p.group_outputs, arch.cols)

@@ -4,16 +4,16 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from tilewright.golden.interpreter import elementwise, matrix, movement, windows
+from tilewright.golden.interpreter import elementwise, floats, matrix, movement, windows
 from tilewright.golden.interpreter.results import Operands, Semantics
-from tilewright.isa.dtypes import DTYPES, Array
+from tilewright.isa.dtypes import DTYPES, FLOATS, Array
 from tilewright.isa.errors import InputError
 from tilewright.isa.pto.ir import Function, Op, Value
 
 Host = Callable[[Op, list[Array]], Sequence[Array]]
 
 SEMANTICS: Mapping[str, Semantics] = (
-    matrix.SEMANTICS | elementwise.SEMANTICS | windows.SEMANTICS | movement.SEMANTICS
+    matrix.SEMANTICS | elementwise.SEMANTICS | windows.SEMANTICS | movement.SEMANTICS | floats.SEMANTICS
 )
 
 
@@ -39,9 +39,12 @@ def interpret(function: Function, inputs: Sequence[Array], *, host: Host | None 
 
 def evaluate(op: Op, operands: Operands) -> Array:
     """The result of one primitive, given its operands by role."""
-    if op.name not in SEMANTICS:
+    of_floats = op.name in floats.OF_FLOATS and op.operands["x"].dtype in FLOATS
+    table = floats.OF_FLOATS if of_floats else SEMANTICS
+    if op.name not in table:
         raise InputError(f"`{op.name}` is not a tensor-level primitive")
-    return _checked(op.result, SEMANTICS[op.name](op, operands))
+    with np.errstate(all="ignore"):
+        return _checked(op.result, table[op.name](op, operands))
 
 
 def _checked(value: Value, data: Array) -> Array:

@@ -28,7 +28,7 @@ class DrainTiming:
         self.first_sums: Log[int] = Log(clock)
         self._last_sums: Log[int] = Log(clock)
         self._clock, self._arch, self._banks, self._queue = clock, machine.arch, banks, queue
-        self._array_latency, self._latency = array_latency(machine.arch), drain_latency(machine)
+        self._machine, self._array_latency = machine, array_latency(machine.arch)
         self._groups = self._batches = self._queued = 0
         # The pixels that will have gone when the beats at the bank are over, and the beats of one pixel.
         self._drained, self._pixel_beats = 0, 1
@@ -61,7 +61,8 @@ class DrainTiming:
             accepted = max(start + DRAIN_JOBS, accepted + 2, retired)
             self.accepted.add(accepted)
             if issued.instruction.fields["finish"]:
-                retired = (yield from self._drain(issued, accepted + _JOB_STARTUP)) + self._latency
+                retired = yield from self._drain(issued, accepted + _JOB_STARTUP)
+                retired += drain_latency(self._machine, issued.spec)
             else:
                 retired = max(accepted + 1, (yield from self._sums(self._last_sums)))
                 yield retired

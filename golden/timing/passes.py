@@ -5,7 +5,7 @@ from itertools import product
 from typing import NamedTuple
 
 from tilewright.golden.sequencer import Issued
-from tilewright.golden.timing.rates import matrix_passes
+from tilewright.golden.timing.rates import ceil_div, matrix_passes, pass_bytes
 from tilewright.golden.timing.walks import Stay, stays
 from tilewright.isa.machine import Machine
 
@@ -33,13 +33,17 @@ def split(machine: Machine, issued: Issued) -> Iterator[Pass]:
     # An instruction that keeps its sums sends the drain one pixel, to say that it is done.
     results = f["out_h"] * f["out_w"] if f["finish"] else 1
     first_result = (f["run"] - f["skip"] - 1 if depthwise else 0) if f["finish"] else slots - 1
-    elements = range(0, f["run"], f["run"] if depthwise else arch.rows)
+    floats = issued.spec.action == "float_conv"
+    depth = pass_bytes(arch, floats)
+    elements = range(0, f["run"], f["run"] if depthwise else depth)
+    # A row of float weights comes in two halves.
+    halves = [(2, 2 * ceil_div(arch.cols, 2))] if floats else []
     for group in range(f["groups"]):
         for index, (ky, kx, i) in enumerate(product(range(f["kh"]), range(f["kw"]), elements)):
-            w = f["w"] + group * f["w_group"] + ky * f["w_ky"] + kx * f["w_kx"] + i * f["w_row"]
+            w = f["w"] + group * f["w_group"] + ky * f["w_ky"] + kx * f["w_kx"] + (i >> floats) * f["w_row"]
             x = group * f["a_group"] + kx * f["dilation_x"] + i - f["pad_left"]
             yield Pass(
-                weights=list(stays(arch, w, [(min(f["run"] - i, arch.rows), f["w_row"])])),
+                weights=list(stays(arch, w, [*halves, (min(f["run"] - i, depth) >> floats, f["w_row"])])),
                 inputs=_inputs(machine, issued, x, ky * f["dilation_y"] - f["pad_top"], slots // f["out_h"]),
                 slots=slots,
                 continues=keeps or index > 0,

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Mapping
 
+from tilewright.isa.hardware_contract import MATRIX_ACTIONS
 from tilewright.isa.machine import Architecture, InstructionSpec
+from tilewright.isa.pipeline import float_lanes
 
 #: Cycles from a request to external memory to its answer, by the measuring rules.
 MEMORY_LATENCY = 32
@@ -32,19 +34,28 @@ def depthwise_row_steps(out_w: int, slide: int, run: int, skip: int) -> int:
     return (out_w - 1) * slide + run - skip
 
 
+def pass_bytes(arch: Architecture, floats: bool) -> int:
+    """The input bytes of a run that one pass takes."""
+    return 2 * arch.float_rows if floats else arch.rows
+
+
 def matrix_passes(arch: Architecture, action: str, f: Fields) -> tuple[int, int]:
     """The passes of one group, and the vectors that enter the array in each."""
     if action == "depthwise":
         return f["kh"] * f["kw"], f["out_h"] * depthwise_row_steps(
             f["out_w"], f["slide"], f["run"], f["skip"]
         )
-    return f["kh"] * f["kw"] * ceil_div(f["run"], arch.rows), f["out_h"] * f["out_w"]
+    return f["kh"] * f["kw"] * ceil_div(f["run"], pass_bytes(arch, action == "float_conv")), f["out_h"] * f[
+        "out_w"
+    ]
 
 
 def vector_step_elements(arch: Architecture, spec: InstructionSpec, f: Fields) -> int:
     """The elements of one step. An operand that is a splat or an immediate does not limit them."""
     if spec.action == "lookup":
         return 1
+    if spec.needs_floats:
+        return float_lanes(arch)
     types = [f["d_type"]]
     if "a_type" in f and not f.get("a_splat"):
         types.append(f["a_type"])
@@ -81,7 +92,7 @@ def copy_beats(arch: Architecture, f: Fields) -> int:
 def busy_cycles(arch: Architecture, spec: InstructionSpec, f: Fields) -> int:
     if spec.action in ("load", "store"):
         return copy_beats(arch, f)
-    if spec.action in ("conv", "depthwise"):
+    if spec.action in MATRIX_ACTIONS:
         passes, vectors = matrix_passes(arch, spec.action, f)
         draining = (
             f["finish"] * f["out_h"] * f["out_w"] * drain_steps(arch, f["n"], element_bytes(f["d_type"]))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.isa.dtypes import Array, dtype_name
+from tilewright.isa.dtypes import FLOATS, Array, dtype_name
 from tilewright.isa.program import Layer
 from tilewright.isa.pto.ir import Function, Op, Type, Value
 from tilewright.isa.pto.syntax import Location
@@ -59,14 +59,14 @@ class Builder:
         return op.result
 
     def elementwise(
-        self, name: str, a: Value, b: Value | int | None = None, dtype: str | None = None, **attributes: Any
+        self, name: str, a: Value, b: Value | float | None = None, dtype: str | None = None, **attributes: Any
     ) -> Value:
         """An element-wise operation. A number for `b` becomes the attribute `scalar`."""
         operands, shape = {"a": a}, a.shape
         if isinstance(b, Value):
             operands["b"], shape = b, np.broadcast_shapes(a.shape, b.shape)
         elif b is not None:
-            attributes["scalar"] = int(b)
+            attributes["scalar"] = float(b) if a.dtype in FLOATS else int(b)
         return self.emit(name, shape, dtype or a.dtype, operands, **attributes)
 
     def reshape(self, x: Value, shape: Sequence[int]) -> Value:
