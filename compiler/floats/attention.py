@@ -1,62 +1,27 @@
 """Attention, one block of queries and keys at a time, with a running softmax."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from tilewright.compiler.floats.elementwise import apply
+from tilewright.compiler.floats.matrices import Block, Matrices
 from tilewright.compiler.floats.norms import row_sums
 from tilewright.compiler.floats.products import blocks, matmul
 from tilewright.compiler.floats.reductions import reduce
 from tilewright.compiler.pto.emitter import Emitter
-from tilewright.compiler.pto.tensor_forms import walk_of
 from tilewright.isa.dtypes import item_bytes
 from tilewright.isa.pto.float_order import KEY_BLOCK
 from tilewright.isa.pto.ir import Value, dense_strides
-from tilewright.isa.pto.scalars import Number, weighted_sum
+from tilewright.isa.pto.scalars import weighted_sum
 
 _LOWEST = float(np.finfo(np.float32).min)
-_FEWEST_ROWS = 16
-
-Block = tuple[Number, int]
-
-
-@dataclass(frozen=True)
-class _Matrices:
-    """A batch of matrices within `source`. An axis that broadcasts has the stride 0."""
-
-    source: Value
-    offset: Number
-    strides: tuple[int, ...]
-
-    @staticmethod
-    def of(e: Emitter, x: Value, rank: int) -> "_Matrices":
-        source, offset, strides = walk_of(e, x)
-        own = [stride * (size > 1) for size, stride in zip(x.shape, strides, strict=True)]
-        return _Matrices(source, offset, (*[0] * (rank - len(own)), *own))
-
-    def at(self, index: Sequence[Number]) -> "_Matrices":
-        offset = weighted_sum((self.offset, 1), *zip(index, self.strides, strict=False))
-        return _Matrices(self.source, offset, self.strides[len(index) :])
-
-    def transposed(self) -> "_Matrices":
-        return replace(self, strides=self.strides[::-1])
-
-    def read(self, e: Emitter, rows: Block, columns: Block) -> Value:
-        offset = self.at([rows[0], columns[0]]).offset
-        return e.read(self.source, (1, rows[1], columns[1]), offset, (0, *self.strides))
-
-    def read_broadcasting(self, e: Emitter, rows: Block, columns: Block) -> Value:
-        return self.read(
-            e, *(b if step else (0, 1) for b, step in zip((rows, columns), self.strides, strict=True))
-        )
-
-    def copied(self, e: Emitter, rows: int, columns: int) -> "_Matrices":
-        copy = e.variable((rows, columns), self.source.dtype)
-        e.write(self.read(e, (0, rows), (0, columns)), copy)
-        return _Matrices(copy, 0, (columns, 1))
+#: Shares of the scratchpad: for one head's keys and values, and for those and the work on them together.
+_KEYS_SHARE, _WHOLE_SHARE = 0.5, 0.7
+_MOST_UNROLLED_BLOCKS = 8
 
 
 def attention(
@@ -66,85 +31,140 @@ def attention(
     given = [q, k, v, *([mask] if mask else [])]
     batch = np.broadcast_shapes(*(x.shape[:-2] for x in given))
     (queries, depth), (keys, width) = q.shape[-2:], v.shape[-2:]
-    operands = [_Matrices.of(e, x, len(batch) + 2) for x in given]
+    plan = _Plan.of(e, queries, keys, depth, width, item_bytes(v.dtype), bool(mask))
+    operands = [Matrices.of(e, x, len(batch) + 2) for x in given]
     result = e.variable((*batch, queries, width), dtype or q.dtype)
-    rows = _query_rows(e, queries, keys, depth, width, item_bytes(v.dtype))
     with ExitStack() as loops:
         index = [loops.enter_context(e.loop(count)) if count > 1 else 0 for count in batch]
-        head = _Head(
-            e,
-            *(x.at(index) for x in operands[:3]),
-            operands[3].at(index) if mask else None,
-            keys,
-            depth,
-            width,
-            scale,
-        )
-        if queries > rows:
-            head = head.with_own_keys()
-        for block in blocks(e, queries, rows):
-            offset = weighted_sum(*zip([*index, block[0]], dense_strides(result.shape), strict=False))
-            e.write(head.attend(block, result.dtype), result, offset)
+        head_q, head_k, head_v, *head_mask = (x.at(index) for x in operands)
+        key_blocks = _key_blocks(e, plan, head_k.transposed(), head_v)
+        for rows in blocks(e, queries, plan.rows):
+            halves = [
+                _Queries(e, half, head_q.read(e, half, (0, depth)), float(scale), *head_mask)
+                for half in _halves(e, rows)
+            ]
+            for block in key_blocks():
+                _take_in(halves, block)
+            for half in halves:
+                place = zip([*index, half.rows[0]], dense_strides(result.shape), strict=False)
+                e.write(half.result(result.dtype), result, weighted_sum(*place))
     return e.settle(result)
 
 
-def _query_rows(e: Emitter, queries: int, keys: int, depth: int, width: int, size: int) -> int:
-    """As many as a quarter of the scratchpad holds the work of. Rows are independent, so any gives the same."""
-    row_bytes = min(keys, KEY_BLOCK) * (4 + size) + depth * size + 8 * width
-    most = max(e.machine.arch.sram_bytes // 4 // row_bytes // _FEWEST_ROWS, 1) * _FEWEST_ROWS
-    return min(most, queries)
-
-
 @dataclass(frozen=True)
-class _Head:
-    e: Emitter
-    q: _Matrices
-    k: _Matrices
-    v: _Matrices
-    mask: _Matrices | None
+class _Plan:
+    """What depends on the machine, none of which affects a result. `rows` counts the queries of a block."""
+
+    queries: int
     keys: int
     depth: int
     width: int
-    scale: float
+    holds_keys: bool
+    rows: int
 
-    def with_own_keys(self) -> "_Head":
-        """Transposes the keys once for all queries. The copies stay in the scratchpad if they fit."""
-        e = self.e
-        k = _Matrices(self.k.transposed().read(e, (0, self.depth), (0, self.keys)), 0, (1, self.keys))
-        return replace(self, k=k)
+    @staticmethod
+    def of(e: Emitter, queries: int, keys: int, depth: int, width: int, size: int, masked: bool) -> "_Plan":
+        arch, block, key_bytes = e.machine.arch, min(keys, KEY_BLOCK), (depth + width) * size
+        fits = keys * key_bytes <= arch.sram_bytes * _KEYS_SHARE and keys <= _MOST_UNROLLED_BLOCKS * KEY_BLOCK
+        holds_keys = fits and (keys == block or queries > 2 * arch.rows)
+        room = arch.sram_bytes * _WHOLE_SHARE - (keys if holds_keys else block) * key_bytes
+        row_bytes = block * (4 + size + 2 * masked) + depth * size + 8 * width
+        rows = int(min(room, arch.sram_bytes * (_WHOLE_SHARE - 0.25)) // row_bytes)
+        return _Plan(queries, keys, depth, width, holds_keys, max(rows // 16, 1) * 16)
 
-    def attend(self, rows: Block, dtype: str) -> Value:
-        e = self.e
-        q = self.q.read(e, rows, (0, self.depth))
-        first = (0, min(self.keys, KEY_BLOCK))
-        scores = self._scores(q, rows, first)
-        # A finite floor, so that a block of masked keys gives zeros and not NaN.
-        peak = apply(e, "fmax", reduce(e, "max", scores, [2]), _LOWEST)
-        total, sums = self._weigh(scores, peak, first)
-        if self.keys > KEY_BLOCK:
-            peak, total, sums = (e.copy(x) for x in (peak, total, sums))
-        for block in blocks(e, self.keys, KEY_BLOCK, KEY_BLOCK):
-            scores = self._scores(q, rows, block)
-            higher = apply(e, "fmax", reduce(e, "max", scores, [2]), peak)
-            decay = apply(e, "fexp", apply(e, "fsub", peak, higher))
-            e.write(higher, peak)
-            for running, part in zip((total, sums), self._weigh(scores, higher, block), strict=True):
-                e.write(apply(e, "fadd", apply(e, "fmul", running, decay), part), running)
-        return apply(e, "fdiv", sums, total, dtype)
 
-    def _scores(self, q: Value, rows: Block, keys: Block) -> Value:
-        e = self.e
-        mask = self.mask.read_broadcasting(e, rows, keys) if self.mask else None
-        k = self.k.transposed().read(e, (0, self.depth), keys)
-        if mask and self.scale == 1 and mask.shape[1:] == (1, keys[1]):
-            return matmul(e, q, k, mask)
-        scores = matmul(e, q, k)
-        scores = scores if self.scale == 1 else apply(e, "fmul", scores, float(self.scale))
+@dataclass(frozen=True)
+class _Keys:
+    """A block of keys, transposed, and of their values. `in_loop` says that a hardware loop repeats it."""
+
+    place: Block
+    k: Value
+    v: Value
+    in_loop: bool = False
+    before_loop: bool = False
+
+
+def _key_blocks(e: Emitter, plan: _Plan, k: Matrices, v: Matrices) -> Callable[[], Iterator[_Keys]]:
+    """Gives the blocks for each block of queries: loaded once if they fit, and else every time."""
+
+    def read(place: Block, **where: bool) -> _Keys:
+        return _Keys(place, k.read(e, (0, plan.depth), place), v.read(e, place, (0, plan.width)), **where)
+
+    if plan.holds_keys:
+        places = [(first, min(KEY_BLOCK, plan.keys - first)) for first in range(0, plan.keys, KEY_BLOCK)]
+        return partial(iter, [read(place) for place in places])
+    if plan.queries > plan.rows and k.strides[1] != 1:
+        k = _transposed_once(e, plan, k)
+
+    def stream() -> Iterator[_Keys]:
+        yield read((0, min(KEY_BLOCK, plan.keys)), before_loop=plan.keys > KEY_BLOCK)
+        for place in blocks(e, plan.keys, KEY_BLOCK, KEY_BLOCK):
+            yield read(place, in_loop=True)
+
+    return stream
+
+
+def _transposed_once(e: Emitter, plan: _Plan, k: Matrices) -> Matrices:
+    """Transposing moves one element a cycle, which is too slow to repeat for each block of queries."""
+    # The copy is made too large for the scratchpad, where it would push out the scores.
+    length = max(plan.keys, e.machine.arch.sram_bytes // plan.depth)
+    copy = e.variable((plan.depth, length), k.source.dtype)
+    for place in blocks(e, plan.keys, KEY_BLOCK):
+        e.write(k.read(e, (0, plan.depth), place), copy, place[0], (0, length, 1))
+    return Matrices(copy, 0, (length, 1))
+
+
+def _halves(e: Emitter, rows: Block) -> list[Block]:
+    """Two, if each keeps the array busy, so that one can be on it while the other is on the vector unit."""
+    first, count = rows
+    if count < 2 * e.machine.arch.rows:
+        return [rows]
+    return [(first, count // 2), (weighted_sum((first, 1), (count // 2, 1)), count - count // 2)]
+
+
+def _take_in(halves: Sequence["_Queries"], keys: _Keys) -> None:
+    scores = [half.scores(keys) for half in halves]
+    parts = [half.weigh(own, keys) for half, own in zip(halves, scores, strict=True)]
+    for half, part in zip(halves, parts, strict=True):
+        half.add(*part, keys)
+
+
+class _Queries:
+    """A block of queries. Its state is each row's peak score, sum of weights and sum of weighted values."""
+
+    def __init__(self, e: Emitter, rows: Block, q: Value, scale: float, mask: Matrices | None = None) -> None:
+        self.rows, self._e, self._q, self._scale, self._mask = rows, e, q, scale, mask
+        self._state: list[Value] = []
+
+    def scores(self, keys: _Keys) -> Value:
+        e = self._e
+        mask = self._mask.read_once(e, self.rows, keys.place) if self._mask else None
+        if mask and self._scale == 1 and mask.shape[1:] == (1, keys.place[1]):
+            return matmul(e, self._q, keys.k, bias=mask)
+        scores = matmul(e, self._q, keys.k)
+        scores = scores if self._scale == 1 else apply(e, "fmul", scores, self._scale)
         return apply(e, "fadd", scores, mask) if mask else scores
 
-    def _weigh(self, scores: Value, peak: Value, keys: Block) -> tuple[Value, Value]:
-        """The sum of a block's weights, and of its weighted values."""
-        e, dtype = self.e, self.v.source.dtype
-        weights = apply(e, "fexp", apply(e, "fsub", scores, peak), None, dtype)
-        total = reduce(e, "sum", weights, [2]) if dtype == "f32" else row_sums(e, weights)
-        return total, matmul(e, weights, self.v.read(e, keys, (0, self.width)))
+    def weigh(self, scores: Value, keys: _Keys) -> tuple[Value, Value, Value]:
+        """The new peak, and the block's own sums relative to it."""
+        e = self._e
+        # The floor is finite, so that a block of masked keys weighs 0 and not NaN.
+        peak = apply(e, "fmax", reduce(e, "max", scores, [2]), self._state[0] if self._state else _LOWEST)
+        weights = apply(e, "fexp", apply(e, "fsub", scores, peak), None, keys.v.dtype)
+        total = reduce(e, "sum", weights, [2]) if weights.dtype == "f32" else row_sums(e, weights)
+        return peak, total, matmul(e, weights, keys.v)
+
+    def add(self, peak: Value, total: Value, sums: Value, keys: _Keys) -> None:
+        e, state = self._e, [peak, total, sums]
+        if self._state:
+            decay = apply(e, "fexp", apply(e, "fsub", self._state[0], peak))
+            for at in (1, 2):
+                state[at] = apply(e, "fadd", apply(e, "fmul", self._state[at], decay), state[at])
+        if keys.in_loop:
+            for new, variable in zip(state, self._state, strict=True):
+                e.write(new, variable)
+        else:
+            self._state = [e.copy(x) for x in state] if keys.before_loop else state
+
+    def result(self, dtype: str) -> Value:
+        return apply(self._e, "fdiv", self._state[2], self._state[1], dtype)

@@ -37,10 +37,16 @@ def conv2d(
     if finite and fits_array(x, w) and x.shape[3] > w.shape[2] and (weights := e.data(w)) is not None:
         w = e.constant(_merge_groups(weights, x.shape[3] // w.shape[2]), "weights")
     groups = x.shape[3] // w.shape[2]
-    if fits_array(x, w) and (groups == 1 or w.shape[2] * w.shape[3] > groups):
+    if suits_array(x, w):
         geometry = {"dilation": (rows.dilation, columns.dilation), **window_attributes(rows, columns)}
         return on_array(e, "conv2d", shape, x, w, bias, dtype, low, high, groups=groups, **geometry)
     return finish(e, e.reshape(_by_taps(e, x, w, rows, columns), shape), bias, dtype, low, high)
+
+
+def suits_array(x: Value, w: Value) -> bool:
+    """Groups take turns on the array, so those of one input and one output are faster on the vector unit."""
+    groups = x.shape[3] // w.shape[2]
+    return fits_array(x, w) and (groups == 1 or w.shape[2] * w.shape[3] > groups)
 
 
 def _merge_groups(weights: Array, groups: int) -> Array:

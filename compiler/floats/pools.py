@@ -13,7 +13,11 @@ from tilewright.isa.pto.ir import Value
 
 
 def max_pool(builder: Builder, x: Value, rows: Slide, columns: Slide) -> Value:
-    return pool(builder, "pool_max", x, rows, columns)
+    largest = pool(builder, "pool_max", x, rows, columns)
+    if rows.coverage().min() * columns.coverage().min() > 1:
+        return largest
+    # A window of one element is passed on as it is, and a NaN must become the canonical one.
+    return apply(builder, "fcvt", largest, rmode="rne")
 
 
 def average_pool(

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from tilewright.compiler.pto.emitter import Emitter, NeedsHost
+from tilewright.compiler.pto.emitter import Emitter
 from tilewright.compiler.quantized import layout
 from tilewright.compiler.quantized.windows import Slide
 from tilewright.isa.errors import InputError
@@ -17,9 +17,11 @@ from tilewright.isa.pto.typed import FLOATS, Op
 _MOST_PADDING = 1 << 22
 
 
-def refuse_floats(op: Op) -> None:
-    if any(value.type.dtype in FLOATS for value in (*op.operands.values(), *op.results)):
-        raise NeedsHost("the machine has no floats")
+def on_floats(e: Emitter, op: Op) -> bool:
+    """Whether the operation works on floats. On a machine without them, it then goes to the host."""
+    if found := any(value.type.dtype in FLOATS for value in (*op.operands.values(), *op.results)):
+        e.need_floats()
+    return found
 
 
 def walk_of(e: Emitter, x: Value) -> tuple[Value, int, tuple[int, ...]]:

@@ -2,7 +2,7 @@
 
 from tilewright import pto
 
-M, N, K, H, W, C, F = pto.dims("M N K H W C F")
+M, N, K, H, W, C, F, S, D = pto.dims("M N K H W C F S D")
 
 
 @pto.kernel
@@ -42,3 +42,9 @@ def conv_relu(
         scaled = pto.scale(sums, multiplier=77, shift=16, dtype=pto.i8)
         y = pto.relu(scaled)
     return y
+
+
+@pto.kernel
+def attention(q: pto.Tensor[pto.f16, S, D], k: pto.Tensor[pto.f16, S, D], v: pto.Tensor[pto.f16, S, D]):
+    pto.shape_hint(S=64, D=32)
+    return pto.attention(q, k, v, accum_dtype=pto.f32)

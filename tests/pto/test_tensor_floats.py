@@ -59,7 +59,8 @@ class TestEachType:
         wanted = [[[in_order(F32(row) * F32(column)) for column in b[0].T] for row in one] for one in a]
         assert_same_bits(result("batch_matmul %0, %1 {accum_dtype=f32}", a, b), wanted, "f32")
         assert_same_bits(result("matmul %0, %1 {accum_dtype=f32}", a[0], b[0]), wanted[0], "f32")
-        sums = [in_order(a[:, row].ravel()) for row in range(3)]
+        columns = [[in_order(column) for column in a[:, row].T] for row in range(3)]
+        sums = [in_order(in_order(row[lane::8]) for lane in range(8)) for row in columns]
         assert_same_bits(result("reduce_sum %0 {axes=[0, 2], accum_dtype=f32}", a), sums, "f32")
 
     def test_windows_go_in_order(self, dtype):
@@ -84,6 +85,27 @@ class TestEachType:
         )
         largest = over(lambda window: np.max(list(window.values()), 0))
         assert_same_bits(result(f"max_pool %0 {{window=[3, 2], {geometry}}}", x), largest, dtype)
+
+    def test_long_sums_go_in_pieces(self, dtype):
+        (x,) = normals(5, dtype, (300, 2))
+        sums = [in_order(in_order(column[at : at + 128]) for at in (0, 128, 256)) for column in x.T]
+        assert_same_bits(result("reduce_sum %0 {axes=[0], accum_dtype=f32}", x), sums, "f32")
+
+    def test_functions_are_near_the_real_ones(self, dtype):
+        a, b = (np.abs(x) for x in normals(6, dtype, 200, 200))
+        real, error = a.astype(float), {"f16": 2**-10, "bf16": 2**-7, "f32": 2**-20}[dtype]
+        for text, wanted in {
+            "div %0, %1": real / b.astype(float),
+            "exp %0": np.exp(real),
+            "log %0": np.log(real),
+            "sqrt %0": real**0.5,
+            "rsqrt %0": real**-0.5,
+            "recip %0": 1 / real,
+            "tanh %0": np.tanh(real),
+            "erf %0": np.vectorize(math.erf)(real),
+            "scale %0 {factor=3, over_sqrt=7}": real * 3 / 7**0.5,
+        }.items():
+            np.testing.assert_allclose(result(text, a, b).astype(float), wanted, rtol=error, err_msg=text)
 
     def test_softmax_layer_norm_and_gelu(self, dtype):
         x, gamma, beta = normals(3, dtype, (6, 19), 19, 19)
@@ -112,7 +134,7 @@ def test_casts_round_and_saturate():
     ]
 
 
-def test_arithmetic_runs_on_the_host_and_moves_on_the_machine(tiny):
+def test_without_floats_arithmetic_runs_on_the_host_and_moves_on_the_machine(g1):
     x, w = normals(4, "bf16", (1, 3, 4, 5), (2, 2, 3, 2))
     text = """%c = conv2d %0, %1 {accum_dtype=f32}
         %p = avg_pool %c {window=[2, 2], accum_dtype=f32}
@@ -122,7 +144,8 @@ def test_arithmetic_runs_on_the_host_and_moves_on_the_machine(tiny):
         %m = reduce_max %s {axes=[2]}
         %r = cast %m {dtype=f16}"""
     source, *inputs = combined([Case(text, [x, w], layout="nchw")])
-    assert_compiles_right(source, tiny, *inputs, host=True)
-    taken = {note.op: note.text.split(",")[0] for note in notes(source, tiny) if note.kind == "lowering"}
+    assert_compiles_right(source, g1, *inputs, host=True)
+    taken = {note.op: note.text.split(",")[0] for note in notes(source, g1) if note.kind == "lowering"}
     assert taken.pop("transpose") == "direct"
     assert list(taken.values()) == ["host"] * 6
+    assert sum("g2f" in note.text for note in notes(source, g1)) == 6

@@ -7,6 +7,9 @@ from itertools import groupby
 
 import numpy as np
 
+from tilewright.compiler.floats.elementwise import apply
+from tilewright.compiler.floats.pools import average_pool, max_pool
+from tilewright.compiler.floats.reductions import reduce
 from tilewright.compiler.pto import integers
 from tilewright.compiler.pto import tensor_forms as forms
 from tilewright.compiler.pto.cost import Candidate, cheapest
@@ -24,13 +27,20 @@ _BY_LOOPS = "loops, folding one slice at a time"
 
 
 def _pool(e: Emitter, op: Op, operands: Operands) -> Value:
-    forms.refuse_floats(op)
+    if forms.on_floats(e, op):
+        return forms.from_nhwc(e, op, _float_pool(e, op, forms.to_nhwc(e, op, operands["x"])))
     x = forms.to_nhwc(e, op, operands["x"])
     candidates: dict[str, Candidate] = {"direct": _pool_directly}
     if op.name == "avg_pool" and item_bytes(x.dtype) == 1:
         candidates["library, as a depthwise convolution with ones"] = _pool_on_array
     folded = cheapest(e, op, [x], candidates | {_BY_LOOPS: _pool_in_loops})
     return forms.from_nhwc(e, op, _mean(e, op, x, folded) if op.name == "avg_pool" else folded)
+
+
+def _float_pool(e: Emitter, op: Op, x: Value) -> Value:
+    e.note("lowering", "direct")
+    pool = average_pool if op.name == "avg_pool" else max_pool
+    return pool(e, x, *forms.slides(op, x, op.attributes["window"]))
 
 
 def _windows(op: Op, x: Value) -> tuple[Slide, Slide, str]:
@@ -84,8 +94,9 @@ def _mean(e: Emitter, op: Op, x: Value, sums: Value) -> Value:
 
 
 def _reduce(e: Emitter, op: Op, operands: Operands) -> Value:
-    forms.refuse_floats(op)
     x, result = operands["x"], op.result.type
+    if forms.on_floats(e, op):
+        return e.reshape(_float_reduce(e, op, x), result.shape)
     candidates: dict[str, Candidate] = {"direct": _reduce_directly}
     if x.type.elements > result.elements:
         if op.name == "reduce_sum" and item_bytes(x.dtype) == 1:
@@ -93,6 +104,14 @@ def _reduce(e: Emitter, op: Op, operands: Operands) -> Value:
         candidates[_BY_LOOPS] = _reduce_in_loops
     folded = cheapest(e, op, [e.reshape(x, x.shape or (1,))], candidates)
     return e.reshape(integers.cast(e, folded, result.dtype), result.shape)
+
+
+def _float_reduce(e: Emitter, op: Op, x: Value) -> Value:
+    e.note("lowering", "direct")
+    if x.type.elements == op.result.type.elements:
+        # There is nothing to fold, but a NaN must still become the canonical one.
+        return apply(e, "fcvt", x, None, op.result.type.dtype, rmode="rne")
+    return reduce(e, op.name.removeprefix("reduce_"), x, op.attributes["axes"], op.result.type.dtype)
 
 
 def _reduce_directly(e: Emitter, op: Op, x: Value) -> Value:

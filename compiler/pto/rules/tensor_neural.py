@@ -1,9 +1,12 @@
-"""Softmax, layer norm and GELU of 8-bit values, as library kernels."""
+"""Softmax, layer norm and GELU, as library kernels."""
 
+import math
 from functools import partial
 
 import numpy as np
 
+from tilewright.compiler.floats import activations, norms
+from tilewright.compiler.floats.elementwise import clamp
 from tilewright.compiler.pto import tensor_forms as forms
 from tilewright.compiler.pto.emitter import Emitter
 from tilewright.compiler.pto.integers import cast, constant_like
@@ -22,9 +25,14 @@ from tilewright.golden.pto.tensor_fixed_point import (
 from tilewright.isa.pto.ir import Value
 from tilewright.isa.pto.typed import Op
 
+#: From here down the result is -0; clamping there spares -inf a product with 0.
+_GELU_IS_ZERO = -16.0
+
 
 def _softmax(e: Emitter, op: Op, operands: Operands) -> Value:
-    forms.refuse_floats(op)
+    if forms.on_floats(e, op):
+        e.note("lowering", "library, in f32")
+        return norms.softmax(e, operands["x"], op.attributes["axis"])
     e.note("lowering", "library, with a table of exponentials and a Newton reciprocal")
     order = sorted(range(len(operands["x"].shape)), key=lambda axis: axis == op.attributes["axis"])
     shares = softmax(
@@ -34,7 +42,9 @@ def _softmax(e: Emitter, op: Op, operands: Operands) -> Value:
 
 
 def _gelu(e: Emitter, op: Op, operands: Operands) -> Value:
-    forms.refuse_floats(op)
+    if forms.on_floats(e, op):
+        e.note("lowering", "library, in f32")
+        return activations.gelu(e, clamp(e, operands["a"], _GELU_IS_ZERO, math.inf))
     e.note("lowering", "library, as a table")
     result = op.result.type
     a = with_rank(e, operands["a"], len(result.shape) or 1)
@@ -43,8 +53,11 @@ def _gelu(e: Emitter, op: Op, operands: Operands) -> Value:
 
 
 def _layer_norm(e: Emitter, op: Op, operands: Operands) -> Value:
-    """The steps are those of `golden/pto/tensor_fixed_point.py`."""
-    forms.refuse_floats(op)
+    """The steps for integers are those of `golden/pto/tensor_fixed_point.py`."""
+    if forms.on_floats(e, op):
+        e.note("lowering", "library, in f32")
+        affine = operands.get("gamma"), operands.get("beta")
+        return norms.layer_norm(e, operands["x"], *affine, op.attributes["epsilon"])
     e.note("lowering", "library, with integer moments and a Newton inverse square root")
     result, bounds = op.result.type, (-TERM_LIMIT, TERM_LIMIT)
     length = result.shape[-1]

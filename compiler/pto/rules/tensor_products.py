@@ -3,6 +3,7 @@
 from functools import reduce
 from itertools import product
 
+from tilewright.compiler.floats import convolution, products
 from tilewright.compiler.pto import tensor_forms as forms
 from tilewright.compiler.pto.cost import Candidate, cheapest
 from tilewright.compiler.pto.emitter import Emitter
@@ -20,8 +21,10 @@ _BY_LOOPS = "loops, adding one product at a time on the vector unit"
 
 
 def _matmul(e: Emitter, op: Op, operands: Operands) -> Value:
-    forms.refuse_floats(op)
     a, b = (with_rank(e, operands[role], 3) for role in "ab")
+    if forms.on_floats(e, op):
+        e.note("lowering", "direct" if products.fits_array(a, b) else _BY_LOOPS)
+        return e.reshape(products.matmul(e, a, b), op.result.type.shape)
     candidates: dict[str, Candidate] = {"direct": _matmul_on_array}
     if not _are_bytes(a, b):
         candidates = {_BY_PLANES: _matmul_on_array, _BY_LOOPS: _matmul_in_loops}
@@ -51,8 +54,11 @@ def _matmul_in_loops(e: Emitter, op: Op, a: Value, b: Value) -> Value:
 
 
 def _conv2d(e: Emitter, op: Op, operands: Operands) -> Value:
-    forms.refuse_floats(op)
     x, w = forms.to_nhwc(e, op, operands["x"]), operands["w"]
+    if forms.on_floats(e, op):
+        e.note("lowering", "direct" if convolution.suits_array(x, w) else _BY_LOOPS)
+        sums = convolution.conv2d(e, x, w, *forms.slides(op, x, w.shape[:2]), operands.get("bias"))
+        return forms.from_nhwc(e, op, sums)
     bias = [cast(e, operands["bias"], "i32")] if "bias" in operands else []
     candidates: dict[str, Candidate] = {"direct" if _are_bytes(x, w) else _BY_PLANES: _conv2d_on_array}
     sums = cheapest(e, op, [x, w, *bias], candidates | {_BY_LOOPS: _conv2d_in_loops})

@@ -1,13 +1,16 @@
 """Element-wise operations on tensors."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from tilewright.golden.numerics import scale
 from tilewright.golden.pto import tensor_numbers as numbers
 from tilewright.golden.pto.call import Call, Semantics
-from tilewright.golden.pto.tile_numbers import element, to_float, to_integer
+from tilewright.golden.pto.tile_numbers import element
+from tilewright.golden.rounding import to_float, to_integer
+from tilewright.golden.special import special
 from tilewright.isa.dtypes import DTYPES, Array
 
 
@@ -20,6 +23,10 @@ def _binary(function: Callable[[Array, Array], Array], *, shifts: bool = False) 
         return numbers.narrowed(call, function(a, b))
 
     return binary
+
+
+def _unary(function: Callable[[Array], Array]) -> Semantics:
+    return lambda call: numbers.narrowed(call, function(numbers.widened(call, "a")))
 
 
 def _relu(call: Call) -> Array:
@@ -37,8 +44,7 @@ def _cast(call: Call) -> Array:
 def _scale(call: Call) -> Array:
     given = call.attributes
     if numbers.is_float(call):
-        product = call["a"].astype(np.float64) * np.float32(given["factor"])
-        return to_float(product, call["a"].dtype)
+        return numbers.narrowed(call, numbers.widened(call, "a") * np.float32(given["factor"]))
     scaled = scale(call["a"], given["multiplier"], given["shift"], given["rounding"])
     return call.wrapped(np.clip(scaled + given["zero"], given["low"], given["high"]))
 
@@ -47,6 +53,7 @@ SEMANTICS: dict[str, Semantics] = {
     "add": _binary(np.add),
     "sub": _binary(np.subtract),
     "mul": _binary(np.multiply),
+    "div": _binary(np.divide),
     "max": _binary(numbers.larger),
     "min": _binary(numbers.smaller),
     "and": _binary(np.bitwise_and),
@@ -54,6 +61,9 @@ SEMANTICS: dict[str, Semantics] = {
     "xor": _binary(np.bitwise_xor),
     "shl": _binary(np.left_shift, shifts=True),
     "shr": _binary(np.right_shift, shifts=True),
+    "sqrt": _unary(np.sqrt),
+    "recip": _unary(np.reciprocal),
+    **{name: _unary(partial(special, f"f{name}")) for name in ("exp", "log", "rsqrt", "tanh", "erf")},
     "relu": _relu,
     "cast": _cast,
     "scale": _scale,

@@ -5,25 +5,18 @@ import numpy as np
 from tilewright.golden.pto import tensor_fixed_point as fixed_point
 from tilewright.golden.pto import tensor_numbers as numbers
 from tilewright.golden.pto.call import Call, Semantics
-from tilewright.golden.pto.tile_numbers import to_float
+from tilewright.golden.special import special
 from tilewright.isa.dtypes import DTYPES, Array
 
 
-def _row_sums(x: Array) -> Array:
-    return numbers.sum_in_order(np.moveaxis(x, -1, 0))[..., None]
-
-
 def _softmax(call: Call) -> Array:
-    axis = call.attributes["axis"]
-    x = np.moveaxis(numbers.widened(call, "x"), axis, -1)
+    x, axis = numbers.widened(call, "x"), call.attributes["axis"]
     if numbers.is_float(call):
-        # By way of doubles, so that the platform's single-precision routine does not matter.
-        powers = np.exp((x - x.max(-1, keepdims=True)).astype(np.float64)).astype(np.float32)
-        shares = powers / _row_sums(powers)
-    else:
-        info = np.iinfo(DTYPES[call.type.dtype])
-        shares = np.minimum(fixed_point.softmax(x, call.attributes["scale"], info.bits) + info.min, info.max)
-    return numbers.narrowed(call, np.moveaxis(shares, -1, axis))
+        powers = special("fexp", x - np.fmax.reduce(x, axis, keepdims=True))
+        return numbers.narrowed(call, powers / numbers.float_sum(powers, [axis]))
+    info = np.iinfo(DTYPES[call.type.dtype])
+    shares = fixed_point.softmax(np.moveaxis(x, axis, -1), call.attributes["scale"], info.bits)
+    return numbers.narrowed(call, np.moveaxis(np.minimum(shares + info.min, info.max), -1, axis))
 
 
 def _layer_norm(call: Call) -> Array:
@@ -36,8 +29,9 @@ def _layer_norm(call: Call) -> Array:
         info = np.iinfo(DTYPES[call.type.dtype])
         return call.wrapped(np.clip(steps + given["out_zero"], info.min, info.max))
     length = np.float32(x.shape[-1])
-    centred = x - _row_sums(x) / length
-    normal = centred / np.sqrt(_row_sums(centred * centred) / length + np.float32(given["epsilon"]))
+    centred = x - numbers.row_sums(x, call.type.dtype) / length
+    variance = numbers.float_sum(centred * centred, [-1]) / length
+    normal = centred * special("frsqrt", variance + np.float32(given["epsilon"]))
     normal = normal if gamma is None else normal * gamma
     return numbers.narrowed(call, normal if beta is None else normal + beta)
 
@@ -45,7 +39,8 @@ def _layer_norm(call: Call) -> Array:
 def _gelu(call: Call) -> Array:
     a = call["a"]
     if numbers.is_float(call):
-        return to_float(fixed_point.gelu(a.astype(np.float64)), a.dtype)
+        x = np.maximum(numbers.widened(call, "a"), np.finfo(np.float32).min)
+        return numbers.narrowed(call, x * ((special("ferf", x * np.float32(np.sqrt(0.5))) + 1) / 2))
     table = fixed_point.gelu_table(call.attributes, call.op.operands["a"].type.dtype, call.type.dtype)
     return table[a.astype(np.uint8)]
 

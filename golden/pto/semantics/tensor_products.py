@@ -9,11 +9,8 @@ from tilewright.isa.dtypes import Array
 
 
 def _add_products(sums: Array, a: Array, b: Array) -> Array:
-    """`sums + a @ b`. Floats round each product and each sum to f32, with k rising."""
     if a.dtype.kind == "f":
-        for k in range(a.shape[-1]):
-            sums = sums + a[..., :, k, None] * b[..., k, None, :]
-        return sums
+        return numbers.float_products(a, b, sums)
     fits_doubles = int(np.abs(a).max()) * int(np.abs(b).max()) * a.shape[-1] < 2**53
     return np.asarray(sums + (exact_matmul(a, b) if fits_doubles else a @ b))
 

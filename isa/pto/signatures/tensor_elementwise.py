@@ -1,5 +1,6 @@
 """Element-wise operations on tensors."""
 
+import math
 from dataclasses import replace
 from itertools import zip_longest
 
@@ -26,6 +27,15 @@ _BITWISE = {
     "shr": "`a >> b`, with `b` modulo the width; arithmetic if signed",
 }
 BINARY = (*_ARITHMETIC, *_BITWISE)
+FLOAT_FUNCTIONS = {
+    "exp": "e to the power `a`",
+    "log": "The natural logarithm",
+    "sqrt": "The square root",
+    "rsqrt": "`1 / sqrt(a)`",
+    "recip": "`1 / a`",
+    "tanh": "The hyperbolic tangent",
+    "erf": "The error function",
+}
 #: The machine scales signed 32-bit numbers, which cannot hold every u32.
 _SCALED = tuple(name for name in INTEGERS if name != "u32")
 _FIXED_POINT = {
@@ -42,7 +52,8 @@ _FIXED_POINT = {
 def _binary(site: Site) -> Type:
     a, scalar = site["a"], site.attributes["scalar"]
     logic = ("pred",) * (site.name in ("and", "or", "xor") and "b" in site)
-    site.need_dtype("a", *(NUMBERS if site.name in _ARITHMETIC else (*INTEGERS, *logic)))
+    allowed = NUMBERS if site.name in _ARITHMETIC else (*INTEGERS, *logic)
+    site.need_dtype("a", *(FLOATS if site.name == "div" else allowed))
     if ("b" in site) == (scalar is not None):
         site.fail("needs one second operand", f"write `{site.name} %a, %b` or `{site.name} %a {{scalar=1}}`")
     if "b" not in site:
@@ -62,6 +73,11 @@ def _relu(site: Site) -> Type:
     return site["a"]
 
 
+def _float_function(site: Site) -> Type:
+    site.need_dtype("a", *FLOATS)
+    return site["a"]
+
+
 def _cast(site: Site) -> Type:
     site.need_dtype("a", *NUMBERS, "pred")
     a = site["a"]
@@ -77,10 +93,13 @@ def _scale(site: Site) -> Type:
     site.need_dtype("a", *_SCALED, *FLOATS)
     a, given = site["a"], site.attributes
     if a.dtype in FLOATS:
+        if given["over_sqrt"] is not None:
+            factor = 1 if given["factor"] is None else given["factor"]
+            given |= {"factor": factor / math.sqrt(given["over_sqrt"]), "over_sqrt": None}
         needed(site, "a", "factor")
         unused(site, "a", *_FIXED_POINT)
         return a
-    unused(site, "a", "factor")
+    unused(site, "a", "factor", "over_sqrt")
     needed(site, "a", "multiplier")
     dtype = result_dtype(site, a.dtype)
     if dtype not in _SCALED:
@@ -96,7 +115,11 @@ def _scale(site: Site) -> Type:
 SIGNATURES = {
     **{
         name: Signature(("a", "b?"), _binary, doc, {"scalar": Attribute("number", None)}, elementwise=True)
-        for name, doc in (_ARITHMETIC | _BITWISE).items()
+        for name, doc in (_ARITHMETIC | {"div": "`a / b`, of floats"} | _BITWISE).items()
+    },
+    **{
+        name: Signature(("a",), _float_function, f"{doc}, of floats", elementwise=True)
+        for name, doc in FLOAT_FUNCTIONS.items()
     },
     "relu": Signature(("a",), _relu, "`max(a, 0)`; NaN stays NaN", elementwise=True),
     "cast": Signature(
@@ -109,8 +132,8 @@ SIGNATURES = {
     "scale": Signature(
         ("a",),
         _scale,
-        "Floats times `factor`; integers times `multiplier / 2**shift`, plus `zero`, clamped",
-        {"factor": Attribute("float", None), **_FIXED_POINT},
+        "Floats by `factor / sqrt(over_sqrt)`; integers by `multiplier / 2**shift`, plus `zero`, clamped",
+        {"factor": Attribute("float", None), "over_sqrt": Attribute("int", None, low=1), **_FIXED_POINT},
         elementwise=True,
     ),
 }
