@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from tilewright.isa.errors import InputError
     from tilewright.isa.loader import load_machine
     from tilewright.pto_program import PtoProgram
+    from tilewright.quantization import quantize
+    from tilewright.quantization_report import QuantizationReport
     from tilewright.report import Report, Verification
 
 __version__ = "0.1.0"
@@ -23,6 +25,7 @@ __all__ = [
     "InputError",
     "LinkError",
     "PtoProgram",
+    "QuantizationReport",
     "Report",
     "Verification",
     "build_bitstream",
@@ -33,6 +36,7 @@ __all__ = [
     "load_machine",
     "program_board",
     "pto",
+    "quantize",
     "run",
     "verify",
 ]
@@ -47,6 +51,8 @@ _HOMES = {
     "InputError": "isa.errors",
     "load_machine": "isa.loader",
     "PtoProgram": "pto_program",
+    "quantize": "quantization",
+    "QuantizationReport": "quantization_report",
     "Report": "report",
     "Verification": "report",
 }

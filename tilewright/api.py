@@ -1,9 +1,7 @@
 """The Python interface. Bad input or a missing tool raises `InputError`."""
 
-import logging
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,6 +12,7 @@ from tilewright.isa.errors import InputError
 from tilewright.isa.loader import load_machine
 from tilewright.isa.machine import Machine
 from tilewright.isa.program import Program
+from tilewright.model import Model
 from tilewright.report import Report, Verification
 from tilewright.runtime.accounting import account
 from tilewright.runtime.backends import BACKENDS, RunOptions
@@ -23,8 +22,6 @@ from tilewright.runtime.tensors import Inputs, resolve_inputs
 if TYPE_CHECKING:
     from tilewright.board.session import Session
     from tilewright.fpga.board.description import Board
-
-log = logging.getLogger(__name__)
 
 File = str | os.PathLike[str]
 
@@ -36,12 +33,14 @@ def compile(
     allow_host: bool = True,
     disable: Sequence[str] = (),
     dims: Mapping[str, int] | None = None,
+    dtype: str | None = None,
 ) -> Program:
     """Compiles a model or a PTO program, assembles a `.s` file or loads a `.twx` file.
 
-    `disable` names optimisations, and `dims` gives a PTO program's dimensions.
+    `disable` names optimisations, and `dims` binds dimensions. `dtype` is the 16-bit type of a float model:
+    `fp16`, the default, or `bf16`.
     """
-    bound = sources.bind(source, dims)
+    bound = sources.bind(source, dims, dtype=dtype)
     return sources.load_program(bound, machine or load_machine(), allow_host=allow_host, disable=disable)
 
 
@@ -53,6 +52,7 @@ def run(
     inputs: Inputs = None,
     seed: int = 0,
     dims: Mapping[str, int] | None = None,
+    dtype: str | None = None,
     allow_host: bool = True,
     disable: Sequence[str] = (),
     rtl: File | None = None,
@@ -66,7 +66,7 @@ def run(
     """
     machine, options = machine or load_machine(), _run_options(rtl, cycle_limit)
     _check_board_options(on == "board", options, port, board)
-    source = sources.bind(source, dims, inputs)
+    source = sources.bind(source, dims, inputs, dtype)
     if on == "board":
         from tilewright.board.connection import session_on
 
@@ -89,10 +89,12 @@ def run(
             raise InputError(
                 "--on pto takes a model or a PTO program, and none of --disable, --rtl and --cycle-limit"
             )
-        if not isinstance(source, Path):
+        if isinstance(source, Path):
+            raise sources.wrong_kind(source, "--on pto", "model", "pto")
+        if not isinstance(source, Model):
             return source.run(machine, inputs, seed)
-        sources.require_kind(source, "model", "--on pto", "pto")
-        return run_pto(machine, sources.import_model(source, allow_host=allow_host), inputs, seed)
+        imported = source.imported(machine, allow_host=allow_host)
+        return run_pto(machine, imported.function, resolve_inputs(imported.inputs, inputs, seed), seed)
     if on not in BACKENDS:
         raise InputError(f"cannot run on '{on}'; choose from {', '.join([*BACKENDS, 'board', 'pto'])}")
     backend = BACKENDS[on](machine, options)
@@ -110,6 +112,7 @@ def verify(
     inputs: Inputs = None,
     seed: int = 0,
     dims: Mapping[str, int] | None = None,
+    dtype: str | None = None,
     allow_host: bool = True,
     disable: Sequence[str] = (),
     rtl: File | None = None,
@@ -126,56 +129,30 @@ def verify(
     A race in the program raises `RaceError`. A mismatch leaves a reproducer in the folder `keep`, or
     else in the cache. Its replay command selects the machine by `machine_flags`, or else by its sizes.
     """
-    from tilewright.sim.tools import find_simulator
-    from tilewright.verification.check import Check
-    from tilewright.verification.layers import ORACLE
-    from tilewright.verification.reproducer import keep_reproducer, size_flags
+    from tilewright.verification.flow import Request, verify_program
 
     machine, options = machine or load_machine(), _run_options(rtl, cycle_limit)
     simulator, on_board = on or simulator, on == "board"
     _check_board_options(on_board, options, port, board)
-    source = sources.bind(source, dims, inputs)
+    source = sources.bind(source, dims, inputs, dtype)
     program = compile(source, machine, allow_host=allow_host, disable=disable)
     arrays = resolve_inputs(program.inputs, inputs, seed)
-    if not on_board:
-        find_simulator(simulator)
-    model = reference = None
-    oracle = ORACLE
-    if isinstance(source, Path) and sources.kind_of(source) == "model":
-        from tilewright.oracle import reference_tensors
-
-        model, reference = source, reference_tensors(source, arrays)
-    elif not isinstance(source, Path | Program):
-        written = Path(source.module.at.source.path)
-        model = written if written.suffix.lower() == ".pto" and written.is_file() else None
-        reference, oracle = source.reference(arrays), "PTO interpreter"
-    if on_board:
-        from tilewright.board.connection import session_on
-    with session_on(port, machine, board) if on_board else nullcontext() as session:
-        check = Check(machine, program, arrays, simulator, options, session)
-        verification = check.compare(reference, oracle)
-    mismatch = verification.mismatch
-    if mismatch is None:
-        return verification
-
-    flags = [*(size_flags(machine) if machine_flags is None else machine_flags)]
-    flags += ["--on", "board", "--port", session.link.port.name] if session else ["--sim", simulator]
-    flags += ["--rtl", options.rtl] if options.rtl else []
-    flags += [f"--cycle-limit={cycle_limit}"] if cycle_limit else []
-    if mismatch.reference == oracle and model:
-        flags += [f"--dim={name}={size}" for name, size in (dims or {}).items()]
-        flags += [f"--disable={name}" for name in disable]
-    else:
-        model = None
-    try:
-        folder, replay = keep_reproducer(
-            Path(keep) if keep else None, program, arrays, mismatch, model, flags
-        )
-    except InputError as error:
-        log.warning("No reproducer was kept: %s", error)
-        return verification
-    recorded = check.record(mismatch, folder / "waveform.vcd") if waveform else None
-    return replace(verification, reproducer=folder, replay=replay, waveform=recorded)
+    request = Request(
+        source=source.path if isinstance(source, Model) else source,
+        simulator=simulator,
+        options=options,
+        on_board=on_board,
+        port=port,
+        board=board,
+        keep=keep,
+        waveform=waveform,
+        machine_flags=machine_flags,
+        dims=dims,
+        dtype=dtype,
+        disable=disable,
+        unfused=lambda: compile(source, machine, allow_host=allow_host, disable=[*disable, "fusion"]),
+    )
+    return verify_program(machine, program, arrays, request)
 
 
 def generate(folder: File, machine: Machine | None = None) -> list[Path]:

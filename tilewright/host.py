@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from tilewright.compiler.narrowing import converted
 from tilewright.compiler.pto import fallback
 from tilewright.compiler.quantized.scaling import limits
 from tilewright.compiler.quantized.tables import round_away
@@ -36,11 +37,24 @@ def _tflite(step: HostStep, inputs: Sequence[Array]) -> list[Array]:
     return [tensors[index] for index in outputs]
 
 
+def _onnx(step: HostStep, inputs: Sequence[Array]) -> list[Array]:
+    from tilewright.compiler.onnx.fallback import run_step
+
+    return run_step(step, inputs)
+
+
+def _convert(step: HostStep, inputs: Sequence[Array]) -> list[Array]:
+    """To or from a type that the accelerator lacks."""
+    result = step.outputs[0]
+    return [converted(inputs[0], result.dtype, str(step.attributes.get("what"))).reshape(result.shape)]
+
+
 def _quantize(step: HostStep, inputs: Sequence[Array]) -> list[Array]:
     """Saturates, and takes NaN as zero."""
     dtype = step.outputs[0].dtype
+    rounded = np.rint if step.attributes.get("rounding") == "even" else round_away
     with np.errstate(over="ignore"):
-        steps = np.nan_to_num(round_away(inputs[0] / np.float32(step.attributes["scale"])))
+        steps = np.nan_to_num(rounded(inputs[0] / np.float32(step.attributes["scale"])))
     return [np.clip(steps + int(step.attributes["zero"]), *limits(dtype)).astype(DTYPES[dtype])]
 
 
@@ -51,6 +65,8 @@ def _dequantize(step: HostStep, inputs: Sequence[Array]) -> list[Array]:
 
 _KINDS: Mapping[str, Callable[[HostStep, Sequence[Array]], list[Array]]] = {
     "tflite": _tflite,
+    "onnx": _onnx,
+    "convert": _convert,
     fallback.KIND: fallback.run_step,
     "quantize": _quantize,
     "dequantize": _dequantize,

@@ -9,19 +9,25 @@ from tilewright.files import read_bytes
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
 from tilewright.isa.program import HostStep, Program
-from tilewright.isa.pto.ir import Function
+from tilewright.model import Model
 from tilewright.runtime.tensors import Inputs
 
 if TYPE_CHECKING:
-    from tilewright.compiler.pipeline import Compilation
     from tilewright.pto_program import PtoProgram, Variant
 
-    Bound = Path | Program | Variant
+    Bound = Path | Program | Variant | Model
     Source = str | os.PathLike[str] | PtoProgram | Bound
 
 Kind = Literal["model", "pto", "assembly", "binary"]
 
-_KINDS: dict[str, Kind] = {".tflite": "model", ".pto": "pto", ".s": "assembly", ".twx": "binary"}
+_KINDS: dict[str, Kind] = {
+    ".tflite": "model",
+    ".onnx": "model",
+    ".pto": "pto",
+    ".s": "assembly",
+    ".twx": "binary",
+}
+_DTYPES = {"fp16": "f16", "bf16": "bf16"}
 
 
 def kind_of(path: Path) -> Kind:
@@ -34,35 +40,36 @@ def kind_of(path: Path) -> Kind:
 
 def require_kind(path: Path, kind: Kind, purpose: str, *others: Kind) -> None:
     if kind_of(path) not in (kind, *others):
-        suffixes = " or ".join(suffix for suffix, known in _KINDS.items() if known in (kind, *others))
-        raise InputError(f"{purpose} needs a {suffixes} file, not {path}")
+        raise wrong_kind(path, purpose, kind, *others)
 
 
-def import_model(path: Path, *, allow_host: bool) -> Function:
-    from tilewright.compiler.tflite.importer import import_tflite
-
-    return import_tflite(path, allow_host=allow_host)
-
-
-def compile_model(path: Path, machine: Machine, *, allow_host: bool, disable: Sequence[str]) -> "Compilation":
-    from tilewright.compiler.options import Options
-    from tilewright.compiler.pipeline import compile_function
-
-    options = Options.without(disable)
-    return compile_function(import_model(path, allow_host=allow_host), machine, options)
+def wrong_kind(path: Path, purpose: str, *kinds: Kind) -> InputError:
+    suffixes = " or ".join(suffix for suffix, known in _KINDS.items() if known in kinds)
+    return InputError(f"{purpose} needs a {suffixes} file, not {path}")
 
 
-def bind(source: "Source", dims: Mapping[str, int] | None = None, inputs: Inputs = None) -> "Bound":
-    """A PTO program becomes its variant for those dimensions and inputs."""
+def bind(
+    source: "Source", dims: Mapping[str, int] | None = None, inputs: Inputs = None, dtype: str | None = None
+) -> "Bound":
+    """A PTO program becomes its variant for those dimensions and inputs, and a model's file a `Model`."""
     from tilewright.pto_program import PtoProgram, Variant
 
+    if dtype is not None and dtype not in _DTYPES:
+        raise InputError(f"--dtype takes {' or '.join(_DTYPES)}, not '{dtype}'")
     if isinstance(source, str | os.PathLike):
-        source = PtoProgram.read(source) if kind_of(Path(source)) == "pto" else Path(source)
+        source = Path(source)
+        if kind_of(source) == "model" and (source.suffix.lower() == ".onnx" or not dims):
+            return Model(source, _DTYPES[dtype or "fp16"], dims or {}, inputs)
+        source = PtoProgram.read(source) if kind_of(source) == "pto" else source
+    if dtype:
+        raise InputError("--dtype is for a .onnx or .tflite model; any other program states its own types")
     if isinstance(source, PtoProgram):
         return source.bind(dims, inputs)
     if dims:
-        raise InputError("--dim is for a PTO program; this one has no dimensions left to bind")
-    assert isinstance(source, Path | Program | Variant)
+        raise InputError(
+            "--dim is for a PTO program or an ONNX model; this one has no dimensions left to bind"
+        )
+    assert isinstance(source, Path | Program | Variant | Model)
     return source
 
 
@@ -70,7 +77,7 @@ def load_program(
     source: "Bound", machine: Machine, *, allow_host: bool = True, disable: Sequence[str] = ()
 ) -> Program:
     if isinstance(source, Path):
-        program = _load_file(source, machine, allow_host, disable)
+        program = _load_file(source, machine, disable)
     elif isinstance(source, Program):
         program = source
     else:
@@ -80,13 +87,11 @@ def load_program(
     return program
 
 
-def _load_file(path: Path, machine: Machine, allow_host: bool, disable: Sequence[str]) -> Program:
+def _load_file(path: Path, machine: Machine, disable: Sequence[str]) -> Program:
     from tilewright.isa import assembler, textfile, twx
 
     if disable:
         require_kind(path, "model", "--disable", "pto")
-    if kind_of(path) == "model":
-        return compile_model(path, machine, allow_host=allow_host, disable=disable).program
     if kind_of(path) == "assembly":
         return assembler.assemble(machine, textfile.read_text(path), str(path))
     return twx.loads(read_bytes(path), machine, str(path))

@@ -1,6 +1,6 @@
 """Binds the symbolic dimensions of a model's inputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import onnx
 
@@ -8,13 +8,15 @@ from tilewright.compiler.onnx.graph import Malformed, Tensor, Unrunnable
 from tilewright.compiler.onnx.initializers import check_size
 from tilewright.compiler.onnx.types import HELD_AS, NAMES
 
-Shapes = Sequence[tuple[int, ...]]
+#: From the inputs' names to the shapes of the arrays that are given for them.
+Shapes = Callable[[Sequence[str]], Sequence[tuple[int, ...]]]
 
 
 def bind_inputs(
-    inputs: Sequence[onnx.ValueInfoProto], dims: Mapping[str, int], shapes: Shapes | None
+    inputs: Sequence[onnx.ValueInfoProto], dims: Mapping[str, int], given_shapes: Shapes | None
 ) -> list[Tensor]:
-    """By `dims`, and by the `shapes` of the arrays that are given. A nameless dimension is `INPUT.AXIS`."""
+    """By `dims`, and by the arrays that are given. A nameless dimension is `INPUT.AXIS`."""
+    shapes = given_shapes([info.name for info in inputs]) if given_shapes else None
     declared = [_declared(info, shapes[at] if shapes else None) for at, info in enumerate(inputs)]
     symbols = list(dict.fromkeys(size for shape in declared for size in shape if isinstance(size, str)))
     for name, size in dims.items():

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import onnx
 
+from tilewright.compiler.narrowing import converted
 from tilewright.compiler.onnx import standard
 from tilewright.compiler.onnx.graph import Unrunnable
 from tilewright.compiler.onnx.node import Node
 from tilewright.compiler.onnx.types import HELD_AS, NAMES, numpy_type
-from tilewright.isa.dtypes import DTYPES, Array
+from tilewright.isa.dtypes import Array
 from tilewright.isa.errors import InputError
 from tilewright.isa.program import HostStep
 from tilewright.isa.pto.ir import Type, Value
@@ -50,12 +51,3 @@ def run_step(step: HostStep, inputs: Sequence[Array]) -> list[Array]:
         converted(np.atleast_1d(result), tensor.dtype, f"the result of {where}")
         for result, tensor in zip(results, step.outputs, strict=False)
     ]
-
-
-def converted(array: Array, dtype: str, what: str) -> Array:
-    """Refuses an integer that the type cannot hold."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        result = array.astype(DTYPES[dtype])
-    if array.dtype.kind in "iu" and result.dtype.kind in "iu" and (lost := array[result != array]).size:
-        raise InputError(f"{what} holds {lost[0]}, which does not fit the accelerator's {result.dtype.name}")
-    return result

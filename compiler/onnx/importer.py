@@ -1,13 +1,13 @@
 """Turns an `.onnx` file into a function of primitives."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
-from tilewright.compiler.notes import Note
+from tilewright.compiler.imported import Imported
 from tilewright.compiler.onnx import registry, standard
 from tilewright.compiler.onnx.dimensions import Shapes
 from tilewright.compiler.onnx.fallback import lower_to_host
@@ -33,15 +33,6 @@ _NO_ARITHMETIC = (*MOVES, *MEMORY, "reshape", "host")
 _MOST_PROBLEMS = 20
 
 
-@dataclass(frozen=True)
-class Imported:
-    """`spans` has, for each input, the range that random values should keep to, if there is one."""
-
-    function: Function
-    notes: tuple[Note, ...] = ()
-    spans: tuple[tuple[int, int] | None, ...] = ()
-
-
 def import_onnx(
     path: str | PathLike[str],
     machine: Machine,
@@ -52,7 +43,7 @@ def import_onnx(
     shapes: Shapes | None = None,
     allow_host: bool = True,
 ) -> Imported:
-    """`shapes` are those of the inputs' arrays. Raises one `InputError` that names each layer at fault."""
+    """`shapes` gives those of the inputs' arrays. Raises one `InputError` that names each layer at fault."""
     try:
         graph = build_graph(read_model(Path(path)), Path(path).parent, dims, shapes)
         return import_graph(graph, Target(machine, options or Options(), dtype), allow_host=allow_host)
@@ -182,6 +173,8 @@ class _Importer:
             self._layers.append(Layer(operator.label, op, node.macs, tuple(filter(None, outputs))))
 
     def _keep(self, node: Node, tensor: Tensor, result: registry.Result) -> LayerOutput | None:
+        if not tensor.elements:
+            return None
         order = result.order if isinstance(result, Held) else tuple(range(tensor.rank))
         value = result.value if isinstance(result, Held) else result
         assert value.type.elements == tensor.elements, (

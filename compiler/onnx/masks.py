@@ -12,7 +12,7 @@ from tilewright.compiler.onnx.types import REALS
 #: These hand on the elements of their first input.
 MOVING = frozenset(
     """Identity Reshape Flatten Squeeze Unsqueeze Transpose Expand Tile Slice Split Gather Trilu Cast
-    CastLike Dropout""".split()  # noqa: SIM905
+    CastLike Dropout""".split()
 )
 _COMBINING = frozenset(("Add", "Sum", "Where", "Min", "Max", "Clip", "Concat"))
 

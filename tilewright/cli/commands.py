@@ -8,7 +8,7 @@ import typer
 from typer import Option
 
 import tilewright
-from tilewright.cli import debug, fpga
+from tilewright.cli import debug, fpga, quantize
 from tilewright.cli import options as o
 from tilewright.cli.output import BAD_INPUT, FAILED, complain, emit, emit_json
 from tilewright.files import check_writable, write_bytes
@@ -51,6 +51,7 @@ def verify(
     input_file: o.InputFile = None,
     seed: o.Seed = 0,
     dim: o.Dim = None,
+    dtype: o.Dtype = None,
     arch: o.Arch = None,
     settings: o.Settings = None,
     spec: o.Spec = None,
@@ -84,6 +85,7 @@ def verify(
         inputs=input_file,
         seed=seed,
         dims=o.dims(dim),
+        dtype=dtype,
         allow_host=not no_host,
         disable=disable or (),
         rtl=rtl,
@@ -119,6 +121,7 @@ def run(
     ] = None,
     seed: o.Seed = 0,
     dim: o.Dim = None,
+    dtype: o.Dtype = None,
     arch: o.Arch = None,
     settings: o.Settings = None,
     spec: o.Spec = None,
@@ -146,6 +149,7 @@ def run(
         inputs=input_file,
         seed=seed,
         dims=o.dims(dim),
+        dtype=dtype,
         allow_host=not no_host,
         disable=disable or (),
         rtl=rtl,
@@ -200,9 +204,10 @@ def compile_command(
         Literal["tensor", "tile", "asm"] | None, Option("--emit", help="Prints a stage.")
     ] = None,
     report: Annotated[
-        bool, Option("--report", help="Prints what became of a PTO program's operations.")
+        bool, Option("--report", help="Prints what became of the operations, and each cast.")
     ] = False,
     dim: o.Dim = None,
+    dtype: o.Dtype = None,
     arch: o.Arch = None,
     settings: o.Settings = None,
     spec: o.Spec = None,
@@ -224,6 +229,7 @@ def compile_command(
         machine,
         stage,
         dims=o.dims(dim),
+        dtype=dtype,
         allow_host=not no_host,
         disable=disable or (),
         with_notes=report or as_json,
@@ -254,6 +260,9 @@ def compile_command(
         emit("\n".join(f"# {note}" for note in notes) or "# nothing to report")
 
 
+app.command("quantize")(quantize.quantize)
+
+
 @app.command()
 def asm(
     file: Annotated[Path, typer.Argument(metavar="FILE.s", help="Machine assembly.")],
@@ -281,12 +290,13 @@ def disasm(
     settings: o.Settings = None,
     spec: o.Spec = None,
     dim: o.Dim = None,
+    dtype: o.Dtype = None,
 ) -> None:
     """Prints a program as assembly."""
     from tilewright.isa.disassembler import disassemble
 
     machine = tilewright.load_machine(arch, settings=settings or (), spec=spec)
-    text = disassemble(machine, tilewright.compile(file, machine, dims=o.dims(dim)))
+    text = disassemble(machine, tilewright.compile(file, machine, dims=o.dims(dim), dtype=dtype))
     if output:
         write_bytes(output, text.encode())
     else:

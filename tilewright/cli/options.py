@@ -9,10 +9,11 @@ from typer import Argument, Option
 from tilewright.isa.errors import InputError
 
 Source = Annotated[
-    Path, Argument(metavar="FILE", help="A .tflite model, a .pto program, .s assembly or a .twx program.")
+    Path,
+    Argument(metavar="FILE", help="A .tflite or .onnx model, a .pto program, .s assembly or a .twx program."),
 ]
 Arch = Annotated[
-    str | None, Option("--arch", metavar="NAME|FILE.yaml", help="A generation, such as g1 or g2, or a file.")
+    str | None, Option("--arch", metavar="NAME|FILE.yaml", help="A generation, such as g2 or g2f, or a file.")
 ]
 Settings = Annotated[
     list[str] | None,
@@ -36,7 +37,12 @@ CycleLimit = Annotated[
 ]
 Dim = Annotated[
     list[str] | None,
-    Option("--dim", metavar="NAME=N", help="Binds a dimension of a PTO program. Repeatable."),
+    Option(
+        "--dim", metavar="NAME=N", help="Binds a dimension of a PTO program or an ONNX model. Repeatable."
+    ),
+]
+Dtype = Annotated[
+    str | None, Option("--dtype", metavar="fp16|bf16", help="A float model's 16-bit type; by default fp16.")
 ]
 Json = Annotated[bool, Option("--json", help="Prints one JSON object.")]
 Board = Annotated[

@@ -9,6 +9,7 @@ from tilewright.isa.disassembler import disassemble
 from tilewright.isa.machine import Machine
 from tilewright.isa.program import Program
 from tilewright.isa.pto.printer import print_module
+from tilewright.model import Model
 from tilewright.pto_program import Variant
 
 
@@ -21,13 +22,13 @@ def compile_to_stage(
     allow_host: bool,
     disable: Sequence[str],
     with_notes: bool,
+    dtype: str | None = None,
 ) -> tuple[Program, str | None, Sequence[Note]]:
-    source = sources.bind(path, dims)
-    if isinstance(source, Variant) and (with_notes or stage in ("tensor", "tile")):
+    source = sources.bind(path, dims, dtype=dtype)
+    if isinstance(source, Variant | Model) and (with_notes or stage in ("tensor", "tile")):
         compilation = source.compilation(machine, allow_host=allow_host, disable=disable)
     elif stage in ("tensor", "tile"):
-        sources.require_kind(path, "model", f"--emit {stage}", "pto")
-        compilation = sources.compile_model(path, machine, allow_host=allow_host, disable=disable)
+        raise sources.wrong_kind(path, f"--emit {stage}", "model", "pto")
     else:
         program = sources.load_program(source, machine, allow_host=allow_host, disable=disable)
         return program, disassemble(machine, program) if stage else None, ()

@@ -73,6 +73,9 @@ def _random(tensor: TensorInfo, generator: np.random.Generator) -> Array:
     if dtype.kind == "f" or tensor.dtype == "bf16":
         return np.asarray(generator.uniform(-1, 1, tensor.shape), dtype)
     low, high = (0, 1) if tensor.dtype in ("bool", "pred") else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if tensor.span:
+        high = min(max(tensor.span[1], low), high)
+        low = min(max(tensor.span[0], low), high)
     return np.asarray(generator.integers(low, high, tensor.shape, dtype, endpoint=True))
 
 

@@ -1,0 +1,22 @@
+"""What a model's front end gives."""
+
+from dataclasses import dataclass, replace
+from itertools import zip_longest
+
+from tilewright.compiler.notes import Note
+from tilewright.isa.program import TensorInfo
+from tilewright.isa.pto.ir import Function, labelled
+
+
+@dataclass(frozen=True)
+class Imported:
+    """`spans` has, for each input, the range that random values should keep to, if there is one."""
+
+    function: Function
+    notes: tuple[Note, ...] = ()
+    spans: tuple[tuple[int, int] | None, ...] = ()
+
+    @property
+    def inputs(self) -> tuple[TensorInfo, ...]:
+        infos = labelled(self.function.inputs, self.function.input_labels)
+        return tuple(replace(info, span=span) for info, span in zip_longest(infos, self.spans))

@@ -1,0 +1,65 @@
+"""A `.tflite` or `.onnx` file, with the choices that make one program of it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tilewright.isa.machine import Machine
+from tilewright.isa.program import Program
+from tilewright.runtime.tensors import Inputs, input_shapes
+
+if TYPE_CHECKING:
+    from tilewright.compiler.imported import Imported
+    from tilewright.compiler.pipeline import Compilation
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """`dtype` is `f16` or `bf16`. The shapes of `inputs` bind the dimensions that `dims` does not."""
+
+    path: Path
+    dtype: str = "f16"
+    dims: Mapping[str, int] = field(default_factory=dict)
+    inputs: Inputs = None
+
+    def imported(
+        self, machine: Machine, *, allow_host: bool = True, disable: Sequence[str] = ()
+    ) -> "Imported":
+        from tilewright.compiler.imported import Imported
+        from tilewright.compiler.options import Options
+
+        if self.path.suffix.lower() == ".onnx":
+            from tilewright.compiler.onnx.importer import import_onnx
+
+            return import_onnx(
+                self.path,
+                machine,
+                Options.without(disable),
+                dtype=self.dtype,
+                dims=self.dims,
+                shapes=None if self.inputs is None else lambda names: input_shapes(names, self.inputs),
+                allow_host=allow_host,
+            )
+        from tilewright.compiler.tflite.importer import import_tflite_with_notes
+
+        floats = machine.arch.floats
+        return Imported(
+            *import_tflite_with_notes(self.path, allow_host=allow_host, dtype=self.dtype, floats=floats)
+        )
+
+    def compilation(
+        self, machine: Machine, *, allow_host: bool = True, disable: Sequence[str] = ()
+    ) -> "Compilation":
+        from tilewright.compiler.options import Options
+        from tilewright.compiler.pipeline import compile_function
+        from tilewright.compiler.pto.pipeline import _without_variables as without_variables
+
+        options = Options.without(disable)
+        imported = self.imported(machine, allow_host=allow_host, disable=disable)
+        compilation = compile_function(imported.function, machine, options)
+        program = replace(without_variables(compilation), inputs=imported.inputs)
+        return replace(compilation, program=program, notes=imported.notes)
+
+    def program(self, machine: Machine, *, allow_host: bool = True, disable: Sequence[str] = ()) -> Program:
+        return self.compilation(machine, allow_host=allow_host, disable=disable).program
