@@ -1,6 +1,6 @@
 """Generates docs/pto-operations.md. Run it as `python -m tilewright.pto_manual`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tilewright.isa.loader import DEFAULT_SPEC, load_machine
@@ -38,6 +38,8 @@ every number type that the verifier accepts. A form is float if any operand or r
 | expansion | The machine does it with a sequence or a loop of instructions |
 | host | The runtime does it between kernels, so it cannot stand in a compiled loop or `if` |
 | none | The operation has no such form |
+
+{totals}
 
 {public}
 
@@ -85,11 +87,23 @@ def render() -> str:
     public = public_operations()
     columns = [f"{generation} {kind}" for generation in machines for kind in _FORMS]
     others = sorted(signatures().keys() - set(public), key=lambda name: (name.startswith("tw."), name))
+    rows = [_public_row(name, machines) for name in public]
     return _TEXT.format(
         count=len(public),
-        public=_table([*_HEADINGS, "Types", *columns], (_public_row(name, machines) for name in public)),
+        totals=_table(
+            ["Machine", "Run with no host step in every type", "Need the host in some"],
+            _totals(machines, rows),
+        ),
+        public=_table([*_HEADINGS, "Types", *columns], rows),
         others=_table(_HEADINGS, map(_row, others)),
     )
+
+
+def _totals(machines: Iterable[str], rows: Sequence[Sequence[str]]) -> Iterator[list[str]]:
+    for index, name in enumerate(machines):
+        first = len(_HEADINGS) + 1 + index * len(_FORMS)
+        hosted = sum(any("host" in cell for cell in row[first : first + len(_FORMS)]) for row in rows)
+        yield [f"`{name}`", f"{len(rows) - hosted} of {len(rows)}", str(hosted)]
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -11,12 +11,12 @@ from tilewright.compiler.export.writer import Writer
 from tilewright.isa.dtypes import item_bytes
 from tilewright.isa.pto import syntax as s
 from tilewright.isa.pto.ir import Op, Type, Value
-from tilewright.isa.pto.operations import DECLARE, SCALAR
+from tilewright.isa.pto.operations import DECLARE, MATRIX, SCALAR, TILE_MATRIX
 from tilewright.isa.pto.primitive_names import WRITTEN_AS
 from tilewright.isa.pto.requantizing import type_limits
 from tilewright.isa.pto.scalars import HIGHEST, LOWEST
 from tilewright.isa.pto.signature import signatures
-from tilewright.isa.pto.typed import INTEGERS
+from tilewright.isa.pto.typed import FLOATS, INTEGERS
 
 
 class Statements:
@@ -65,8 +65,11 @@ class Statements:
 
     def _computation(self, op: Op) -> None:
         name, given, operands = WRITTEN_AS.get(op.name, op.name), dict(op.attributes), dict(op.operands)
+        if op.name in (*MATRIX, *TILE_MATRIX) and operands["x"].dtype in FLOATS:
+            name = "tw." * (op.name in TILE_MATRIX) + "f" + op.name.removeprefix("tw.")
+            given.pop("sums_shift", None)
         known = signatures()[name].attributes
-        if "low" in given:
+        if "low" in given and op.result.dtype in INTEGERS:
             for key, limit in zip(("low", "high"), type_limits(op.result.dtype), strict=True):
                 given[key] = None if given[key] == limit else given[key]
         if name == "tw.depthwise":

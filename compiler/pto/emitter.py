@@ -44,6 +44,10 @@ class Emitter(Builder):
     def note(self, kind: Any, text: str) -> None:
         self.notes[Note(kind, (self.at or NOWHERE).line, self.subject, text)] = None
 
+    def need_floats(self) -> None:
+        if not self.machine.arch.floats:
+            raise NeedsHost("the machine has no floats")
+
     def variable(
         self, shape: Sequence[int], dtype: str, fill: Number | None = None, *, over: Value | None = None
     ) -> Value:
@@ -81,9 +85,6 @@ class Emitter(Builder):
                 return self.reshape(source, shape)
             offset = self._place(source, shape, offset, strides, dtype)[1]["offset"]
             return self.emit("view", shape, dtype, {"x": source}, offset=offset, strides=strides)
-        if self.data(source) is not None:
-            # The constants' segment holds only the tiles that are known to be loaded.
-            source = self.copy(source)
         operands, attributes = self._place(source, shape, offset, strides, dtype)
         result = self.fresh("read", shape, dtype)
         self._append("read", {"x": source, **operands}, attributes, result)

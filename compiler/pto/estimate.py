@@ -14,6 +14,7 @@ from tilewright.golden.timing.rates import MEMORY_LATENCY, Fields, busy_cycles, 
 from tilewright.isa import encoding
 from tilewright.isa.dtypes import item_bytes
 from tilewright.isa.execution import Job, Segment
+from tilewright.isa.hardware_contract import MATRIX_ACTIONS
 from tilewright.isa.machine import WORD_BYTES, Architecture, InstructionSpec, Machine
 from tilewright.isa.program import Kernel
 
@@ -76,7 +77,7 @@ def _latency(arch: Architecture, spec: InstructionSpec, f: Fields) -> int:
     """From an instruction's last step until another unit may start on its result."""
     if spec.action in ("load", "store"):
         return MEMORY_LATENCY + _PIPELINE_CYCLES
-    if spec.action in ("conv", "depthwise"):
+    if spec.action in MATRIX_ACTIONS:
         pixels = f["finish"] * f["out_h"] * f["out_w"]
         draining = pixels * drain_steps(arch, f["n"], element_bytes(f["d_type"]))
         return 2 * arch.rows + arch.cols + draining + _PIPELINE_CYCLES

@@ -12,20 +12,18 @@ from tilewright.isa.pto.scalars import Number
 
 def gather(e: Emitter, memory: Value, places: Value, result: Value, mask: Value | None = None) -> Value:
     """Fills the variable `result` where `mask` is 1. The caller checks the `places`, which count elements."""
-    memory = _readable(e, memory)
     with _each(e, places, mask) as (lane, place):
         e.write(e.read(memory, (1,), place, dtype=result.dtype), result, lane)
     return e.settle(result)
 
 
 def scatter(e: Emitter, x: Value, into: Value, places: Value, mask: Value | None = None) -> None:
-    x = _readable(e, x)
     with _each(e, places, mask) as (lane, place):
         e.write(e.read(x, (1,), lane), into, place)
 
 
 def compare_and_swap(e: Emitter, into: Value, places: Value, expect: Value, new: Value) -> Value:
-    expect, new, found = _readable(e, expect), _readable(e, new), e.variable(places.shape, new.dtype)
+    found = e.variable(places.shape, new.dtype)
     bits = f"u{8 * item_bytes(new.dtype)}"
     with _each(e, places, None) as (lane, place):
         old = e.read(into, (1,), place, dtype=bits)
@@ -39,14 +37,9 @@ def compare_and_swap(e: Emitter, into: Value, places: Value, expect: Value, new:
 def _each(e: Emitter, places: Value, mask: Value | None) -> Iterator[tuple[Number, Number]]:
     """The body gets each element's number, in row-major order, and its place."""
     e.note("lowering", "expansion into a loop over the elements")
-    places, mask = _readable(e, cast(e, places, "i32")), mask and _readable(e, cast(e, mask, "i32"))
+    places, mask = cast(e, places, "i32"), mask and cast(e, mask, "i32")
     with (
         e.loop(places.type.elements) as lane,
         e.when(e.as_scalar(e.read(mask, (1,), lane))) if mask else nullcontext(),
     ):
         yield lane, e.as_scalar(e.read(places, (1,), lane))
-
-
-def _readable(e: Emitter, x: Value) -> Value:
-    """A constant is copied before a read at a run-time offset; this keeps that copy out of the loop."""
-    return x if e.data(x) is None else e.copy(x)

@@ -161,11 +161,12 @@ class _Lowering:
         self._bind(op.results, [results] if isinstance(results, ir.Value) else results)
 
     def _check_host(self, op: Op, reason: str) -> None:
+        way_out = "choose a machine with floats (--arch g2f)" if "no floats" in reason else "use other types"
         if self._e.depth:
-            hint = "the host cannot work within a loop or an `if`; use integers, or `run --on pto`"
+            hint = f"the host cannot work within a loop or an `if`; {way_out}, or `run --on pto`"
             raise op.at.error(f"{op.name} needs the host{reason}", hint)
         if not self._allow_host:
-            raise op.at.error(f"{op.name} needs the host{reason}", "drop --no-host, or use integers")
+            raise op.at.error(f"{op.name} needs the host{reason}", f"drop --no-host, or {way_out}")
 
     def _declare(self, segment: Value) -> None:
         fill = 0 if segment.name in self._program.needs_zeros else None

@@ -1,14 +1,18 @@
-"""Scales and converts the integer sums of a matrix operation on tiles."""
+"""Scales and converts the sums of a matrix operation on tiles."""
 
 import math
 from collections.abc import Mapping
 from typing import Any
 
 from tilewright.compiler.pto.emitter import Emitter
-from tilewright.compiler.pto.integers import cast
+from tilewright.compiler.pto.exact.bits import choose, holds
+from tilewright.compiler.pto.exact.rounding import convert
+from tilewright.compiler.pto.exact.scaling import times
+from tilewright.compiler.pto.integers import cast, compare
 from tilewright.compiler.quantized.scaling import MAX_SHIFT, limits, rescale
 from tilewright.isa.pto.ir import Value
 from tilewright.isa.pto.post_process import SIGNIFICAND_BITS, STAGE_BITS
+from tilewright.isa.pto.typed import FLOATS
 
 #: Scaled sums are cut to this many bits, which is beyond any stage and far from overflow.
 _BITS = 20
@@ -18,12 +22,18 @@ _NATIVE = {"rtm": "floor", "rhb": "up", "rna": "away"}
 
 
 def post_process(e: Emitter, sums: Value, given: Mapping[str, Any], dtype: str) -> Value:
-    """`sums` are `i32`, whatever they stand for."""
+    """`sums` are `f32`, or `i32` for either kind of integer."""
     if given["shift"]:
         return rescale(e, sums, 1, given["shift"], dtype=dtype)
     if given["scale"] is None:
         return e.elementwise("max", sums, 0) if given["relu"] and dtype == "i32" else cast(e, sums, dtype)
-    if given["slope"] == given["scale"]:
+    if dtype in FLOATS:
+        return convert(e, _float_scaled(e, sums, given, dtype, given["rmode"]), dtype, saturate=given["sat"])
+    if sums.dtype == "f32":
+        # Rounded to odd, the product lies on the same side of every integer and tie as the exact one.
+        whole = convert(e, _float_scaled(e, sums, given, "f32", "rto"), "i32", given["rmode"], saturate=True)
+        scaled = rescale(e, whole, 1, bounds=_BOUNDS)
+    elif given["slope"] == given["scale"]:
         scaled = _scaled(e, sums, given["scale"], given["rmode"])
     else:
         scaled = _scaled(e, e.elementwise("max", sums, 0), given["scale"], given["rmode"])
@@ -35,6 +45,14 @@ def post_process(e: Emitter, sums: Value, given: Mapping[str, Any], dtype: str) 
     return (
         rescale(e, staged, 1, dtype=dtype, bounds=limits(dtype)) if given["sat"] else cast(e, staged, dtype)
     )
+
+
+def _float_scaled(e: Emitter, sums: Value, given: Mapping[str, Any], dtype: str, rmode: str) -> Value:
+    scaled = times(e, sums, given["scale"], dtype, rmode)
+    if given["slope"] == given["scale"]:
+        return scaled
+    negative = holds(e, "lt", sums, 0.0) if sums.dtype == "f32" else compare(e, "lt", sums, 0)
+    return choose(e, negative, times(e, sums, given["slope"], dtype, rmode), scaled)
 
 
 def _times(e: Emitter, x: Value, factor: float, rounding: str) -> Value:

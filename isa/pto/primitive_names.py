@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from tilewright.isa.pto.operations import POOLS
+from tilewright.isa.pto.operations import FLOAT_BINARY, FLOAT_UNARY, POOLS
 
 #: In the language, these primitives' own names belong to operations of a higher level.
 WRITTEN_AS: Mapping[str, str] = {"conv2d": "qconv2d", "matmul": "qmatmul", "scale": "requantize"}
@@ -16,3 +16,6 @@ def spellings(*primitives: str) -> dict[str, str]:
 MATRIX_NAMES = spellings("conv2d", "matmul") | {"tw.depthwise": "conv2d"}
 POOL_NAMES = spellings(*POOLS)
 LANE_NAMES = spellings("scale", "qadd", "qmul", "lookup", "clz", "round_shift")
+FLOAT_LANE_NAMES = spellings(*FLOAT_BINARY, *FLOAT_UNARY, "reinterpret")
+#: On floats the matrix primitives have other attributes, and so names of their own.
+FLOAT_MATRIX_NAMES = {f"{level}f{each}": each for each in ("conv2d", "matmul") for level in ("", "tw.")}

@@ -1,5 +1,7 @@
 """The ending that the quantised operations share: scale, add `zero`, clamp."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from tilewright.isa.dtypes import DTYPES
@@ -26,10 +28,10 @@ def type_limits(dtype: str) -> tuple[int, int]:
     return int(limits.min), min(int(limits.max), HIGHEST)
 
 
-def result_dtype(site: Site, default: str) -> str:
+def result_dtype(site: Site, default: str, allowed: Sequence[str] = INTEGERS) -> str:
     dtype = site.declared[0].dtype if site.declared else default
-    if dtype not in INTEGERS:
-        site.fail(f"cannot give {dtype}", f"declare one of {', '.join(INTEGERS)}")
+    if dtype not in allowed:
+        site.fail(f"cannot give {dtype}", f"declare one of {', '.join(allowed)}")
     return dtype
 
 

@@ -5,13 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from tilewright.isa import dtypes
 from tilewright.isa.dtypes import item_bytes
 from tilewright.isa.pto.scalars import Number
 from tilewright.isa.pto.syntax import NOWHERE, Location
 
 Kind = Literal["tensor", "tile", "segment"]
 
-SIGNED, UNSIGNED, FLOATS = ("i8", "i16", "i32"), ("u8", "u16", "u32"), ("f16", "bf16", "f32")
+SIGNED, UNSIGNED = ("i8", "i16", "i32"), ("u8", "u16", "u32")
+FLOATS = dtypes.FLOATS
 INTEGERS = (*SIGNED, *UNSIGNED)
 NUMBERS = (*INTEGERS, *FLOATS)
 #: `raw` is a byte that only moves, and `pred` a byte that is 0 or 1. The last two are for host steps.

@@ -9,6 +9,7 @@ from functools import partial, reduce
 
 import numpy as np
 
+from tilewright.golden.special import special
 from tilewright.isa.dtypes import DTYPES
 
 INFINITY_CODES = {"f16": 0x7C00, "bf16": 0x7F80, "f32": 0x7F800000}
@@ -87,6 +88,7 @@ def _extreme(choose, a, b):
 
 
 def _special(name, dtype, a):
+    """Only the square root is correctly rounded; the others are their algorithms, but for these cases."""
     if math.isnan(a) or (a < 0 and name != "TEXP"):
         return math.nan
     if name == "TEXP" and abs(a) > 200:
@@ -94,8 +96,9 @@ def _special(name, dtype, a):
     if a in (0, math.inf):
         at_zero = {"TEXP": 1.0, "TLOG": -math.inf, "TSQRT": a, "TRSQRT": math.copysign(math.inf, a)}
         return at_zero[name] if a == 0 else 0.0 if name == "TRSQRT" else a
-    exact = Fraction({"TEXP": _DIGITS.exp, "TLOG": _DIGITS.ln}.get(name, _DIGITS.sqrt)(Decimal(a)))
-    return nearest(dtype, 1 / exact if name == "TRSQRT" else exact)
+    if name == "TSQRT":
+        return nearest(dtype, Fraction(_DIGITS.sqrt(Decimal(a))))
+    return nearest(dtype, float(special(f"f{name[1:].lower()}", np.float32([a]))[0]))
 
 
 _SHARED = {

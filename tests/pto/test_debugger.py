@@ -12,6 +12,7 @@ from tests.pto_checks import program
 from tilewright.cli import main
 from tilewright.debugger import Change, Debugger, UsageError, history
 from tilewright.debugger.shell import Prompt
+from tilewright.isa.dtypes import DTYPES
 
 ROOT = Path(__file__).parents[2]
 MANUAL = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/debugger.md").read_text(), re.DOTALL))
@@ -146,6 +147,27 @@ def test_host_steps_between_kernels():
     assert debugger.resume().hits[0].changes[0].new == 6
     debugger.resume()
     assert debugger.outputs()["h"].tolist() == [3, 6]
+
+
+def test_float_operands_are_shown_as_floats(g2f):
+    body = (
+        "%p = fmatmul %a, %a, bias=%b {low=-1.5}\n%q = fmul %p {scalar=0.25} : tensor<f16[2, 2]>\nreturn %q"
+    )
+    a, bias = np.array([[1, 2], [-3, 0.5]], DTYPES["bf16"]), np.float32([0.5, 8])
+    source = program("%a: tensor<bf16[2, 2]>, %b: tensor<f32[2]>", body)
+    debugger = Debugger(source, g2f, level="machine", inputs=[a, bias])
+    for name in ("fconv", "vfmul"):
+        debugger.break_at(name)
+    debugger.resume()
+    fields, operands = debugger.operands()
+    assert (fields["low"], fields["high"]) == (-1.5, np.inf)
+    assert operands["w"].values.dtype == a.dtype and operands["w"].values.tolist() == a.tolist()
+    assert operands["a"].values.ravel().tolist() == a.ravel().tolist()
+    assert operands["bias"].values.tolist() == bias.tolist()
+    debugger.resume()
+    fields, operands = debugger.operands()
+    assert fields["imm"] == 0.25 and operands["d"].values.dtype == np.float16
+    assert operands["a"].values.ravel().tolist() == [-1.5, 11, -1.5, 2.25]
 
 
 def test_a_watch_sees_a_scatter_of_the_same_value():

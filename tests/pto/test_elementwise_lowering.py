@@ -71,7 +71,7 @@ def test_a_constant_divisor_needs_no_long_division(dtype, g1):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-def test_floats_that_only_move_stay_on_the_machine(dtype, tiny):
+def test_floats_that_only_move_stay_on_a_machine_without_floats(dtype, g1):
     uses = [
         Use("TSEL", "pab"),
         Use("TSELS", "pa", {"scalar": -0.1}),
@@ -80,14 +80,7 @@ def test_floats_that_only_move_stay_on_the_machine(dtype, tiny):
         Use("TCOLEXPAND", "c", dtype=dtype),
         Use("TCVT", "a", dtype=dtype),
     ]
-    check(uses, make_inputs(dtype, (19, 21)), tiny)
-
-
-@pytest.mark.parametrize("dtype", quick(FLOATS, "bf16"))
-def test_float_arithmetic_goes_to_the_host(dtype, tiny):
-    uses, inputs = [use for group in GROUPS.values() for use in group(dtype)], make_inputs(dtype, (3, 5))
-    check(uses, inputs, tiny, host=True)
-    assert "no floats" in str(refusal(build(uses, inputs), machine=tiny, allow_host=False))
+    check(uses, make_inputs(dtype, (19, 21)), g1)
 
 
 @pytest.mark.parametrize("dtype", [*NUMBERS, "raw", "pred", "bool", "i64"])

@@ -3,6 +3,7 @@
 import re
 from functools import partial
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -119,6 +120,25 @@ def test_conversions_round_exactly_in_every_mode(dtype):
         for sat in (False, True)
     ]
     assert_means(uses, dtype, {"a": a})
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(
+    ("name", "exact", "f32_ulps"),
+    [("TEXP", np.exp, 1), ("TLOG", np.log, 1), ("TRSQRT", lambda a: a**-0.5, 1.5)],
+)
+def test_special_functions_keep_their_bounds_against_float64(name, exact, f32_ulps, dtype):
+    """On every 16-bit value. Those results are rounded once more, from f32."""
+    codes = np.random.default_rng(0).integers(0, 1 << 32, 1 << 16) if dtype == "f32" else np.arange(1 << 16)
+    a, info = codes.astype(f"u{DTYPES[dtype].itemsize}").view(DTYPES[dtype]), ml_dtypes.finfo(DTYPES[dtype])
+    (found,) = interpret(build([Use(name, "a")], {"a": a}), a)
+    with np.errstate(all="ignore"):
+        found, wanted = found.astype(np.float64), exact(a.astype(np.float64))
+    within = (abs(wanted) <= float(info.max)) & (wanted != 0)
+    exponents = np.maximum(np.frexp(wanted[within])[1] - 1, info.minexp)
+    errors = abs(found[within] - wanted[within]) / 2.0 ** (exponents - info.nmant)
+    assert within.sum() > 30_000
+    assert errors.max() <= (f32_ulps if dtype == "f32" else 0.5 + f32_ulps * 2.0 ** (info.nmant - 23))
 
 
 def test_a_fused_multiply_add_rounds_once():

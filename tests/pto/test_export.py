@@ -125,9 +125,9 @@ def test_what_each_operation_is_lowered_to(index, tiny):
         assert_gives(reread(print_module(module)), tiny, inputs, expected)
 
 
-def test_control_and_a_host_step(tiny, g2, tmp_path):
+def test_control_and_a_host_step(tiny, g1, g2, tmp_path):
     (tmp_path / "control.pto").write_text(CONTROL)
-    for text in assert_round_trips(tmp_path / "control.pto", tiny, g2):
+    for text in assert_round_trips(tmp_path / "control.pto", g1, g2):
         for part in (
             "loop %i = 0 to 6 {",
             "} else {",

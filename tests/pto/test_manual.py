@@ -28,7 +28,7 @@ def test_the_page_is_current():
     assert pto_manual.PAGE.read_text() == pto_manual.render(), "run `python -m tilewright.pto_manual`"
 
 
-def test_each_operation_has_a_form_and_no_integer_form_needs_the_host():
+def test_each_operation_has_a_form_and_only_floats_on_a_machine_without_them_need_the_host():
     lines = [line[2:-2].split(" | ") for line in pto_manual.PAGE.read_text().splitlines()]
     headings = next(cells for cells in lines if "Types" in cells)
     rows = {
@@ -38,3 +38,5 @@ def test_each_operation_has_a_form_and_no_integer_form_needs_the_host():
         row = rows[f"`{name}`"]
         integer = [status for heading, status in row.items() if heading.endswith(" integer")]
         assert row["Types"] and integer and not any("host" in status for status in integer), name
+        assert "host" not in row["g2f float"], name
+    assert "| `g2f` | 109 of 109 | 0 |" in pto_manual.PAGE.read_text()

@@ -171,7 +171,7 @@ def test_a_tile_larger_than_the_scratchpad_is_split(tiny):
     assert_compiles_right(program("%a: tensor<i32[180, 151]>, %c: out segment<i32[180, 150]>", body), tiny)
 
 
-def test_a_segment_outlasts_a_host_step(tiny):
+def test_a_segment_outlasts_a_host_step(g1):
     body = """%t = TLOAD %a : tile<f32[2, 8]>
         TSTORE %t, %c
         %u = TADD %t, %t
@@ -179,15 +179,15 @@ def test_a_segment_outlasts_a_host_step(tiny):
           TSTORE %u, %c {at=[%i, 0]}
         }"""
     source = program("%a: tensor<f32[2, 8]>, %c: out segment<f32[8, 8]>", body)
-    assert assert_compiles_right(source, tiny, host=True).host_ops == ["TADD (%u, line 5)"]
+    assert assert_compiles_right(source, g1, host=True).host_ops == ["TADD (%u, line 5)"]
     with pytest.raises(tilewright.InputError, match=r"test.pto:5:14: TADD needs the host"):
-        tilewright.compile(source, tiny, allow_host=False)
+        tilewright.compile(source, g1, allow_host=False)
 
 
-def test_the_host_cannot_work_within_a_loop(tiny):
+def test_the_host_cannot_work_within_a_loop(g1):
     body = "loop %i = 0 to 2 {\n%t = TLOAD %c {at=[%i, 0]} : tile<f32[1, 8]>\n%u = TEXP %t\n"
     body += "TSTORE %u, %c {at=[%i, 0]}\n}"
-    assert refusal(program("%c: inout segment<f32[2, 8]>", body), machine=tiny).line == 5
+    assert refusal(program("%c: inout segment<f32[2, 8]>", body), machine=g1).line == 5
 
 
 def test_a_predicate_input_holds_only_0_and_1(tiny):

@@ -42,7 +42,7 @@ def test_products_are_rounded_one_by_one_and_added_in_order(tiny, left, right):
         sheet.expect(f"{stem}{mx} {both}", plain)
         sheet.expect(f"{stem}{mx}_BIAS {both}, {sheet.tile(bias)}", plain + bias)
         sheet.expect(f"{stem}{mx}_ACC {sheet.tile(c)}, {both}", onto)
-    sheet.check(tiny, host=True)
+    sheet.check(tiny)
 
 
 def test_special_sums_and_their_post_process(tiny):
@@ -63,7 +63,7 @@ def test_special_sums_and_their_post_process(tiny):
         f"TGEMV {sheet.tile(np.int8([[5]]))}, {sheet.tile(np.int16([[32767]]))} {{dtype=i16, scale=0.1}}",
         np.int16([[16380]]),
     )
-    sheet.check(tiny, host=True)
+    sheet.check(tiny)
 
 
 @pytest.mark.parametrize("mode", ROUND)
@@ -88,7 +88,7 @@ def test_quantisation_rounds_once(tiny, mode):
     sheet.expect(
         f"TDEQUANT {every} {{multiplier=0.3, zero=100, rmode={mode}}}", np.float32(table(16, 16, dequantised))
     )
-    sheet.check(tiny, host=True)
+    sheet.check(tiny)
 
 
 def in_order(values, down):
@@ -110,7 +110,7 @@ def test_sorts_are_stable_and_put_nans_last(tiny, dtype):
         both = np.concatenate(rows)
         use = f"TMRGSORT {sheet.tile(rows[0][None])}, {sheet.tile(rows[1][None])} {{down={down}}}"
         sheet.expect(use, both[in_order(both, down)][None])
-    sheet.check(tiny, host=True)
+    sheet.check(tiny)
 
 
 def test_a_partial_operation_copies_what_only_one_side_has(tiny):
@@ -119,4 +119,4 @@ def test_a_partial_operation_copies_what_only_one_side_has(tiny):
     wanted = {"ADD": [NAN, 0, 2], "MUL": [NAN, -0.0, -3], "MAX": [2, 0, 3], "MIN": [2, -0.0, -1]}
     for name, shared in wanted.items():
         sheet.expect(f"TPART{name} {both}", np.float16([[*shared, -NAN]]))
-    sheet.check(tiny, host=True)
+    sheet.check(tiny)

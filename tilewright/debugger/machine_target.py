@@ -7,7 +7,7 @@ import numpy as np
 
 from tilewright.debugger.machine_code import MachineCode
 from tilewright.debugger.machine_memory import MachineMemory, register
-from tilewright.debugger.machine_operands import read_operands
+from tilewright.debugger.machine_operands import read_fields, read_operands
 from tilewright.debugger.target import Definition, Event, Place, Target, UsageError, Variable, Write
 from tilewright.golden.machine import GoldenRun
 from tilewright.golden.races import RaceError
@@ -134,7 +134,7 @@ class MachineTarget(Target):
             )
         except encoding.EncodingError as error:
             raise UsageError(f"there is no instruction here: {error}", "`list` shows the code") from None
-        return dict(instruction.fields), read_operands(self._machine, instruction, self.memory)
+        return read_fields(self._machine, instruction), read_operands(self._machine, instruction, self.memory)
 
     def frames(self) -> list[str]:
         if self.place is None:

@@ -12,7 +12,7 @@ from tilewright.isa.pto.ir import Type, Value
 from tilewright.isa.pto.operations import MOVES
 from tilewright.isa.pto.primitive_names import LANE_NAMES, MATRIX_NAMES, POOL_NAMES
 from tilewright.isa.pto.requantizing import UNSCALED
-from tilewright.isa.pto.typed import Op
+from tilewright.isa.pto.typed import FLOATS, Op
 
 #: Beyond this, `(b - b_zero) << 20` wraps.
 _SMALL_SCALAR = 1 << 11
@@ -20,6 +20,8 @@ _SMALL_SCALAR = 1 << 11
 
 def _same(e: Emitter, op: Op, operands: Operands) -> Value:
     kind, name = op.result.type, POOL_NAMES.get(op.name, op.name)
+    if op.name in POOL_NAMES and kind.dtype in FLOATS:
+        e.need_floats()
     return e.emit(name, kind.shape, machine_type(kind.dtype), operands, **op.attributes)
 
 

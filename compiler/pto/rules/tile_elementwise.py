@@ -1,73 +1,85 @@
 """Tile operations that work element by element, on the vector unit."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
 from tilewright.compiler.pto import integers
 from tilewright.compiler.pto.emitter import Emitter, NeedsHost, machine_type
+from tilewright.compiler.pto.exact import bits
+from tilewright.compiler.pto.exact.multiply_add import multiply_add
+from tilewright.compiler.pto.exact.remainder import remainder
+from tilewright.compiler.pto.exact.rounding import convert
 from tilewright.compiler.pto.rule import Operands, Rule
 from tilewright.compiler.quantized.scaling import limits
 from tilewright.golden.pto.tile_numbers import element
 from tilewright.isa.dtypes import DTYPES, item_bytes
 from tilewright.isa.pto.ir import Value
-from tilewright.isa.pto.scalars import Scalar
+from tilewright.isa.pto.scalars import Number, Scalar
 from tilewright.isa.pto.typed import FLOATS, Op
 
 _INSTRUCTIONS = ("TADD", "TSUB", "TMUL", "TAND", "TOR", "TXOR", "TSHL", "TSHR", "TMAX", "TMIN")
-_FLOAT_ONLY = ("TEXP", "TLOG", "TRECIP", "TSQRT", "TRSQRT")
-_NO_FLOATS = "the machine has no floats"
+_FUNCTIONS = {"TEXP": "fexp", "TLOG": "flog", "TRECIP": "frecip", "TSQRT": "fsqrt", "TRSQRT": "frsqrt"}
 
 
-def on_integers(rule: Rule) -> Rule:
-    """`rule`, unless an operand is a float."""
+def arithmetic(rule: Rule) -> Rule:
+    """`rule`, unless an operand is a float and the machine has none."""
 
-    def guarded(e: Emitter, op: Op, operands: Operands) -> Value:
+    def guarded(e: Emitter, op: Op, operands: Operands) -> Value | Sequence[Value]:
         if any(value.dtype in FLOATS for value in operands.values()):
-            raise NeedsHost(_NO_FLOATS)
-        result = rule(e, op, operands)
-        assert isinstance(result, Value)
-        return result
+            e.need_floats()
+        return rule(e, op, operands)
 
     return guarded
 
 
-def needs_floats(e: Emitter, op: Op, operands: Operands) -> Value:
-    raise NeedsHost(_NO_FLOATS)
-
-
-def binary(e: Emitter, name: str, a: Value, b: Value | int) -> Value:
-    """The two-operand operation `name`, on integers that broadcast."""
+def binary(e: Emitter, name: str, a: Value, b: Value | float) -> Value:
+    """The two-operand operation `name`, on numbers of one type that broadcast."""
+    if a.dtype in FLOATS:
+        return _float_binary(e, name, a, b)
     if name in _INSTRUCTIONS:
         return e.elementwise(name[1:].lower(), a, b)
-    divisor = b if isinstance(b, Value) else integers.constant_like(e, a, b)
+    divisor = b if isinstance(b, Value) else integers.constant_like(e, a, int(b))
     e.check_none(integers.compare(e, "eq", divisor, 0), "divides by zero")
     how = "a multiplication or a shift" if integers.only_value(e, divisor) else "long division"
     e.note("lowering", f"expansion into {how}")
     return integers.divide(e, a, divisor, floor=name == "TREM")[name == "TREM"]
 
 
+def _float_binary(e: Emitter, name: str, a: Value, b: Value | float) -> Value:
+    if name != "TREM":
+        return e.elementwise(f"f{name[1:].lower()}", a, b)
+    e.note("lowering", "expansion into long division")
+    divisor = b if isinstance(b, Value) else e.constant(np.full((1,) * len(a.shape), b, np.float32))
+    return remainder(e, a, divisor)
+
+
 def _bits_type(dtype: str) -> str:
     return f"u{8 * item_bytes(dtype)}" if dtype in FLOATS else dtype
 
 
-def _scalar(op: Op, dtype: str) -> int | Scalar:
-    """The scalar as an element of `dtype`, or as the bits of a float."""
-    scalar = op.attributes["scalar"]
-    if not isinstance(scalar, Scalar):
-        return int(element(scalar, DTYPES[dtype]).view(DTYPES[_bits_type(dtype)]))
-    if dtype in FLOATS:
-        raise NeedsHost("the machine cannot make a float of a run-time scalar")
-    return scalar
+def _run_time_element(e: Emitter, scalar: Scalar, dtype: str) -> Value:
+    if dtype not in FLOATS:
+        return integers.cast(e, e.as_tensor(scalar), dtype)
+    e.need_floats()
+    return convert(e, e.as_tensor(scalar), dtype)
 
 
-def _second(e: Emitter, op: Op, operands: Operands) -> Value | int:
+def element_bits(e: Emitter, number: Number | float, dtype: str) -> Number:
+    """A scalar as an element of `dtype`, or as the bits of a float."""
+    if not isinstance(number, Scalar):
+        return int(element(number, DTYPES[dtype]).view(DTYPES[_bits_type(dtype)]))
+    return e.as_scalar(bits.as_bits(e, _run_time_element(e, number, dtype))) if dtype in FLOATS else number
+
+
+def _second(e: Emitter, op: Op, operands: Operands) -> Value | float:
     if "b" in operands:
         return operands["b"]
-    a = operands["a"]
-    if isinstance(scalar := _scalar(op, a.dtype), int):
-        return scalar
-    return e.reshape(integers.cast(e, e.as_tensor(scalar), a.dtype), (1,) * len(a.shape))
+    a, scalar = operands["a"], op.attributes["scalar"]
+    if isinstance(scalar, Scalar):
+        return e.reshape(_run_time_element(e, scalar, a.dtype), (1,) * len(a.shape))
+    return (float if a.dtype in FLOATS else int)(element(scalar, DTYPES[a.dtype]))
 
 
 def _binary(name: str, e: Emitter, op: Op, operands: Operands) -> Value:
@@ -75,26 +87,43 @@ def _binary(name: str, e: Emitter, op: Op, operands: Operands) -> Value:
 
 
 def _compare(e: Emitter, op: Op, operands: Operands) -> Value:
+    a, b, mode = operands["a"], _second(e, op, operands), op.attributes["mode"]
+    if a.dtype in FLOATS:
+        return bits.holds(e, mode, a, b, "u8")
     e.note("lowering", "expansion into xor, min and max")
-    return integers.compare(e, op.attributes["mode"], operands["a"], _second(e, op, operands))
+    return integers.compare(e, mode, a, b if isinstance(b, Value) else int(b))
 
 
 def _reinterpret(e: Emitter, x: Value, dtype: str) -> Value:
-    return x if x.dtype == dtype else e.emit("bitcast", x.shape, dtype, {"x": x})
+    if x.dtype == dtype:
+        return x
+    if e.machine.arch.floats:
+        return e.elementwise("reinterpret", x, dtype=dtype)
+    return e.emit("bitcast", x.shape, dtype, {"x": x})
 
 
 def _select(e: Emitter, op: Op, operands: Operands) -> Value:
     a, b = operands["a"], _second(e, op, operands)
-    bits = _bits_type(a.dtype)
+    plain = _bits_type(a.dtype)
     e.note("lowering", "expansion into xor and mul")
-    other = _reinterpret(e, b, bits) if isinstance(b, Value) else b
-    return _reinterpret(e, integers.select(e, operands["p"], _reinterpret(e, a, bits), other), a.dtype)
+    other = _reinterpret(e, b, plain) if isinstance(b, Value) else element_bits(e, b, a.dtype)
+    assert not isinstance(other, Scalar)
+    return _reinterpret(e, integers.select(e, operands["p"], _reinterpret(e, a, plain), other), a.dtype)
 
 
-def _magnitude(e: Emitter, op: Op, operands: Operands) -> Value:
-    if operands["a"].dtype[0] == "i":
+def _change_sign(e: Emitter, op: Op, operands: Operands) -> Value:
+    a, negates = operands["a"], op.name == "TNEG"
+    if a.dtype in FLOATS:
+        e.note("lowering", "expansion into a change of the sign bit")
+        return bits.change_sign(e, a, negate=negates)
+    if a.dtype[0] == "i" and not negates:
         e.note("lowering", "expansion into sub and max")
-    return integers.magnitude(e, operands["a"])
+    return integers.negate(e, a) if negates else integers.magnitude(e, a)
+
+
+def _rectify(e: Emitter, op: Op, operands: Operands) -> Value:
+    a = operands["a"]
+    return e.elementwise("fcvt", a, low=0.0) if a.dtype in FLOATS else e.elementwise("max", a, 0)
 
 
 def _invert(e: Emitter, op: Op, operands: Operands) -> Value:
@@ -103,6 +132,9 @@ def _invert(e: Emitter, op: Op, operands: Operands) -> Value:
 
 
 def _multiply_add(e: Emitter, op: Op, operands: Operands) -> Value:
+    if operands["a"].dtype in FLOATS:
+        e.note("lowering", "expansion into sums that keep their errors, so that it rounds once")
+        return multiply_add(e, operands["a"], operands["b"], operands["x"])
     e.note("lowering", "expansion into mul and add")
     return e.elementwise("add", e.elementwise("mul", operands["a"], operands["b"]), operands["x"])
 
@@ -112,7 +144,8 @@ def _convert(e: Emitter, op: Op, operands: Operands) -> Value:
     if x.dtype == dtype:
         return x
     if x.dtype in FLOATS or dtype in FLOATS:
-        raise NeedsHost(_NO_FLOATS)
+        e.need_floats()
+        return convert(e, x, dtype, op.attributes["rmode"], saturate=op.attributes["sat"])
     (least, most), (low, high) = limits(x.dtype), limits(dtype)
     if op.attributes["sat"] and (least < low or most > high):
         e.note("lowering", "expansion into a clamp and a cast")
@@ -123,7 +156,7 @@ def _convert(e: Emitter, op: Op, operands: Operands) -> Value:
 
 def _fill(e: Emitter, op: Op, operands: Operands) -> Value:
     shape, dtype = op.result.type.shape, machine_type(op.result.type.dtype)
-    fill = _scalar(op, dtype)
+    fill = element_bits(e, op.attributes["scalar"], dtype)
     if item_bytes(dtype) <= 4:
         return e.full(shape, dtype, fill)
     if isinstance(fill, Scalar):
@@ -131,20 +164,19 @@ def _fill(e: Emitter, op: Op, operands: Operands) -> Value:
     return e.read(e.constant(np.array([fill], DTYPES[dtype])), shape, 0, (0,) * len(shape))
 
 
-_ON_INTEGERS: dict[str, Rule] = {
+_ARITHMETIC: dict[str, Rule] = {
     **{
         name + form: partial(_binary, name) for name in (*_INSTRUCTIONS, "TDIV", "TREM") for form in ("", "S")
     },
     **dict.fromkeys(("TCMP", "TCMPS"), _compare),
-    "TABS": _magnitude,
+    **dict.fromkeys(("TABS", "TNEG"), _change_sign),
+    **dict.fromkeys(_FUNCTIONS, lambda e, op, operands: e.elementwise(_FUNCTIONS[op.name], operands["a"])),
     "TNOT": _invert,
-    "TNEG": lambda e, op, operands: integers.negate(e, operands["a"]),
-    "TRELU": lambda e, op, operands: e.elementwise("max", operands["a"], 0),
+    "TRELU": _rectify,
     "TFMA": _multiply_add,
 }
 RULES: dict[str, Rule] = {
-    **{name: on_integers(rule) for name, rule in _ON_INTEGERS.items()},
-    **dict.fromkeys(_FLOAT_ONLY, needs_floats),
+    **{name: arithmetic(rule) for name, rule in _ARITHMETIC.items()},
     **dict.fromkeys(("TSEL", "TSELS"), _select),
     "TCVT": _convert,
     "TEXPANDS": _fill,

@@ -1,12 +1,15 @@
-"""Generators, histograms, and operations by row index or on unequal tiles."""
+"""Generators, histograms, quantisation, sorts, and operations by row index or on unequal tiles."""
 
 import numpy as np
 
-from tilewright.compiler.pto import indexing
-from tilewright.compiler.pto.emitter import Emitter, NeedsHost, machine_type
+from tilewright.compiler.pto import indexing, sorting
+from tilewright.compiler.pto.emitter import Emitter, machine_type
+from tilewright.compiler.pto.exact.rounding import convert
+from tilewright.compiler.pto.exact.scaling import quantise, times
 from tilewright.compiler.pto.integers import cast, compare
 from tilewright.compiler.pto.rule import Operands, Rule
 from tilewright.compiler.pto.rules.memory import bits_of
+from tilewright.compiler.pto.rules.tile_elementwise import arithmetic, binary
 from tilewright.compiler.quantized.pooling import reduce
 from tilewright.compiler.quantized.scaling import rescale
 from tilewright.isa.dtypes import item_bytes
@@ -90,29 +93,49 @@ def _scatter(e: Emitter, op: Op, operands: Operands) -> Value:
 
 
 def _partial(e: Emitter, op: Op, operands: Operands) -> Value:
-    if op.result.type.dtype in FLOATS:
-        raise NeedsHost("the machine has no floats")
-    name = op.name.removeprefix("TPART").lower()
+    name = PARTIAL[op.name]
     small, large = sorted(operands.values(), key=lambda x: x.type.elements)
     if small.shape == large.shape:
-        return e.elementwise(name, small, large)
-    e.note("lowering", f"expansion into {PARTIAL[op.name]} and copies")
+        return binary(e, name, small, large)
+    e.note("lowering", f"expansion into {name} and copies")
     strides, result = dense_strides(large.shape), e.copy(large)
-    e.write(e.elementwise(name, small, e.read(large, small.shape, 0, strides)), result, 0, strides)
+    e.write(binary(e, name, small, e.read(large, small.shape, 0, strides)), result, 0, strides)
     return e.settle(result)
 
 
-def _on_host(e: Emitter, op: Op, operands: Operands) -> Value:
-    raise NeedsHost("the machine has no floats")
+def _quantise(e: Emitter, op: Op, operands: Operands) -> Value:
+    e.note("lowering", "expansion into an exact product of integers, so that it rounds once")
+    factor, zero, rmode, sat = (op.attributes[key] for key in ("multiplier", "zero", "rmode", "sat"))
+    return quantise(e, operands["a"], factor, zero, op.result.type.dtype, rmode, sat=sat)
+
+
+def _dequantise(e: Emitter, op: Op, operands: Operands) -> Value:
+    e.need_floats()
+    e.note("lowering", "expansion into a conversion, a difference and a product")
+    centred = e.elementwise("fsub", convert(e, operands["a"], "f32"), float(op.attributes["zero"]))
+    return times(e, centred, op.attributes["multiplier"], "f32", op.attributes["rmode"])
+
+
+def _sort(e: Emitter, op: Op, operands: Operands) -> tuple[Value, Value]:
+    e.note("lowering", "expansion into bitonic merges")
+    return sorting.sort_runs(e, operands["a"], op.attributes["width"], down=op.attributes["down"])
+
+
+def _merge(e: Emitter, op: Op, operands: Operands) -> Value:
+    e.note("lowering", "expansion into a bitonic merge")
+    return sorting.merge_rows(e, operands["a"], operands["b"], down=op.attributes["down"])
 
 
 RULES: dict[str, Rule] = {
     "TCI": _count,
     "TTRI": _triangle,
     "THISTOGRAM": _histogram,
-    **dict.fromkeys(("TQUANT", "TDEQUANT", "TSORT", "TMRGSORT"), _on_host),
+    "TQUANT": arithmetic(_quantise),
+    "TDEQUANT": _dequantise,
+    "TSORT": arithmetic(_sort),
+    "TMRGSORT": arithmetic(_merge),
     "TGATHER": _gather,
     "TSCATTER": _scatter,
-    **dict.fromkeys(PARTIAL, _partial),
+    **dict.fromkeys(PARTIAL, arithmetic(_partial)),
 }
 COPIES = dict.fromkeys(("TGATHER", "TSCATTER"), True)

@@ -2,24 +2,18 @@
 
 import math
 
-from tilewright.compiler.pto.emitter import Emitter, NeedsHost
+from tilewright.compiler.pto.emitter import Emitter
 from tilewright.compiler.pto.rule import Operands, Rule
-from tilewright.compiler.pto.rules.memory import bits_of
+from tilewright.compiler.pto.rules.tile_elementwise import element_bits
 from tilewright.compiler.quantized import layout
-from tilewright.golden.pto.tile_numbers import element
-from tilewright.isa.dtypes import DTYPES
 from tilewright.isa.pto.im2col import Im2col
 from tilewright.isa.pto.ir import Value, dense_strides
 from tilewright.isa.pto.scalars import Number, Scalar, combine, weighted_sum
-from tilewright.isa.pto.typed import FLOATS, Op
+from tilewright.isa.pto.typed import Op
 
 
 def _filled(e: Emitter, shape: tuple[int, ...], dtype: str, number: Number | float) -> Value:
-    if not isinstance(number, Scalar):
-        return e.variable(shape, dtype, bits_of(element(number, DTYPES[dtype]).item(), dtype))
-    if dtype in FLOATS:
-        raise NeedsHost("the machine has no floats")
-    return e.variable(shape, dtype, number)
+    return e.variable(shape, dtype, element_bits(e, number, dtype))
 
 
 def _corner(at: tuple[Number, ...], within: Value) -> Number:

@@ -11,17 +11,23 @@ from tilewright.golden.pto.call import Call, Fault, Semantics
 from tilewright.golden.pto.semantics.memory import place
 from tilewright.isa.dtypes import Array
 from tilewright.isa.pto import ir
-from tilewright.isa.pto.primitive_names import LANE_NAMES, MATRIX_NAMES, POOL_NAMES
+from tilewright.isa.pto.primitive_names import FLOAT_LANE_NAMES, LANE_NAMES, MATRIX_NAMES, POOL_NAMES
 from tilewright.isa.pto.requantizing import UNSCALED
 
 
-def _as_op(name: str, call: Call, dtype: str = "", changes: Mapping[str, object] | None = None) -> ir.Op:
-    result = ir.Value(name, ir.Type(call.type.shape, dtype or call.type.dtype))
+def as_op(
+    name: str,
+    call: Call,
+    dtype: str = "",
+    changes: Mapping[str, object] | None = None,
+    shape: tuple[int, ...] = (),
+) -> ir.Op:
+    result = ir.Value(name, ir.Type(shape or call.type.shape, dtype or call.type.dtype))
     return ir.Op(name, (result,), attributes={**call.attributes, **(changes or {})})
 
 
 def _primitive(name: str, call: Call) -> Array:
-    return evaluate(_as_op(name, call), call.operands)
+    return evaluate(as_op(name, call), call.operands)
 
 
 def _matrix(name: str, call: Call) -> Array:
@@ -30,10 +36,10 @@ def _matrix(name: str, call: Call) -> Array:
         x = x.astype(np.int16) << 8 | call["x_low"]
     if "shifts" in operands:
         operands["shifts"] = np.minimum(call["shifts"], 62)
-    sums = evaluate(_as_op(name, call, "i32", UNSCALED), {"x": x, "w": call["w"]}).astype(np.int64)
+    sums = evaluate(as_op(name, call, "i32", UNSCALED), {"x": x, "w": call["w"]}).astype(np.int64)
     if "sums" in operands:
         sums += call["sums"].astype(np.int64) << call.attributes["sums_shift"]
-    return finish_sums(_as_op(name, call), operands, sums)
+    return finish_sums(as_op(name, call), operands, sums)
 
 
 def _host(call: Call) -> tuple[Array, ...]:
@@ -44,7 +50,10 @@ def _host(call: Call) -> tuple[Array, ...]:
 
 SEMANTICS: dict[str, Semantics] = {
     **{name: partial(_matrix, primitive) for name, primitive in MATRIX_NAMES.items()},
-    **{name: partial(_primitive, primitive) for name, primitive in (LANE_NAMES | POOL_NAMES).items()},
+    **{
+        name: partial(_primitive, primitive)
+        for name, primitive in (LANE_NAMES | FLOAT_LANE_NAMES | POOL_NAMES).items()
+    },
     **{name: partial(_primitive, name) for name in ("take", "assemble", "bitcast")},
     "view": lambda call: place(call, "x", call["x"].dtype).copy(),
     "host": _host,

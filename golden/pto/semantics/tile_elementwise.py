@@ -12,10 +12,10 @@ from tilewright.golden.pto.tile_numbers import (
     is_float,
     multiply_add,
     narrow,
-    to_float,
-    to_integer,
     widen,
 )
+from tilewright.golden.rounding import to_float, to_integer
+from tilewright.golden.special import special
 from tilewright.isa.dtypes import DTYPES, Array
 
 
@@ -44,12 +44,11 @@ _BINARY: Mapping[str, Callable[[Array, Array], Array]] = {
 }
 _UNARY: Mapping[str, Callable[[Array], Array]] = {
     "TRELU": lambda a: np.where(a <= 0, 0, a),
-    "TEXP": np.exp,
-    "TLOG": np.log,
     "TRECIP": np.reciprocal,
     "TSQRT": np.sqrt,
-    "TRSQRT": lambda a: 1 / np.sqrt(a),
 }
+#: These are the specification's algorithms, which work in f32.
+_SPECIAL = {"TEXP": "fexp", "TLOG": "flog", "TRSQRT": "frsqrt"}
 
 
 def binary(name: str, a: Array, b: Array) -> Array:
@@ -61,6 +60,8 @@ def binary(name: str, a: Array, b: Array) -> Array:
 
 
 def unary(name: str, a: Array) -> Array:
+    if name in _SPECIAL:
+        return narrow(widen(special(_SPECIAL[name], a.astype(np.float32))), a.dtype)
     return narrow(_UNARY[name](widen(a)), a.dtype)
 
 
@@ -106,7 +107,7 @@ def _fill(call: Call) -> Array:
 
 SEMANTICS: dict[str, Semantics] = {
     **{name + form: partial(_binary, name) for name in _BINARY for form in ("", "S")},
-    **dict.fromkeys(_UNARY, lambda call: unary(call.op.name, call["a"])),
+    **dict.fromkeys((*_UNARY, *_SPECIAL), lambda call: unary(call.op.name, call["a"])),
     **dict.fromkeys(("TCMP", "TCMPS"), _compare),
     **dict.fromkeys(("TABS", "TNEG"), _change_sign),
     **dict.fromkeys(("TSEL", "TSELS"), _select),

@@ -4,7 +4,8 @@ import numpy as np
 
 from tilewright.golden.pto.call import Call, Fault, Semantics
 from tilewright.golden.pto.semantics.tile_elementwise import binary
-from tilewright.golden.pto.tile_numbers import multiply_add, to_float, to_integer, widen
+from tilewright.golden.pto.tile_numbers import multiply_add, widen
+from tilewright.golden.rounding import to_float, to_integer
 from tilewright.isa.dtypes import DTYPES, Array
 from tilewright.isa.pto.signatures.tile_irregular import PARTIAL
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from tilewright.golden.pto.call import Call, Semantics
-from tilewright.golden.pto.tile_numbers import to_float, to_integer, widen
+from tilewright.golden.pto.tile_numbers import widen
+from tilewright.golden.rounding import to_float, to_integer
 from tilewright.isa.dtypes import DTYPES, Array
 from tilewright.isa.pto.post_process import STAGE_BITS
 from tilewright.isa.pto.signatures.tile_matrix import MATRIX_NAMES

@@ -1,6 +1,7 @@
 """The element-wise primitives that the public operations have no name for."""
 
 from dataclasses import replace
+from typing import Any
 
 from tilewright.isa.pto.primitive_names import LANE_NAMES
 from tilewright.isa.pto.requantizing import ENDING, MULTIPLIER, SHIFT, ZERO, complete_ending, need_elements
@@ -9,17 +10,28 @@ from tilewright.isa.pto.signature import Attribute, Signature, Site
 from tilewright.isa.pto.typed import INTEGERS, Type
 
 
+def need_one_second(site: Site) -> Any:
+    """Takes `scalar` out of the attributes. It is None just if there is a `b`."""
+    scalar = site.attributes.pop("scalar")
+    if ("b" in site) == (scalar is not None):
+        site.fail("takes either a second operand or `scalar`", "write `%a, %b` or `%a {scalar=1}`")
+    return scalar
+
+
 def _pair(site: Site, *second_dtypes: str) -> Type:
     """Checks `a`, and `b` or `scalar`; gives the type of `a` in the shape that both broadcast to."""
     site.need_dtype("a", *INTEGERS)
-    a, scalar = site["a"], site.attributes.pop("scalar")
-    if ("b" in site) == (scalar is not None):
-        site.fail("takes either a second operand or `scalar`", "write `%a, %b` or `%a {scalar=1}`")
+    a, scalar = site["a"], need_one_second(site)
     if scalar is not None:
         if isinstance(scalar, int) and not LOWEST <= scalar < 1 << 32:
             site.fail(f"cannot take {scalar:,}", "a scalar has 32 bits", "scalar")
         site.attributes["scalar"] = wrap(scalar) if isinstance(scalar, int) else scalar
         return Type(a.kind, a.dtype, a.shape, a.layout)
+    return broadcast_pair(site, *second_dtypes)
+
+
+def broadcast_pair(site: Site, *second_dtypes: str) -> Type:
+    a = site["a"]
     site.need_dtype("b", *second_dtypes)
     site.need_same("a", "b", what=("layout",))
     sizes = list(zip(a.shape, site["b"].shape, strict=False))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from tilewright.isa.dtypes import item_bytes
-from tilewright.isa.pto.primitive_names import POOL_NAMES
+from tilewright.isa.pto.primitive_names import FLOAT_MATRIX_NAMES, POOL_NAMES
 from tilewright.isa.pto.requantizing import (
     ENDING,
     MULTIPLIER,
@@ -15,7 +15,8 @@ from tilewright.isa.pto.requantizing import (
     type_limits,
 )
 from tilewright.isa.pto.signature import Attribute, Signature, Site
-from tilewright.isa.pto.typed import INTEGERS, Type
+from tilewright.isa.pto.signatures.quantized_floats import BOUNDS, check_bounds
+from tilewright.isa.pto.typed import FLOATS, NUMBERS, Type
 
 MAX_PADDING = 1 << 16
 _MAX_STEP = 1 << 30
@@ -50,7 +51,7 @@ def _need_image(site: Site) -> None:
 
 def _pool(site: Site) -> Type:
     _need_image(site)
-    site.need_dtype("x", *INTEGERS)
+    site.need_dtype("x", *(FLOATS if site.name.endswith("prod") else NUMBERS))
     x, given = site["x"], site.attributes
     batch, *counts = _slide(site, given["window"])
     for axis, count in enumerate(counts):
@@ -60,7 +61,7 @@ def _pool(site: Site) -> Type:
             or (count - 1) * given["stride"][axis] - before >= x.shape[1 + axis]
         ):
             site.fail("has a window that is all padding", "pad by less than the window", "padding")
-    dtype = result_dtype(site, x.dtype) if site.name.endswith("sum") else x.dtype
+    dtype = result_dtype(site, x.dtype) if site.name.endswith("sum") and x.dtype not in FLOATS else x.dtype
     if item_bytes(dtype) < item_bytes(x.dtype):
         site.fail(
             f"cannot narrow to {dtype}: {site.describe('x')}", "declare a type that is at least as wide"
@@ -91,6 +92,25 @@ def _product(site: Site) -> Type:
 
 def _sums(site: Site, shape: tuple[int, ...], depth: int) -> Type:
     """Checks what enters the array, and what becomes of its sums."""
+    ending, wide = (_float_ending, "f32") if site.name in FLOAT_MATRIX_NAMES else (_integer_ending, "i32")
+    dtype = ending(site, shape[-1])
+    if "sums" in site and (site["sums"].dtype, site["sums"].shape) != (wide, shape):
+        problem = f"adds to sums of {wide}{list(shape)}, but {site.describe('sums')}"
+        site.fail(problem, f"pass the {wide} result of the step before", "sums")
+    site.attributes["macs"] = math.prod(shape) * depth
+    return Type(site["x"].kind, dtype, shape, site["x"].layout)
+
+
+def _float_ending(site: Site, channels: int) -> str:
+    for role in "xw":
+        site.need_dtype(role, "f16", "bf16")
+    if "bias" in site:
+        need_elements(site, "bias", channels, "f32")
+    check_bounds(site)
+    return result_dtype(site, "f32", FLOATS)
+
+
+def _integer_ending(site: Site, channels: int) -> str:
     site.need_dtype("x", *(("i8",) if "x_low" in site else ("i8", "u8", "i16")))
     site.need_dtype("w", "i8", "u8")
     if "x_low" in site:
@@ -106,15 +126,11 @@ def _sums(site: Site, shape: tuple[int, ...], depth: int) -> Type:
         site.fail("takes `multipliers` and `shifts` together", "give both, or use `multiplier` and `shift`")
     for role, wanted in (("bias", "i32"), ("multipliers", "i32"), ("shifts", "u8")):
         if role in site:
-            need_elements(site, role, shape[-1], wanted)
+            need_elements(site, role, channels, wanted)
     if "table" in site:
         need_elements(site, "table", 256, "i8", "u8")
         dtype = site["table"].dtype
-    if "sums" in site and (site["sums"].dtype, site["sums"].shape) != ("i32", shape):
-        problem = f"adds to sums of i32{list(shape)}, but {site.describe('sums')}"
-        site.fail(problem, "pass the i32 result of the step before", "sums")
-    site.attributes["macs"] = math.prod(shape) * depth
-    return Type(site["x"].kind, dtype, shape, site["x"].layout)
+    return dtype
 
 
 def _padding(sides: int) -> dict[str, Attribute]:
@@ -124,6 +140,8 @@ def _padding(sides: int) -> dict[str, Attribute]:
 _STEP = Attribute("ints", (1, 1), low=1, high=_MAX_STEP, length=2)
 _OPERANDS = ("x", "w", "bias?", "multipliers?", "shifts?", "table?", "x_low?")
 _CHAINED = (*_OPERANDS, "sums?")
+_FLOAT_OPERANDS = ("x", "w", "bias?")
+_FLOAT_CHAINED = (*_FLOAT_OPERANDS, "sums?")
 _MATRIX = {"x_zero": ZERO, "w_zero": ZERO, "multiplier": MULTIPLIER} | ENDING
 _TILE_MATRIX = _MATRIX | {"sums_shift": Attribute("int", 0, low=0, high=31)}
 _KERNEL = {"stride": _STEP, "dilation": _STEP}
@@ -152,11 +170,32 @@ SIGNATURES = {
     "tw.matmul": Signature(
         _CHAINED, _product, "A quantised matrix product, which may add to `sums`", _TILE_MATRIX, kind="tile"
     ),
+    "fconv2d": Signature(
+        _FLOAT_OPERANDS,
+        _convolution,
+        "A convolution of 16-bit floats",
+        BOUNDS | _KERNEL | _GROUPS | _padding(4),
+    ),
+    "fmatmul": Signature(_FLOAT_OPERANDS, _product, "A matrix product of 16-bit floats", BOUNDS),
+    "tw.fconv2d": Signature(
+        _FLOAT_CHAINED,
+        _convolution,
+        "A convolution of 16-bit floats, whose sums may start from `sums`",
+        BOUNDS | _KERNEL | _GROUPS | _padding(2),
+        kind="tile",
+    ),
+    "tw.fmatmul": Signature(
+        _FLOAT_CHAINED,
+        _product,
+        "A matrix product of 16-bit floats, whose sums may start from `sums`",
+        BOUNDS,
+        kind="tile",
+    ),
     **{
         name: Signature(
             ("x",),
             _pool,
-            f"The {primitive.removeprefix('pool_')} of each window",
+            f"The {primitive.removeprefix('pool_').replace('prod', 'product')} of each window",
             _WINDOW | _padding(4 if name == primitive else 2),
             kind="tensor" if name == primitive else "tile",
         )

@@ -41,7 +41,7 @@ _UNARY = {
     "TLOG": (FLOATS, "The natural logarithm"),
     "TRECIP": (FLOATS, "`1 / a`"),
     "TSQRT": (FLOATS, "The square root"),
-    "TRSQRT": (FLOATS, "`1 / sqrt(a)`, rounded once"),
+    "TRSQRT": (FLOATS, "`1 / sqrt(a)`, as one step"),
 }
 
 

@@ -1,0 +1,93 @@
+"""Stable sorts of floats, by bitonic merges whose stages are all alike and so make a hardware loop.
+
+What is sorted is an i32 tensor of 3 x length x lanes: keys, former places and the floats' bits, with a
+sequence in each lane.
+"""
+
+import numpy as np
+
+from tilewright.compiler.pto.emitter import Emitter
+from tilewright.compiler.pto.exact.bits import SIGN, as_bits, as_float
+from tilewright.compiler.pto.integers import cast, compare
+from tilewright.compiler.quantized import layout
+from tilewright.isa.dtypes import item_bytes
+from tilewright.isa.pto.ir import Value, dense_strides
+
+#: Padding has this key, which is beyond that of NaN and can still be incremented.
+_LAST = (1 << 31) - 2
+
+
+def sort_runs(e: Emitter, x: Value, width: int, *, down: bool) -> tuple[Value, Value]:
+    """Each run of `width` columns in order, and each element's former place in its run."""
+    rows, columns = x.shape
+    width = min(width, columns)
+    length, runs = _room(width), -(-columns // width)
+    places = e.constant((np.arange(columns, dtype=np.int32) % width)[None], "places")
+    planes = _planes(e, x, _keys(e, x, down), layout.broadcast(e, places, x.shape))
+    planes = e.reshape(_padded(e, planes, (3, rows, runs * width)), (3, rows * runs, width))
+    state = _padded(e, layout.transpose(e, planes, (0, 2, 1)), (3, length, rows * runs))
+    # Every element starts as a sequence, and each merge pairs the first half of the lanes with the second.
+    state = e.reshape(state, (3, 1, length * rows * runs))
+    while state.shape[1] < length:
+        shape, strides = (*state.shape[:2], state.shape[2] // 2), dense_strides(state.shape)
+        state = _merge(e, e.read(state, shape, 0, strides), e.read(state, shape, shape[2], strides))
+    planes = e.read(state, (3, rows * runs, width), 0, (length * rows * runs, 1, rows * runs))
+    former, bits = (e.read(planes, x.shape, k * rows * runs * width, (runs * width, 1)) for k in (1, 2))
+    return _floats(e, bits, x.dtype), cast(e, former, "u32")
+
+
+def merge_rows(e: Emitter, first: Value, second: Value, *, down: bool) -> Value:
+    """Two rows in order as one, with `first` winning a tie. A row that is out of order faults."""
+    length, sides, count = _room(max(first.shape[1], second.shape[1])), [], 0
+    for role, x in (("a", first), ("b", second)):
+        keys, size = _keys(e, x, down), x.shape[1]
+        if size > 1:
+            falls = compare(e, "gt", e.read(keys, (size - 1,)), e.read(keys, (size - 1,), 1))
+            e.check_none(falls, f"is given an unsorted row as `{role}`")
+        places = e.constant(np.arange(count, count + size, dtype=np.int32)[None], "places")
+        sides.append(e.reshape(_padded(e, _planes(e, x, keys, places), (3, 1, length)), (3, length, 1)))
+        count += size
+    return _floats(e, e.read(_merge(e, *sides), (1, count), 4 * length), first.dtype)
+
+
+def _room(count: int) -> int:
+    return 1 << (count - 1).bit_length()
+
+
+def _keys(e: Emitter, x: Value, down: bool) -> Value:
+    """Integers in the order wanted. The sum makes both zeros +0, and every NaN the positive canonical one."""
+    bits = as_bits(e, e.elementwise("fadd", e.elementwise("fmul", x, -1.0) if down else x, 0.0, "f32"))
+    return e.elementwise("xor", bits, e.elementwise("and", e.elementwise("shr", bits, 31), ~SIGN))
+
+
+def _planes(e: Emitter, x: Value, keys: Value, places: Value) -> Value:
+    parts = (keys, places, cast(e, as_bits(e, x), "i32"))
+    return layout.concatenate(e, [e.reshape(part, (1, *x.shape)) for part in parts], 0)
+
+
+def _floats(e: Emitter, bits: Value, dtype: str) -> Value:
+    return as_float(e, cast(e, bits, f"i{8 * item_bytes(dtype)}"), dtype)
+
+
+def _padded(e: Emitter, x: Value, shape: tuple[int, ...]) -> Value:
+    return layout.pad(e, x, [(0, room - size) for room, size in zip(shape, x.shape, strict=True)], _LAST)
+
+
+def _merge(e: Emitter, first: Value, second: Value) -> Value:
+    """A stage orders each element with the one half the length away, and then interleaves the halves."""
+    _, half, lanes = shape = first.shape
+    state, plane = e.variable((3, 2 * half, lanes), "i32"), half * lanes
+    strides = dense_strides(state.shape)
+    e.write(first, state, 0, strides)
+    e.write(e.read(second, shape, plane - lanes, (plane, -lanes, 1)), state, plane, strides)
+    with e.loop(half.bit_length()):
+        low, high = (e.read(state, shape, start, strides) for start in (0, plane))
+        low_key, high_key, low_place, high_place = (
+            e.read(state, (1, half, lanes), part * plane) for part in range(4)
+        )
+        low_key = e.elementwise("add", low_key, compare(e, "gt", low_place, high_place, "i32"))
+        swaps = compare(e, "gt", low_key, high_key, "i32")
+        change = e.elementwise("mul", e.elementwise("xor", low, high), swaps)
+        for start, side in ((0, low), (lanes, high)):
+            e.write(e.elementwise("xor", side, change), state, start, (2 * plane, 2 * lanes, 1))
+    return e.settle(state)
