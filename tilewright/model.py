@@ -29,13 +29,14 @@ class Model:
         from tilewright.compiler.imported import Imported
         from tilewright.compiler.options import Options
 
+        options = Options.without(disable)
         if self.path.suffix.lower() == ".onnx":
             from tilewright.compiler.onnx.importer import import_onnx
 
             return import_onnx(
                 self.path,
                 machine,
-                Options.without(disable),
+                options,
                 dtype=self.dtype,
                 dims=self.dims,
                 shapes=None if self.inputs is None else lambda names: input_shapes(names, self.inputs),
@@ -43,9 +44,8 @@ class Model:
             )
         from tilewright.compiler.tflite.importer import import_tflite_with_notes
 
-        floats = machine.arch.floats
         return Imported(
-            *import_tflite_with_notes(self.path, allow_host=allow_host, dtype=self.dtype, floats=floats)
+            *import_tflite_with_notes(self.path, machine, options, dtype=self.dtype, allow_host=allow_host)
         )
 
     def compilation(

@@ -148,7 +148,7 @@ def _kept(node: Node, x: Value, outcome: int, limit: float, kept: Value) -> Valu
 
 _WIDE = {"Exp": "fexp", "Reciprocal": "frecip"}
 _NARROW = {"Log": "flog", "Sqrt": "fsqrt", "Erf": "ferf", "Tanh": "ftanh"}
-_ROUNDINGS = {"Floor": "floor", "Ceil": "ceil", "Round": "rne"}
+_ROUNDINGS = {"Floor": "rtm", "Ceil": "rtp", "Round": "rne"}
 LOWERINGS = {
     **{op: of_floats(partial(primitive, name), wide=True) for op, name in _WIDE.items()},
     **{op: of_floats(partial(primitive, name)) for op, name in _NARROW.items()},

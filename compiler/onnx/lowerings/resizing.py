@@ -117,6 +117,6 @@ def _cubic(d: Array, a: float) -> Array:
     return np.where(d <= 1, near, np.where(d < 2, far, 0))
 
 
-_ATTRIBUTES = """antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value
-    keep_aspect_ratio_policy mode nearest_mode"""
+_ATTRIBUTES = """antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside
+    extrapolation_value keep_aspect_ratio_policy mode nearest_mode"""
 LOWERINGS = {"Resize": Lowering(resize, _ATTRIBUTES.split())}
