@@ -1,0 +1,1 @@
+"""Finds groups of float operators by their structure, and lowers each as one. See `docs/fusions.md`."""
