@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from tilewright.compiler.options import Options
+from tilewright.compiler.passes.interleave_planes import interleave_planes
 from tilewright.compiler.passes.rewriter import Rewriter, rewrite
 from tilewright.golden.timing.rates import ceil_div
 from tilewright.isa.dtypes import FLOATS
@@ -31,6 +32,8 @@ def fit_matrix(function: Function, machine: Machine, options: Options) -> Functi
         if not rewriter.ops and op.operands["x"].dtype == "i16":
             _split_bytes(rewriter, op)
 
+    if options.tap_packing:
+        function = interleave_planes(function, machine.arch)
     return rewrite(function, "m", pattern)
 
 

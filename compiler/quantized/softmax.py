@@ -26,7 +26,7 @@ def softmax(builder: Builder, x: Value, step: float, dtype: str) -> Value:
     total = reduce(builder, "pool_sum", builder.elementwise("round_shift", powers, _SUM_INTEGER_BITS), last)
 
     headroom = builder.elementwise("sub", builder.elementwise("clz", total), 1)
-    reciprocal = _half_reciprocal(builder, builder.elementwise("shl", total, headroom))
+    reciprocal = half_reciprocal(builder, builder.elementwise("shl", total, headroom))
     shift = rescale(builder, headroom, -1, zero=_SUM_INTEGER_BITS + 30 - 8 * item_bytes(dtype))
     shares = builder.elementwise("round_shift", _times(builder, powers, reciprocal), shift)
     return rescale(builder, shares, 1, dtype=dtype, zero=limits(dtype)[0])
@@ -62,7 +62,7 @@ def _exponential(exponent: Array) -> Array:
     return np.where(exponent == 0, 2**31 - 1, result)
 
 
-def _half_reciprocal(builder: Builder, d: Value) -> Value:
+def half_reciprocal(builder: Builder, d: Value) -> Value:
     """1 / (2 * d) in Q0 for a Q0 number d from 1/2 to 1, by Newton's method in Q2."""
     one = builder.constant(np.full((1,) * len(d.shape), _fixed(1, 2), np.int32), "one")
     estimate = builder.elementwise("add", _times(builder, d, _fixed(-32 / 17, 2)), _fixed(48 / 17, 2))

@@ -1,15 +1,16 @@
 """Tiles for convolutions and matrix products."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
 from tilewright.compiler.passes.fit_matrix import has_depthwise_mode
 from tilewright.compiler.tiling.boxes import Box, WindowAxis, box_shape, boxes, pieces
-from tilewright.compiler.tiling.builder import StageBuilder
+from tilewright.compiler.tiling.builder import StageBuilder, sub_region
 from tilewright.compiler.tiling.matrix_search import Plan, Problem, choose_plan, output_tiles
 from tilewright.isa.dtypes import FLOATS, item_bytes
-from tilewright.isa.pto.ir import Op, Type, Value
+from tilewright.isa.pto.ir import Op, Region, Type, Value
 
 _BY_CHANNEL = ("bias", "multipliers", "shifts")
 _EDGE = ("x_zero", "w_zero")
@@ -37,6 +38,8 @@ def _problem(builder: StageBuilder, op: Op) -> Problem:
         (batch, out_h, out_w, outputs), kernel = op.result.shape, (w.shape[0], w.shape[1], w.shape[2])
         geometry = [op.attributes[key] for key in ("stride", "dilation", "padding")]
         axes = [WindowAxis(x.shape[1 + i], *(values[i] for values in geometry)) for i in range(2)]
+        for i, step in enumerate(_sampling(builder, op)):
+            axes[i] = WindowAxis(op.result.shape[1 + i]) if step > 1 else axes[i]
     groups = op.attributes.get("groups", 1)
     inputs = [op.operands[role] for role in ("x", "x_low") if role in op.operands]
     return Problem(
@@ -68,6 +71,21 @@ def _problem(builder: StageBuilder, op: Op) -> Problem:
     )
 
 
+def _sampling(builder: StageBuilder, op: Op) -> tuple[int, ...]:
+    """The strides that a load can take over: with one tap, the pixels between are never read."""
+    x, w = op.operands["x"], op.operands["w"]
+    # Short pixels would each cost a whole bus word.
+    if op.name != "conv2d" or builder.is_resident(x) or x.shape[3] < 2 * builder.machine.arch.bus_bytes:
+        return (1, 1)
+    stride, padding = op.attributes["stride"], op.attributes["padding"]
+    return tuple(stride[i] if w.shape[i] == 1 and not any(padding[i::2]) else 1 for i in range(2))
+
+
+def _sampled(whole: Region, steps: tuple[int, ...]) -> Region:
+    batch, row, column, channel = whole.strides
+    return replace(whole, strides=(batch, row * steps[0], column * steps[1], channel))
+
+
 def _result_boxes(problem: Problem, plan: Plan) -> Iterator[Box]:
     pixels = list(boxes((problem.batch, problem.out_h, problem.out_w), (1, plan.out_h, plan.out_w)))
     channels = output_tiles(problem, plan.outputs)
@@ -96,6 +114,9 @@ def _emit_sum(builder: StageBuilder, op: Op, p: Problem, plan: Plan, box: Box) -
         value = op.operands[role]
         if part and op.name == "matmul" and len(part) == 3 and value.shape[0] == 1:
             part = (range(1), *part[1:])
+        if part and role in planes and op.name == "conv2d":
+            region = sub_region(_sampled(builder.region(value), _sampling(builder, op)), part)
+            return builder.load(role, region, op.layer, keep=keep)
         return builder.load(role, builder.region(value, part), op.layer, keep=keep)
 
     sums = None
@@ -116,7 +137,7 @@ def _emit_sum(builder: StageBuilder, op: Op, p: Problem, plan: Plan, box: Box) -
             attributes |= {key: op.attributes[key] for key in _DRAIN if key in op.attributes}
         operands = {"x": load(plane, _as_given(op, (batch, rows, columns, inputs)), keep_input), **operands}
         if op.name == "conv2d":
-            attributes |= {key: op.attributes[key] for key in ("stride", "dilation")}
+            attributes |= {"stride": (p.y.stride, p.x.stride), "dilation": op.attributes["dilation"]}
             attributes |= {"padding": (top, left), "groups": len(groups)}
         if sums:
             operands["sums"] = sums

@@ -1,0 +1,104 @@
+"""Quantised average pools and linear resizing."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tilewright.compiler.onnx.held import Held, channels_last
+from tilewright.compiler.onnx.lowerings.convolution_windows import (
+    WINDOW_ATTRIBUTES,
+    padded_slides,
+    rows_and_columns,
+)
+from tilewright.compiler.onnx.node import Node, supported
+from tilewright.compiler.onnx.qdq.images import image
+from tilewright.compiler.onnx.qdq.operands import common_order, operand, standing_for, target_of
+from tilewright.compiler.onnx.registry import Lowering
+from tilewright.compiler.quantized import affine, layout
+from tilewright.compiler.quantized.scaling import rescale
+from tilewright.compiler.quantized.windows import Slide
+from tilewright.isa.dtypes import Array
+
+# Two such weights and a difference of bytes fit 32 bits.
+_WEIGHT_BITS = 11
+
+
+def average_pool(node: Node) -> Held:
+    x, shape = image(node), node.output.shape
+    supported(max(node.attribute("dilations", (1,))) == 1, "it is dilated")
+    stated = rows_and_columns(padded_slides(node, node.attribute("kernel_shape")))
+    rows, columns = map(_with_positions, stated, (1, *shape[2:])[-2:])
+    counts = [rows.coverage(), columns.coverage()]
+    supported(min(map(min, counts)) > 0, "one of its windows is all padding")
+    if node.attribute("count_include_pad"):
+        # What ceil_mode adds beyond the stated padding does not count.
+        counts = [
+            replace(used, size=s.before + s.size + s.after, before=0, after=used.after - s.after).coverage()
+            for s, used in zip(stated, (rows, columns), strict=True)
+        ]
+    source, divisors = standing_for(node, 0, x), np.outer(*counts)
+    result = affine.average_pool(node.builder, source, rows, columns, divisors, target_of(node))
+    return Held(result, channels_last(len(shape)))
+
+
+def _with_positions(slide: Slide, positions: int) -> Slide:
+    after = (positions - 1) * slide.stride + slide.span - slide.before - slide.size
+    return replace(slide, after=max(slide.after, after))
+
+
+def resize(node: Node) -> Held:
+    """Nothing rounds until the end, so the axes separate."""
+    e, before, after = node.builder, node.input(0).shape, node.output.shape
+    mode = node.attribute("coordinate_transformation_mode", "half_pixel")
+    supported(node.attribute("mode") == "linear" and mode != "tf_crop_and_resize", "it is cubic, or crops")
+    supported(not node.attribute("antialias"), "it filters")
+    supported(node.attribute("keep_aspect_ratio_policy", "stretch") == "stretch", "it keeps the aspect ratio")
+    ratios, order = _ratios(node), common_order(node, 1)
+    axes = [axis for axis in reversed(order) if ratios[axis] != 1]
+    supported(len(axes) <= 2, "it resizes more than two axes")
+    x = operand(node, 0, order)
+    supported(x.scale <= 2 * target_of(node).scale, "its output scale is too fine for its weights")
+    for axis in axes:
+        places, at = _sources(mode, before[axis], after[axis], ratios[axis]), order.index(axis)
+        lower = np.floor(places).astype(np.int64)
+        weights = np.rint((places - lower) * 2**_WEIGHT_BITS).astype(np.int32)
+        weights = weights.reshape([-1 if place == at else 1 for place in range(len(order))])
+        first, second = (
+            rescale(e, layout.take(e, x.value, at, indices.tolist()), e.constant(share), a_zero=x.zero)
+            for indices, share in (
+                (lower, 2**_WEIGHT_BITS - weights),
+                (np.minimum(lower + 1, before[axis] - 1), weights),
+            )
+        )
+        x = affine.Affine(e.elementwise("add", first, second), x.scale / 2**_WEIGHT_BITS, 0)
+    return Held(affine.requantize(e, x, target_of(node)), order)
+
+
+def _ratios(node: Node) -> Array:
+    """Result pixels for each source pixel. Stated scales count, though the size is rounded down."""
+    ratios = np.divide(node.output.shape, node.input(0).shape)
+    if node.has(2) and node.input(2).elements:
+        ratios[list(node.attribute("axes", range(len(ratios))))] = node.constant(2, "scales")
+    return np.asarray(ratios)
+
+
+def _sources(mode: str, old: int, new: int, ratio: float) -> Array:
+    at = np.arange(new)
+    centred = (at + 0.5) / ratio - 0.5
+    places = {
+        "half_pixel": centred,
+        "pytorch_half_pixel": centred * (new > 1),
+        "half_pixel_symmetric": centred + old / 2 * (1 - new / (old * ratio)),
+        "align_corners": at * (old - 1) / max(new - 1, 1),
+        "asymmetric": at / ratio,
+    }
+    supported(mode in places, f"the accelerator has no form of its mode '{mode}'")
+    return np.asarray(places[mode].clip(0, old - 1))
+
+
+_RESIZE = """antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value
+    keep_aspect_ratio_policy mode nearest_mode"""
+LOWERINGS = {
+    "tw.QAveragePool": Lowering(average_pool, ("qdq", "ceil_mode", "count_include_pad", *WINDOW_ATTRIBUTES)),
+    "tw.QResize": Lowering(resize, ("qdq", *_RESIZE.split())),
+}

@@ -1,0 +1,98 @@
+"""Quantised operators for the vector unit: element-wise ones, joins, reductions and softmax."""
+
+import math
+
+import numpy as np
+
+from tilewright.compiler.onnx import standard
+from tilewright.compiler.onnx.graph import Tensor
+from tilewright.compiler.onnx.held import Held
+from tilewright.compiler.onnx.node import Node, resolve_axis, supported
+from tilewright.compiler.onnx.qdq.operands import common_order, group_of, operand, standing_for, target_of
+from tilewright.compiler.onnx.registry import Lowering
+from tilewright.compiler.onnx.types import numpy_type
+from tilewright.compiler.quantized import affine, layout, pooling
+from tilewright.isa.dtypes import Array
+
+
+def requantize(node: Node) -> Held:
+    order = common_order(node, 1)
+    return Held(affine.requantize(node.builder, operand(node, 0, order), target_of(node)), order)
+
+
+def table(node: Node) -> Held:
+    group, order = group_of(node), common_order(node, 1)
+
+    def function(real: Array) -> Array:
+        dtype = numpy_type(node.graph.tensors[group.argument].dtype)
+        known = {group.argument: Tensor.of(group.argument, real.astype(dtype))}
+        for step in group.steps:
+            inputs = [known.get(name) or node.graph.tensors[name] for name in step.inputs if name]
+            (result,) = standard.fold(step, inputs, [node.graph.tensors[step.outputs[0]]], node.opset)
+            known[result.name] = result
+        return np.asarray(result.data).reshape(-1)
+
+    return Held(affine.tabulate(node.builder, operand(node, 0, order), function, target_of(node)), order)
+
+
+def arithmetic(node: Node) -> Held:
+    order = common_order(node, 2)
+    a, b, target = operand(node, 0, order), operand(node, 1, order), target_of(node)
+    if node.operator.op == "tw.QMul":
+        return Held(affine.multiply(node.builder, a, b, target), order)
+    return Held(affine.add(node.builder, a, b, target, subtract=node.operator.op == "tw.QSub"), order)
+
+
+def concat(node: Node) -> Held:
+    count = len(node.operator.inputs)
+    order = common_order(node, count)
+    parts = [
+        affine.requantize(node.builder, operand(node, at, order), target_of(node)) for at in range(count)
+    ]
+    axis = order.index(resolve_axis(node.attribute("axis"), len(order)))
+    return Held(layout.concatenate(node.builder, parts, axis), order)
+
+
+def reduce(node: Node) -> Held:
+    e, rank, op = node.builder, node.input(0).rank, node.operator.op
+    supported(rank, "it reduces a scalar")
+    if "Global" in op:
+        axes = set(range(2, rank))
+    else:
+        named = node.integers(1, "axes") if node.has(1) else node.attribute("axes", ())
+        everything = () if node.attribute("noop_with_empty_axes") else range(rank)
+        axes = {resolve_axis(axis, rank) for axis in named or everything}
+    order = node.held(0).order
+    x, places = operand(node, 0, order), [order.index(axis) for axis in axes]
+    if op == "tw.QGlobalMaxPool":
+        largest = standing_for(node, 0, pooling.reduce(e, "pool_max", x.value, places))
+        result = affine.requantize(e, largest, target_of(node))
+    else:
+        count = 1 if op == "tw.QReduceSum" else math.prod(x.value.shape[place] for place in places)
+        result = affine.scaled_sum(e, x, places, 1 / count, target_of(node))
+    kept = [axis for axis in range(rank) if node.output.rank == rank or axis not in axes]
+    return Held(result, tuple(kept.index(axis) for axis in order if axis in kept))
+
+
+def softmax(node: Node) -> Held:
+    """Before opset 13, it takes all axes from `axis` on as one."""
+    x, flattens = node.input(0), node.opset < 13
+    axis = resolve_axis(node.attribute("axis", 1 if flattens else -1), x.rank)
+    axes = range(axis, x.rank if flattens else axis + 1)
+    order = tuple(sorted(node.held(0).order, key=axes.__contains__))
+    length = math.prod(x.shape[axis] for axis in axes)
+    rows = standing_for(node, 0, node.builder.reshape(node.value(0, order), (x.elements // length, length)))
+    return Held(affine.softmax(node.builder, rows, target_of(node)), order)
+
+
+LOWERINGS = {
+    "tw.Requantize": Lowering(requantize, ("qdq",)),
+    "tw.QTable": Lowering(table, ("qdq",)),
+    **dict.fromkeys(("tw.QAdd", "tw.QSub", "tw.QMul"), Lowering(arithmetic, ("qdq",))),
+    "tw.QConcat": Lowering(concat, ("qdq", "axis")),
+    **dict.fromkeys(
+        ("tw.QReduceMean", "tw.QReduceSum", "tw.QGlobalAveragePool", "tw.QGlobalMaxPool"),
+        Lowering(reduce, ("qdq", "axes", "keepdims", "noop_with_empty_axes")),
+    ),
+    "tw.QSoftmax": Lowering(softmax, ("qdq", "axis")),
+}

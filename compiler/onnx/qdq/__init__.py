@@ -1,0 +1,1 @@
+"""Finds the integer operators that QuantizeLinear and DequantizeLinear spell out in floats."""
