@@ -37,7 +37,7 @@ def g2f():
 
 @pytest.fixture(scope="session")
 def tiny():
-    """A 4x4 machine with every option: the quickest to build, and small enough that most tensors need tiling."""
+    """A 4x4 machine with every option: quick to build, and so small that most tensors need tiling."""
     return load_machine("g1", settings=TINY_SETTINGS)
 
 

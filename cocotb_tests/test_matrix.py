@@ -22,8 +22,9 @@ RAW_SUMS = {
 }
 
 
-def any_instruction(machine, rng, **fixed):
-    name = str(rng.choice([spec.name for spec in unit_instructions(machine, "matrix")]))
+def any_instruction(machine, rng, floats=(False, True), **fixed):
+    specs = unit_instructions(machine, "matrix")
+    name = str(rng.choice([spec.name for spec in specs if spec.needs_floats in floats]))
     return random_instruction(machine, rng, name, fixed={"kh": int(rng.integers(1, 3)), **fixed})
 
 
@@ -53,7 +54,12 @@ async def random_chains_continue_their_sums_at_every_distance(dut, stall):
         shape = {"out_h": 1, "out_w": pixels, "groups": 1, "kw": 1, "n": machine.arch.cols, **RAW_SUMS}
         shape |= {"d_type": machine.enums["dtype"]["i32"], "pad_top": 0}
         for start, finish in (("zero", 0), ("shifted", 0), ("keep", 0), ("keep", 1)):
-            program.append(any_instruction(machine, bench.rng, **shape, start=starts[start], finish=finish))
+            fixed = shape | {"start": starts[start], "finish": finish}
+            program.append(any_instruction(machine, bench.rng, [False], **fixed))
+        shape |= {"low": 0xFF80_0000, "high": 0x7F80_0000}
+        for start, finish in (("zero", 0), ("keep", 0), ("keep", 1)) if machine.arch.floats else ():
+            fixed = shape | {"start": starts[start], "finish": finish}
+            program.append(any_instruction(machine, bench.rng, [True], **fixed))
     await bench.run(program, stall=stall)
 
 

@@ -26,18 +26,7 @@ PATIENCE_CYCLES = 20_000
 
 def environment(machine, tests, *, spec=None):
     """What a simulation needs to rebuild `machine` and to run the cocotb tests that match `tests`."""
-    arch = machine.arch
-    settings = {
-        "array.rows": arch.rows,
-        "array.cols": arch.cols,
-        "sram.kib": arch.sram_bytes // 1024,
-        "sram.banks": arch.banks,
-        "bus.bits": 8 * arch.bus_bytes,
-        "vector.lanes": arch.vector_lanes,
-        "drain.lanes": arch.drain_lanes,
-        "depthwise.taps": arch.depthwise_taps,
-    }
-    options = {"settings": [f"{key}={value}" for key, value in settings.items()], "spec": spec and str(spec)}
+    options = {"settings": machine.arch.settings, "spec": spec and str(spec)}
     return {"BENCH_MACHINE": json.dumps(options), "COCOTB_TEST_FILTER": tests}
 
 

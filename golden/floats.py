@@ -49,7 +49,7 @@ def to_whole(bits: ArrayLike, mode: str) -> Array:
 
 
 def sum_products(sums: Array, a: Array, b: Array, present: Array | None = None) -> Array:
-    """`sums + a @ b` in f32, each product rounded and added with k rising. Only `present` parts of `a` count."""
+    """`sums + a @ b` in f32, each product rounded and added with k rising, where `a` is `present`."""
     shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
     sums, product = np.array(np.broadcast_to(sums, shape), np.float32, order="C"), np.empty(shape, np.float32)
     # A zero can stand for an absent part, unless it meets an infinity or a NaN, or a sum of -0.

@@ -47,6 +47,10 @@ def unit_instructions(machine: Machine, unit: str) -> list[InstructionSpec]:
     return [spec for spec in machine.instructions.values() if spec.unit == unit and spec.action != "sync"]
 
 
+def float_products(machine: Machine) -> list[InstructionSpec]:
+    return [spec for spec in machine.instructions.values() if spec.action == "float_conv"]
+
+
 def command_layout(machine: Machine, unit: str) -> data.StructLayout:
     """A decoded instruction: `opcode`, and every field that any instruction of the unit has.
 

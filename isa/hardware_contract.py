@@ -8,7 +8,7 @@ from tilewright.isa.machine import Space
 UNITS = ("sequencer", "load", "store", "matrix", "vector")
 HEADER_FIELDS = ("opcode", "wait", "signal", "patches")
 PATCH_FIELDS = ("register", "at", "bits")
-#: `dtype` must keep this order, as a type's size and signedness are read from the bits of its code.
+#: `dtype` and `rmode` must keep this order. A type's size and signedness are read from the bits of its code.
 ENUMS: Mapping[str, tuple[str, ...]] = {
     "dtype": ("i8", "u8", "i16", "u16", "i32", "u32"),
     "rounding": ("floor", "up", "away", "double"),

@@ -110,8 +110,8 @@ class SpecContext:
             # A field's legal values are one range, so an enum can have no holes.
             if name != "ftype" and (not codes or sorted(codes.values()) != list(range(len(codes)))):
                 raise place.error(f"the enum {name} must count from 0, with no gap or duplicate")
-            if name == "dtype" and tuple(sorted(codes, key=codes.__getitem__)) != ENUMS[name]:
-                raise place.error(f"the enum dtype must number {', '.join(ENUMS[name])} in that order")
+            if name in ("dtype", "rmode") and tuple(sorted(codes, key=codes.__getitem__)) != ENUMS[name]:
+                raise place.error(f"the enum {name} must number {', '.join(ENUMS[name])} in that order")
             for member, code in codes.items():
                 constant = f"{name}_{member}".upper()
                 if constant in self._constants:

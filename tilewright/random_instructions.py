@@ -66,6 +66,8 @@ def _random_value(machine: Machine, rng: np.random.Generator, spec: InstructionS
 
 def _make_results_vary(rng: np.random.Generator, spec: InstructionSpec, values: dict[str, int]) -> None:
     """Random bounds mostly clamp every result to one value, which would hide faults before the clamp."""
+    if spec.needs_floats and "low" in values and rng.random() < 0.8:
+        values |= {key: spec.fields[key].default or 0 for key in ("low", "high")}
     if {"low", "high", "shift"} <= values.keys() and rng.random() < 0.8:
         values["low"], values["high"] = spec.fields["low"].low, spec.fields["high"].high
         values["shift"] = int(rng.integers(28, 42))

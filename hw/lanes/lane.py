@@ -3,14 +3,20 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from amaranth import Module, Value
 
+from tilewright.hw.floats.unit import OPERATORS, FloatUnit
 from tilewright.hw.lanes.operators import operate, shape_of
 from tilewright.hw.lanes.scaler import Scaler
 from tilewright.hw.parts.logic import any_of, named, one_hot_select, registered
 from tilewright.isa import pipeline
 from tilewright.isa.expression import Expr
+
+#: The kind of a unit, and its number.
+_Place = tuple[str, int]
+_SCALER_PORTS = ("x", "multiplier", "shift", "rounding")
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,29 +60,38 @@ class Lane:
         self._m, self._name, self._enable = m, name, enable
         self._operands, self._uniform, self._roundings = operands, uniform, roundings
         self._nets: dict[Hashable, _Net] = {}
-        self._scalers: dict[int, Scaler] = {}
-        self._scaler_inputs: dict[tuple[int, str], _Choice] = defaultdict(_Choice)
+        self._units: dict[_Place, Scaler | FloatUnit] = {}
+        self._unit_inputs: dict[tuple[_Place, str], _Choice] = defaultdict(_Choice)
 
-    def build(self, exprs: Sequence[Expr], select: Value) -> Value:
+    def build(self, exprs: Sequence[Expr], select: Sequence[Value]) -> Value:
         """The value of the expression that the one-hot `select` names, `pipeline.latency` cycles on."""
         result = _Choice()
         for expr, selected in zip(exprs, select, strict=True):
-            result.add(selected, self._build_node(expr, pipeline.scaler_nodes(expr), selected))
-        for (index, port), choice in self._scaler_inputs.items():
-            self._m.d.comb += getattr(self._scalers[index], port).eq(choice.value())
+            result.add(selected, self._build_expression(expr, selected))
+        for (place, port), choice in self._unit_inputs.items():
+            self._m.d.comb += getattr(self._units[place], port).eq(choice.value())
         return result.value()
 
-    def _build_node(self, node: Expr, scaler_nodes: Sequence[Expr], selected: Value) -> _Net:
+    def _build_expression(self, expr: Expr, selected: Value) -> _Net:
+        places = pipeline.unit_places(expr)
+
+        @cache
+        def net_of(node: Expr) -> _Net:
+            return self._build_node(node, net_of, places.get(node), selected)
+
+        return net_of(expr)
+
+    def _build_node(
+        self, node: Expr, net_of: Callable[[Expr], _Net], place: _Place | None, selected: Value
+    ) -> _Net:
         if pipeline.is_uniform(node, self._operands):
             return self._once(node, lambda: self._uniform(node))
         if node.op == "var":
             return self._once(node, lambda: self._wire(self._operands[node.name], node))
         start = pipeline.latency(node, self._operands) - pipeline.node_latency(node)
-        args = [
-            self._ready_at(start, arg, self._build_node(arg, scaler_nodes, selected)) for arg in node.args
-        ]
-        if node.op in pipeline.SCALER_LATENCY:
-            return self._use_scaler(scaler_nodes.index(node), node, args, selected)
+        args = [self._ready_at(start, arg, net_of(arg)) for arg in node.args]
+        if place:
+            return self._use_unit(place, node, args, selected)
         finish = self._register if pipeline.node_latency(node) else self._wire
         key = (node.op, shape_of(node).width, shape_of(node).signed, *args)
         return self._once(key, lambda: finish(operate(self._m, node, [arg.value for arg in args]), node))
@@ -91,14 +106,18 @@ class Lane:
     def _delayed(self, net: _Net, node: Expr) -> _Net:
         return self._once(("delay", net), lambda: self._register(net.value, node))
 
-    def _use_scaler(self, index: int, node: Expr, args: Sequence[_Net], selected: Value) -> _Net:
-        if index not in self._scalers:
-            self._m.submodules[f"{self._name}_scaler{index}"] = self._scalers[index] = Scaler(self._roundings)
-            self._m.d.comb += self._scalers[index].enable.eq(self._enable)
-        for port, arg in zip(("x", "multiplier", "shift", "rounding"), args, strict=False):
-            self._scaler_inputs[index, port].add(selected, arg)
-        output = self._scalers[index].product if node.op == "mul" else self._scalers[index].scaled
-        key = (node.op, index, shape_of(node).width, shape_of(node).signed)
+    def _use_unit(self, place: _Place, node: Expr, args: Sequence[_Net], selected: Value) -> _Net:
+        kind, number = place
+        if place not in self._units:
+            unit = FloatUnit(kind) if kind in OPERATORS else Scaler(self._roundings)
+            self._m.submodules[f"{self._name}_{kind}{number}"] = self._units[place] = unit
+            self._m.d.comb += unit.enable.eq(self._enable)
+        for port, arg in zip(
+            OPERATORS[kind].ports if kind in OPERATORS else _SCALER_PORTS, args, strict=False
+        ):
+            self._unit_inputs[place, port].add(selected, arg)
+        output = getattr(self._units[place], {"mul": "product", "scale": "scaled"}.get(node.op, "result"))
+        key = (node.op, number, shape_of(node).width, shape_of(node).signed)
         return self._once(key, lambda: self._wire(output, node))
 
     def _once(self, key: Hashable, build: Callable[[], Value]) -> _Net:

@@ -21,7 +21,7 @@ class Lanes(wiring.Component):
 
     An item takes that expression's `pipeline.latency`, counted in cycles with `enable`; one item a cycle.
     `tag` travels with it. `select` and `fields` must hold from the cycle before the first item enters
-    until the last has left.
+    until the last has left. `widths` may give fewer lanes to some expressions.
     """
 
     def __init__(
@@ -33,7 +33,9 @@ class Lanes(wiring.Component):
         fields: data.StructLayout,
         tag: ShapeLike,
         roundings: Mapping[str, int],
+        widths: Sequence[int] = (),
     ) -> None:
+        self._widths = widths or [count] * len(exprs)
         self._exprs, self._operands, self._roundings = exprs, tuple(operands), roundings
         inputs = wiring.Signature({name: Out(shape).array(count) for name, shape in operands.items()})
         super().__init__(
@@ -68,7 +70,8 @@ class Lanes(wiring.Component):
                 roundings=self._roundings,
                 enable=self.enable,
             )
-            m.d.comb += result.eq(lane.build(self._exprs, self.select))
+            own = [number for number, width in enumerate(self._widths) if index < width]
+            m.d.comb += result.eq(lane.build([self._exprs[i] for i in own], [self.select[i] for i in own]))
         self._carry_tags(m)
         return m
 

@@ -1,9 +1,11 @@
-"""The operators of the expression language that take no more than a cycle."""
+"""The operators of the expression language as they are built within one cycle."""
 
 from collections.abc import Mapping, Sequence
 
 from amaranth import Cat, Const, Module, Mux, Shape, Value
 
+from tilewright.hw.floats.circuit import Circuit
+from tilewright.hw.floats.unit import OPERATORS
 from tilewright.hw.parts.logic import named
 from tilewright.isa.expression import ARITHMETIC, COMPARISONS, Expr
 
@@ -23,6 +25,11 @@ def operate(m: Module, node: Expr, args: Sequence[Value]) -> Value:
         return shift(node.args[1].low)
     if node.op in ARITHMETIC or node.op in COMPARISONS:
         return {**ARITHMETIC, **COMPARISONS}[node.op](*args)
+    if operator := OPERATORS.get(node.op):
+        c = Circuit(m, node.op)
+        return operator.build(
+            c, *(c.wire(arg, *port) for arg, port in zip(args, operator.ports.items(), strict=True))
+        )
     match node.op, args:
         case "select", (condition, yes, no):
             return Mux(condition, yes, no)
@@ -37,14 +44,19 @@ def operate(m: Module, node: Expr, args: Sequence[Value]) -> Value:
     raise ValueError(f"{node.op}() takes several cycles, so it cannot be used here")
 
 
-def combinational(m: Module, expr: Expr, values: Mapping[str, Value]) -> Value:
-    """The whole expression, with no register in it."""
+def combinational(
+    m: Module, expr: Expr, values: Mapping[str, Value], built: dict[Expr, Value] | None = None
+) -> Value:
+    """The whole expression, with no register in it. `built` keeps the nodes that need no second circuit."""
+    built = {} if built is None else built
     if expr.op == "const":
         return Const(expr.low, shape_of(expr))
     if expr.op == "var":
         return named(m, values[expr.name], expr.name, shape_of(expr))
-    args = [combinational(m, arg, values) for arg in expr.args]
-    return named(m, operate(m, expr, args), expr.op, shape_of(expr))
+    if expr not in built:
+        args = [combinational(m, arg, values, built) for arg in expr.args]
+        built[expr] = named(m, operate(m, expr, args), expr.op, shape_of(expr))
+    return built[expr]
 
 
 def _leading_zeros(m: Module, bits: Value) -> Value:

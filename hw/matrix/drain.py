@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from amaranth import Cat, Module, Mux, Signal, Value, signed
+from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
@@ -11,12 +11,13 @@ from tilewright.hw.lanes.lanes import Lanes
 from tilewright.hw.matrix.layouts import SUM
 from tilewright.hw.matrix.parameters import TABLE_BYTES, ParameterFetcher
 from tilewright.hw.matrix.results import sums_signature
+from tilewright.hw.parts.commands import is_one_of, unless
 from tilewright.hw.parts.elements import by_size, element_type, pack
 from tilewright.hw.parts.logic import named, pick, registered, shifted_up
 from tilewright.hw.parts.loops import loop_nest, strided
 from tilewright.hw.parts.ram import BlockRam
 from tilewright.hw.parts.writer import Writer
-from tilewright.hw.ports import address_bits, command_layout, read_port, write_port
+from tilewright.hw.ports import address_bits, command_layout, float_products, read_port, write_port
 from tilewright.isa.machine import Machine
 from tilewright.isa.pipeline import DRAIN_OPERANDS, elements_per_step
 
@@ -25,8 +26,8 @@ class Drain(wiring.Component):
     """Runs the commands' second halves, one at a time, and retires them.
 
     Each cycle is a beat: as many of a pixel's channels as there are lanes and as fit a line. A beat is
-    written 3 cycles plus the latency of `machine.drain` after it starts. A command that keeps its sums
-    sends one pixel, which is dropped, to say that it is done.
+    written 3 cycles plus the latency of its drain expression after it starts. A command that keeps its
+    sums sends one pixel, which is dropped, to say that it is done.
     """
 
     def __init__(self, machine: Machine) -> None:
@@ -59,7 +60,7 @@ class Drain(wiring.Component):
 
         busy, fresh, draining = Signal(), Signal(), Signal()
         accepts = named(m, self.jobs.valid & self.jobs.ready, "accepts")
-        job = registered(m, self.jobs.payload, "job", enable=accepts)
+        job = registered(m, self._without_unknowns(m, self.jobs.payload), "job", enable=accepts)
         size = registered(m, element_type(self._machine, job.d_type).size, "size")
         start = named(m, fresh & job.finish, "start")
         drops = named(m, busy & ~job.finish & self.sums.valid, "drops")
@@ -93,6 +94,14 @@ class Drain(wiring.Component):
             writer.i.payload.data.eq(pack(results, size, self._arch.line_bytes, first=done.first_lane)),
         ]
         return m
+
+    def _without_unknowns(self, m: Module, command: data.View) -> data.View:
+        """A product of floats lacks the flags that ask for tables and scales."""
+        if not (specs := float_products(self._machine)):
+            return command
+        known = named(m, command, "known")
+        m.d.comb += [known[name].eq(unless(command, specs, name)) for name in ("has_table", "per_channel")]
+        return known
 
     def _walk(
         self, m: Module, job: data.View, size: Value, *, start: Value, step: Value
@@ -145,8 +154,12 @@ class Drain(wiring.Component):
         """Lane l always takes a channel that is l modulo the lanes; wide results just use fewer of them."""
         count = self._arch.drain_lanes
         shapes = dict(zip(DRAIN_OPERANDS, (SUM, signed(32), signed(32), 8), strict=True))
+        exprs, select = [self._machine.drain], Const(1)
+        if self._machine.float_drain:
+            floats = is_one_of(job, float_products(self._machine))
+            exprs, select = [*exprs, self._machine.float_drain], Cat(~floats, floats)
         m.submodules.lanes = lanes = Lanes(
-            [self._machine.drain],
+            exprs,
             count=count,
             operands=shapes,
             fields=job.shape(),
@@ -155,7 +168,7 @@ class Drain(wiring.Component):
         )
         m.d.comb += [
             lanes.enable.eq(advance),
-            lanes.select.eq(1),
+            lanes.select.eq(select),
             lanes.fields.eq(job),
             lanes.tag.eq(registered(m, beat, "operands_beat", enable=step)),
         ]

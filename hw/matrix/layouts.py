@@ -26,6 +26,11 @@ def add_sticky(position: Value, stride: Value | int) -> Value:
     return position + stride | Mux(position[-1], 1 << len(position) - 1, 0)
 
 
+def float_flags(arch: Architecture) -> dict[str, int]:
+    """Whether a pass is one of floats, and whether those are bf16. An integer machine has neither."""
+    return {"floats": 1, "bf16": 1} if arch.floats else {}
+
+
 def weight_pass(arch: Architecture) -> data.StructLayout:
     """The weights of a pass: `depth` array rows, `stride` bytes apart."""
     return data.StructLayout(
@@ -34,6 +39,7 @@ def weight_pass(arch: Architecture) -> data.StructLayout:
             "stride": address_bits(arch),
             "depth": range(arch.rows + 1),
             "coding": CODING,
+            **float_flags(arch),
         }
     )
 
@@ -48,6 +54,7 @@ def pass_control(arch: Architecture) -> data.StructLayout:
             "pad_value": 8,
             "route": ROUTE,
             "reports": 1,
+            **float_flags(arch),
         }
     )
 

@@ -8,7 +8,7 @@ from tilewright.hw.matrix.layouts import add_sticky, input_pass, weight_pass
 from tilewright.hw.parts.commands import field_or, is_one_of, optional_field
 from tilewright.hw.parts.logic import named, registered
 from tilewright.hw.parts.loops import loop_nest, strided
-from tilewright.hw.ports import command_layout, unit_instructions
+from tilewright.hw.ports import command_layout, float_products, unit_instructions
 from tilewright.isa.machine import Machine
 
 
@@ -30,7 +30,7 @@ class PassSplitter(wiring.Component):
         )
 
     def elaborate(self, platform: object) -> Module:
-        m, rows = Module(), self._machine.arch.rows
+        m, arch, rows = Module(), self._machine.arch, self._machine.arch.rows
         weights, inputs = self.weights.payload, self.inputs.payload
         busy, starts_group = Signal(), Signal(init=1)
         start = named(m, self.command.valid & ~busy, "start")
@@ -38,9 +38,21 @@ class PassSplitter(wiring.Component):
         m.d.comb += [self.command.ready.eq(~busy), self.weights.valid.eq(step), self.inputs.valid.eq(step)]
         command = registered(m, self.command.payload, "fields", enable=start)
 
+        chunk, w_chunk = rows, command.w_row[: len(weights.address)] * rows
         reach = Signal(max(len(command.run), rows.bit_length()) + 1, init=rows)
-        ends_run = named(m, reach >= command.run, "ends_run")
-        depth = named(m, Mux(ends_run, command.run + rows - reach, rows), "depth", len(weights.depth))
+        if arch.floats:
+            floats = named(m, is_one_of(command, float_products(self._machine)), "floats")
+            chunk = Mux(floats, 2 * arch.float_rows, rows)
+            w_chunk = Mux(floats, command.w_row[: len(weights.address)] * arch.float_rows, w_chunk)
+            m.d.comb += [weights.floats.eq(floats), weights.bf16.eq(optional_field(command, "w_bf16"))]
+            m.d.comb += [
+                inputs.control.floats.eq(floats),
+                inputs.control.bf16.eq(optional_field(command, "a_bf16")),
+            ]
+        # `reach` counts as if the chunk at hand had all the rows; one of floats may leave out an odd last one.
+        end = named(m, reach - (rows - chunk), "end", len(reach)) if arch.floats else reach
+        ends_run = named(m, end >= command.run, "ends_run")
+        depth = named(m, Mux(ends_run, command.run + rows - reach, chunk), "depth", len(weights.depth))
         counts = {name: command[name] for name in ("kw", "kh", "groups")}
         lasts = [ends_run, *loop_nest(m, counts, step=step & ends_run)]
         ends_group, ends_command = Cat(lasts[:3]).all(), Cat(lasts).all()
@@ -48,17 +60,12 @@ class PassSplitter(wiring.Component):
             m.d.sync += busy.eq(1)
         with m.If(step):
             m.d.sync += [
-                reach.eq(Mux(ends_run, rows, reach + rows)),
+                reach.eq(Mux(ends_run, rows, reach + chunk)),
                 starts_group.eq(ends_group),
                 busy.eq(~ends_command),
             ]
 
-        w_strides = [
-            command.w_row[: len(weights.address)] * rows,
-            command.w_kx,
-            command.w_ky,
-            command.w_group,
-        ]
+        w_strides = [w_chunk, command.w_kx, command.w_ky, command.w_group]
         w = strided(
             m,
             "w",
@@ -70,7 +77,7 @@ class PassSplitter(wiring.Component):
             step=step,
         )
         # A new kernel row goes back to the group's first byte; only a new group moves on from there.
-        x_strides = [rows, command.dilation_x, Mux(lasts[2], command.a_group, 0)]
+        x_strides = [chunk, command.dilation_x, Mux(lasts[2], command.a_group, 0)]
         x = strided(
             m,
             "x",
@@ -90,8 +97,8 @@ class PassSplitter(wiring.Component):
             weights.address.eq(w),
             weights.stride.eq(command.w_row),
             weights.depth.eq(depth),
-            weights.coding.signed.eq(command.w_signed),
-            weights.coding.zero.eq(command.w_zero),
+            weights.coding.signed.eq(optional_field(command, "w_signed")),
+            weights.coding.zero.eq(optional_field(command, "w_zero")),
             inputs.x.eq(x),
             inputs.y.eq(y - command.pad_top),
             inputs.control.depth.eq(depth),
@@ -121,7 +128,7 @@ class PassSplitter(wiring.Component):
             inputs.lead.eq(Mux(depthwise, command.run - optional_field(command, "skip"), 1)),
             inputs.slide.eq(field_or(command, sliding, "slide", 1)),
             inputs.control.depthwise.eq(depthwise),
-            inputs.control.coding.signed.eq(command.a_signed),
-            inputs.control.coding.zero.eq(command.a_zero),
-            inputs.control.pad_value.eq(command.pad_value),
+            inputs.control.coding.signed.eq(optional_field(command, "a_signed")),
+            inputs.control.coding.zero.eq(optional_field(command, "a_zero")),
+            inputs.control.pad_value.eq(optional_field(command, "pad_value")),
         ]

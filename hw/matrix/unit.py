@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from amaranth import Module, Signal
+from amaranth import Module, Mux, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import Out, connect, flipped
 
@@ -10,14 +10,15 @@ from tilewright.hw.matrix.accumulator import Accumulator
 from tilewright.hw.matrix.array import SystolicArray
 from tilewright.hw.matrix.drain import Drain
 from tilewright.hw.matrix.edge import InputEdge
+from tilewright.hw.matrix.float_array import FloatArray
 from tilewright.hw.matrix.inputs import InputFetcher
 from tilewright.hw.matrix.issue import SlotIssuer
-from tilewright.hw.matrix.layouts import input_pass
+from tilewright.hw.matrix.layouts import SUM, input_pass
 from tilewright.hw.matrix.passes import PassSplitter
 from tilewright.hw.matrix.results import ResultQueue
 from tilewright.hw.matrix.weights import WeightLoader
 from tilewright.hw.parts.buffers import RegisterQueue
-from tilewright.hw.parts.logic import registered
+from tilewright.hw.parts.logic import delay_line, named, registered
 from tilewright.hw.ports import command_layout, read_port, unit_instructions, unit_members, write_port
 from tilewright.isa.machine import Machine
 from tilewright.isa.pipeline import DRAIN_JOBS, EDGE_LATENCY, PE_PRODUCT_LATENCY
@@ -111,11 +112,23 @@ class MatrixUnit(wiring.Component):
         ]
         _join(m, loader.weights, array.weights)
         _join(m, accumulator.top, array.top)
-        _join(m, array.bottom_next, accumulator.bottom_next)
-        _join(m, array.bottom, accumulator.bottom)
-        _join(m, array.bottom, results.columns)
+        bottom_next, bottom = array.bottom_next, array.bottom
+        if arch.floats:
+            m.submodules.float_array = floats = FloatArray(arch)
+            m.d.comb += [getattr(floats, name).eq(getattr(edge, name)) for name in ("valid", "slot", "line")]
+            m.d.comb += [floats.load_row.eq(array.load_row), floats.switch.eq(array.switch)]
+            _join(m, loader.halves, floats.halves)
+            _join(m, accumulator.top, floats.top)
+            age = EDGE_LATENCY + PE_PRODUCT_LATENCY + arch.rows - 1
+            are_floats = delay_line(m, slot.control.floats, age, "floats")[-1]
+            pairs = enumerate(zip(floats.bottom_next, bottom_next, strict=True))
+            bottom_next = [named(m, Mux(are_floats, *pair), f"bottom_next{i}", SUM) for i, pair in pairs]
+            bottom = [registered(m, total, f"bottom{i}") for i, total in enumerate(bottom_next)]
+        _join(m, bottom_next, accumulator.bottom_next)
+        _join(m, bottom, accumulator.bottom)
+        _join(m, bottom, results.columns)
         m.d.sync += [array.switch.eq(issuer.starts_pass), self.mac_busy.eq(issuer.issue)]
 
 
-def _join(m: Module, sources: Sequence[Signal], sinks: Sequence[Signal]) -> None:
+def _join(m: Module, sources: Sequence[Value], sinks: Sequence[Value]) -> None:
     m.d.comb += [sink.eq(source) for source, sink in zip(sources, sinks, strict=True)]

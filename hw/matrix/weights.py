@@ -4,7 +4,8 @@ from amaranth import Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from tilewright.hw.matrix.layouts import CODING, FACTOR, to_factor, weight_pass
+from tilewright.hw.matrix.halves import HALF, to_half, weights_in_half
+from tilewright.hw.matrix.layouts import CODING, FACTOR, float_flags, to_factor, weight_pass
 from tilewright.hw.parts.logic import named, registered
 from tilewright.hw.ports import read_port
 from tilewright.hw.reader import Reader
@@ -16,6 +17,7 @@ class WeightLoader(wiring.Component):
 
     `loaded` says that a whole pass's are there. `taken` pulses in the cycle before row 0 switches to them.
     Loading goes on in that same cycle, so it follows the switch down the array and never overtakes it.
+    A row of floats comes as two of `halves`: its first columns and then the rest.
     """
 
     def __init__(self, arch: Architecture) -> None:
@@ -28,12 +30,15 @@ class WeightLoader(wiring.Component):
                 "taken": In(1),
                 "load_row": Out(arch.rows),
                 "weights": Out(FACTOR).array(arch.cols),
+                **({"halves": Out(HALF).array(weights_in_half(arch))} if arch.floats else {}),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
         m, rows = Module(), self._arch.rows
-        tag_layout = data.StructLayout({"row": range(rows), "last": 1, "coding": CODING})
+        tag_layout = data.StructLayout(
+            {"row": range(rows), "last": 1, "coding": CODING, **float_flags(self._arch)}
+        )
         m.submodules.reader = reader = Reader(self._arch, tag_layout)
         wiring.connect(m, reader.port, wiring.flipped(self.port))
         request, response = reader.request, reader.response
@@ -49,8 +54,13 @@ class WeightLoader(wiring.Component):
             request.payload.tag.last.eq(last),
             request.payload.tag.coding.eq(current.coding),
         ]
+        stride = current.stride
+        if self._arch.floats:
+            m.d.comb += request.payload.tag.bf16.eq(current.bf16)
+            half = 2 * weights_in_half(self._arch)
+            stride = Mux(current.floats, Mux(row[0], stride - half, half), stride)
         with m.If(request.valid & request.ready):
-            m.d.sync += [address.eq(address + current.stride), row.eq(Mux(last, 0, row + 1))]
+            m.d.sync += [address.eq(address + stride), row.eq(Mux(last, 0, row + 1))]
         with m.If(start):
             m.d.sync += address.eq(self.passes.payload.address)
         with m.If(self.passes.ready):
@@ -65,4 +75,7 @@ class WeightLoader(wiring.Component):
         for column, weight in enumerate(self.weights):
             factor = to_factor(line.word_select(column, 8), tag.coding)
             m.d.comb += weight.eq(registered(m, factor, f"weight{column}", enable=loads))
+        for column, weight in enumerate(self.halves if self._arch.floats else ()):
+            number = to_half(m, line.word_select(column, 16), tag.bf16, f"half{column}")
+            m.d.comb += weight.eq(registered(m, number, f"half{column}", enable=loads))
         return m

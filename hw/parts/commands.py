@@ -19,6 +19,12 @@ def field_or(command: data.View, specs: Iterable[InstructionSpec], name: str, ot
     return Mux(is_one_of(command, owners), command[name], otherwise) if owners else Const(otherwise)
 
 
+def unless(command: data.View, specs: Iterable[InstructionSpec], name: str) -> Value:
+    """The field, but 0 if the command is one of `specs`."""
+    lacking, field = list(specs), optional_field(command, name)
+    return Mux(is_one_of(command, lacking), 0, field) if lacking else field
+
+
 def optional_field(command: data.View, name: str) -> Value:
     """A field that matters only to some instructions, which a specification may leave out."""
     return command[name] if name in command.shape().members else Const(0)

@@ -14,7 +14,7 @@ from tilewright.hw.vector.operands import OPERAND, Operands
 from tilewright.hw.vector.plan import STEP, Plan, with_action
 from tilewright.isa.expression import Expr
 from tilewright.isa.machine import Machine
-from tilewright.isa.pipeline import VECTOR_OPERANDS
+from tilewright.isa.pipeline import VECTOR_OPERANDS, float_lanes
 
 
 @dataclass(frozen=True)
@@ -26,18 +26,21 @@ class Results:
     elements: list[Value]
 
 
-def _choices(m: Module, machine: Machine, command: data.View, action: str) -> tuple[list[Expr], Value]:
-    """The action's expressions, and a one-hot register that names the command's."""
+def _choices(
+    m: Module, machine: Machine, command: data.View, action: str
+) -> tuple[list[Expr], list[int], Value]:
+    """The action's expressions, the lanes that each has, and a one-hot register that names the command's."""
     specs = [spec for spec in with_action(machine, action) if spec.lane]
     select = registered(m, Cat(command.opcode == spec.opcode for spec in specs), f"{action}_select")
-    return [spec.lane for spec in specs if spec.lane], select
+    widths = [float_lanes(machine.arch) if spec.needs_floats else machine.arch.vector_lanes for spec in specs]
+    return [spec.lane for spec in specs if spec.lane], widths, select
 
 
 def map_elements(
     m: Module, machine: Machine, command: data.View, operands: Operands, *, advance: Value
 ) -> Results:
     """Latency: that of the instruction's expression."""
-    exprs, select = _choices(m, machine, command, "map")
+    exprs, widths, select = _choices(m, machine, command, "map")
     m.submodules.lanes = lanes = Lanes(
         exprs,
         count=len(operands.a),
@@ -45,6 +48,7 @@ def map_elements(
         fields=command.shape(),
         tag=STEP,
         roundings=machine.enums["rounding"],
+        widths=widths,
     )
     m.d.comb += [
         lanes.enable.eq(advance),
@@ -62,7 +66,7 @@ def fold_elements(
     m: Module, machine: Machine, command: data.View, plan: Plan, operands: Operands, *, advance: Value
 ) -> Results:
     """Latency 1 from a window's last element."""
-    exprs, select = _choices(m, machine, command, "fold")
+    exprs, widths, select = _choices(m, machine, command, "fold")
     takes = named(m, advance & operands.valid & plan.is_fold, "fold_takes")
     valid, starts_window = Signal(name="fold_valid"), Signal(init=1)
     with m.If(advance):
@@ -74,8 +78,13 @@ def fold_elements(
     totals = []
     for lane, element in enumerate(operands.a):
         total = Signal(OPERAND, name=f"fold{lane}", reset_less=True)
-        values = (combinational(m, expr, fields | {"a": element, "b": total}) for expr in exprs)
-        following = Mux(starts_window, element, one_hot_select(zip(select, values, strict=True)))
+        built: dict[Expr, Value] = {}
+        choices = (
+            (selected, combinational(m, expr, fields | {"a": element, "b": total}, built))
+            for expr, width, selected in zip(exprs, widths, select, strict=True)
+            if lane < width
+        )
+        following = Mux(starts_window, element, one_hot_select(choices))
         following = named(m, following, f"fold{lane}_next", ELEMENT_BITS)
         m.d.sync += total.eq(Mux(takes, wrap_to(following, plan.d_type), total))
         totals.append(total[:ELEMENT_BITS])

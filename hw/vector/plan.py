@@ -7,7 +7,7 @@ from amaranth.lib import data
 from amaranth.utils import exact_log2
 
 from tilewright.hw.parts.commands import field_or, is_one_of, optional_field
-from tilewright.hw.parts.elements import by_size, element_type
+from tilewright.hw.parts.elements import SIZES, by_size, element_type
 from tilewright.hw.parts.logic import any_of, named, registered
 from tilewright.hw.ports import unit_instructions
 from tilewright.isa.machine import InstructionSpec, Machine
@@ -72,6 +72,8 @@ def make_plan(m: Module, machine: Machine, command: data.View) -> Plan:
 
     # The sizes are 0, 1 and 2, so their bitwise or has the top bit of the largest.
     sizes = [Mux(read[key] & ~splat[key], types[key].size, 0) for key in "abd"]
+    if of_floats := [spec for spec in specs if spec.needs_floats]:
+        sizes.append(Mux(is_one_of(command, of_floats), SIZES[-1], 0))
     arch = machine.arch
     fit = by_size(
         named(m, any_of(sizes), "widest"),

@@ -1,0 +1,1 @@
+"""IEEE arithmetic. Subnormals are kept, and every NaN that comes out is the canonical one."""
