@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +31,12 @@ class Job:
         return self.memory[program.base : program.base + program.length].tobytes()
 
 
+class Addresses(Protocol):
+    """An array of byte addresses, or something smaller of which `numpy.asarray` makes one."""
+
+    def __array__(self) -> NDArray[np.int64]: ...
+
+
 @dataclass(frozen=True)
 class Retired:
     """A finished instruction of a queue, and the bytes that it wrote, in order.
@@ -38,7 +45,7 @@ class Retired:
     """
 
     pc: int
-    addresses: NDArray[np.int64]
+    addresses: Addresses
     data: NDArray[np.uint8]
     cycle: int | None = None
 

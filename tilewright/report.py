@@ -1,11 +1,44 @@
 """What `run` and `verify` find, as objects and as JSON."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from tilewright.isa.dtypes import Array
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """A layer against an oracle that rounds otherwise: floats in `relative` terms, integers in `steps`.
+
+    `error` is the layer's own, given the same inputs, and `total_error` includes that of earlier layers.
+    """
+
+    error: float
+    tolerance: float
+    total_error: float
+    unit: Literal["relative", "steps"]
+
+    @property
+    def excess(self) -> float:
+        """Above 1, the layer fails."""
+        return self.error / self.tolerance if self.tolerance else 2.0 * self.error
+
+    def __str__(self) -> str:
+        if self.unit == "steps":
+            return f"{self.error:g} step(s), with a tolerance of {self.tolerance:g}"
+        return f"{self.error:.2g} of its scale, with a tolerance of {self.tolerance:.2g}"
+
+
+@dataclass(frozen=True)
+class OutputAccuracy:
+    """A float output against the oracle's run of the whole model. `error` is the relative RMS error."""
+
+    name: str
+    error: float
+    cosine: float | None
 
 
 @dataclass(frozen=True)
@@ -15,6 +48,7 @@ class LayerReport:
     cycles: int | None
     macs: int
     on_host: bool = False
+    accuracy: Accuracy | None = None
 
 
 @dataclass(frozen=True)
@@ -79,6 +113,7 @@ class Report:
             "counters": dict(self.counters),
             "layers": [
                 {"name": layer.name, "op": layer.op, "cycles": layer.cycles, "macs": layer.macs}
+                | (_fields(layer.accuracy) if layer.accuracy else {})
                 for layer in self.layers
             ],
             "fault": asdict(self.fault) if self.fault else None,
@@ -134,6 +169,7 @@ class Verification:
     reproducer: Path | None = None
     replay: str | None = None
     waveform: Path | None = None
+    outputs: tuple[OutputAccuracy, ...] = ()
 
     @property
     def match(self) -> bool:
@@ -145,8 +181,17 @@ class Verification:
             "oracle": self.oracle,
             "tensors_compared": self.tensors_compared,
             "instructions_compared": self.instructions_compared,
-            "mismatch": asdict(self.mismatch) if self.mismatch else None,
+            "mismatch": _fields(self.mismatch) if self.mismatch else None,
             "reproducer": str(self.reproducer) if self.reproducer else None,
             "replay": self.replay,
             "waveform": str(self.waveform) if self.waveform else None,
+            "outputs": [_fields(output) for output in self.outputs],
         }
+
+
+def _fields(record: Accuracy | OutputAccuracy | Mismatch) -> dict[str, Any]:
+    """JSON has no number for an infinity or NaN, so those become strings."""
+    return {
+        name: str(value) if isinstance(value, float) and not math.isfinite(value) else value
+        for name, value in asdict(record).items()
+    }

@@ -1,7 +1,8 @@
 """Convolutions and matrix products with their requantisation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,19 @@ def matmul(builder: Builder, x: Value, w: Value, arithmetic: Arithmetic) -> Valu
 def transposed_conv2d(
     builder: Builder, x: Value, weights: Array, rows: Slide, columns: Slide, arithmetic: Arithmetic
 ) -> Value:
+    convolve = partial(conv2d, builder, arithmetic=arithmetic)
+    return by_phases(builder, x, weights, rows, columns, convolve, arithmetic.w_zero)
+
+
+def by_phases(
+    builder: Builder,
+    x: Value,
+    weights: Array,
+    rows: Slide,
+    columns: Slide,
+    convolve: Callable[[Value, Value, Slide, Slide], Value],
+    w_zero: int = 0,
+) -> Value:
     """The transpose of the convolution that slides by `rows` and `columns` over the result.
 
     Result pixels that agree modulo the stride use the same taps, so each such phase is a small
@@ -66,11 +80,9 @@ def transposed_conv2d(
             kernel = weights[row_taps][:, column_taps]
             if not kernel.size:
                 blank = (row_slide.kernel, column_slide.kernel, *weights.shape[2:])
-                kernel = np.full(blank, arithmetic.w_zero, weights.dtype)
+                kernel = np.full(blank, w_zero, weights.dtype)
             source = layout.select(builder, x, [range(shape[0]), read_rows, read_columns, range(x.shape[3])])
-            part = conv2d(
-                builder, source, builder.constant(kernel, "weights"), row_slide, column_slide, arithmetic
-            )
+            part = convolve(source, builder.constant(kernel, "weights"), row_slide, column_slide)
             parts.append((part, y * row_stride + at * column_stride))
     strides = (batch_stride, row_stride * rows.stride, column_stride * columns.stride, 1)
     return layout.assemble(builder, shape, parts, strides)

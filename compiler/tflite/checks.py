@@ -57,8 +57,9 @@ def is_given(tensor: Tensor) -> bool:
 def is_float_model(model: Model) -> bool:
     """Whether it computes on floats and never on quantised values, as also with quantised weights alone."""
     computed = [*model.inputs, *(index for operator in model.operators for index in operator.outputs)]
-    types = {model.tensors[index].dtype for index in computed}
-    return bool(types & {"f32", "f16", "bfloat16", "float64"}) and not types & set(QUANTIZED)
+    tensors = [model.tensors[index] for index in computed]
+    floats = any(tensor.dtype in ("f32", "f16", "bfloat16", "float64") for tensor in tensors)
+    return floats and not any(tensor.dtype in QUANTIZED and tensor.scales for tensor in tensors)
 
 
 def check_size(name: str, shape: tuple[int, ...]) -> None:

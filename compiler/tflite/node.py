@@ -16,7 +16,7 @@ from tilewright.isa.dtypes import Array
 from tilewright.isa.pto.builder import Builder
 from tilewright.isa.pto.ir import Value
 
-_ACTIVATION_RANGES = {
+ACTIVATION_RANGES = {
     schema.NO_ACTIVATION: (-np.inf, np.inf),
     schema.RELU: (0.0, np.inf),
     schema.RELU_N1_TO_1: (-1.0, 1.0),
@@ -118,10 +118,10 @@ class Node:
         """The output's range under `activation`, by default the fused one."""
         if activation is None:
             activation = self.option("fused_activation_function")
-        supported(activation in _ACTIVATION_RANGES, f"it has the fused activation {activation}")
+        supported(activation in ACTIVATION_RANGES, f"it has the fused activation {activation}")
         if activation == schema.NO_ACTIVATION:
             return limits(self.output.dtype)
-        return quantized_bounds(self.output, *_ACTIVATION_RANGES[activation])
+        return quantized_bounds(self.output, *ACTIVATION_RANGES[activation])
 
     def slides(self, size: Sequence[int], kernel: Sequence[int]) -> tuple[Slide, Slide]:
         """The window's movement down and across, by the options."""

@@ -27,6 +27,10 @@ SCRIPT = {
 MEMORY = np.random.default_rng(0).integers(0, 256, 8192, np.uint8)
 
 
+def addresses(retired):
+    return np.asarray(retired.addresses).tolist()
+
+
 @pytest.fixture
 def scripted(tiny, tmp_path):
     def run(*, memory=MEMORY, extra="", options=None, **changes):
@@ -61,8 +65,8 @@ def test_memory_answers_after_32_cycles_at_one_word_a_cycle(scripted, simulator)
     expected[256:264] = [1, 2, 3, 4, 2, 2, 3, 4]
     assert np.array_equal(outcome.memory, expected)
     (load,), (store,) = outcome.trace["load"], outcome.trace["store"]
-    assert (load.pc, load.addresses.tolist(), load.data.tolist()) == (7, [*range(16)], MEMORY[64:80].tolist())
-    assert (store.pc, store.addresses.tolist()) == (9, [*range(256, 264)])
+    assert (load.pc, addresses(load), load.data.tolist()) == (7, [*range(16)], MEMORY[64:80].tolist())
+    assert (store.pc, addresses(store)) == (9, [*range(256, 264)])
     # The requests go out in the first cycle that the counter counts.
     assert (store.cycle, load.cycle, seen["cycles"]) == (33, 36, 37)
 
@@ -103,7 +107,7 @@ def test_the_top_of_a_large_memory_is_reached(scripted):
 
 def test_scratchpad_addresses_wrap(scripted, tiny):
     top = tiny.arch.sram_bytes
-    assert scripted(SRAM_AT=top - 2, READ_BEATS=1).trace["load"][0].addresses.tolist() == [
+    assert addresses(scripted(SRAM_AT=top - 2, READ_BEATS=1).trace["load"][0]) == [
         top - 2,
         top - 1,
         0,
@@ -114,7 +118,7 @@ def test_scratchpad_addresses_wrap(scripted, tiny):
 def test_a_byte_that_is_masked_off_may_be_unknown(scripted):
     outcome = scripted(WDATA="32'h11xx22xx", WSTRB="4'b1010", WRITE_BEATS=1)
     assert outcome.memory[256:260].tolist() == [MEMORY[256], 0x22, MEMORY[258], 0x11]
-    assert outcome.trace["store"][0].addresses.tolist() == [257, 259]
+    assert addresses(outcome.trace["store"][0]) == [257, 259]
 
 
 @pytest.mark.parametrize(

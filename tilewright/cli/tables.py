@@ -6,7 +6,7 @@ from rich.table import Table
 from rich.text import Text
 
 from tilewright.cli.output import printable
-from tilewright.report import Report, Verification
+from tilewright.report import Accuracy, Report, Verification
 
 NAME_WIDTH = 36
 
@@ -30,7 +30,14 @@ def format_report(report: Report) -> str:
 
 
 def format_verification(verification: Verification) -> str:
-    return _render(verification.report, _verdict(verification))
+    outputs = [
+        Text(
+            printable(f"output {output.name}: relative RMS error {output.error:.2g}")
+            + ("" if output.cosine is None else f", cosine {output.cosine:.6f}")
+        )
+        for output in verification.outputs
+    ]
+    return _render(verification.report, outputs + _verdict(verification))
 
 
 def _preview(values: list[float]) -> str:
@@ -50,7 +57,18 @@ def _verdict(v: Verification) -> list[Text]:
                 ("FAULT", "bold red"), f": {subject} and golden model both end in {v.report.fault.name}"
             )
         ]
-    if v.report.board:
+    measured = [layer.accuracy for layer in v.report.layers if layer.accuracy]
+    if measured:
+        worst = max(measured, key=lambda accuracy: (accuracy.excess, accuracy.tolerance))
+        agreed = (
+            "board = golden model (external memory)"
+            if v.report.board
+            else f"RTL = golden model ({instructions})"
+        )
+        agreed += (
+            f"; {v.tensors_compared:,} tensors agree with {v.oracle}\n  the worst layer is off by {worst}"
+        )
+    elif v.report.board:
         agreed = "board = golden model (external memory)"
         agreed += f"; golden model = {v.oracle} ({v.tensors_compared:,} tensors)" if v.oracle else ""
     elif v.oracle:
@@ -69,6 +87,9 @@ def _layer_table(report: Report) -> Table:
     if report.cycles is not None:
         table.add_column("cycles", f"{report.cycles:,}", justify="right", no_wrap=True)
         table.add_column("utilisation", _percent(report.utilization), justify="right", no_wrap=True)
+    measured = any(layer.accuracy for layer in report.layers)
+    for heading in ("error", "allowed") if measured else ():
+        table.add_column(heading, justify="right", no_wrap=True)
     for index, layer in enumerate(report.layers):
         op = short_name(layer.op) + " (host)" * layer.on_host
         cells = [str(index), short_name(layer.name), op, f"{layer.macs:,}"]
@@ -76,8 +97,16 @@ def _layer_table(report: Report) -> Table:
             used = layer.macs and layer.cycles and not layer.on_host and not report.fault
             share = layer.macs / (layer.cycles * report.machine_macs) if used else None
             cells += [f"{layer.cycles:,}", _percent(share)]
-        table.add_row(*map(Text, cells))
+        table.add_row(*map(Text, cells), *(_errors(layer.accuracy) if measured else ()))
     return table
+
+
+def _errors(accuracy: Accuracy | None) -> list[Text]:
+    if accuracy is None:
+        return [Text("-"), Text("-")]
+    form = "{:g} step" if accuracy.unit == "steps" else "{:.1e}"
+    style = "bold red" if accuracy.excess > 1 else ""
+    return [Text(form.format(accuracy.error), style), Text(form.format(accuracy.tolerance))]
 
 
 def _percent(share: float | None) -> str:
@@ -87,7 +116,7 @@ def _percent(share: float | None) -> str:
 def _render(report: Report, lines: list[Text]) -> str:
     console = Console(highlight=False)
     if not console.is_terminal:
-        console.width = 120
+        console.width = 140
     with console.capture() as capture:
         on = "the cycle model (timing only)" if report.on == "cycle" else report.on
         if board := report.board:

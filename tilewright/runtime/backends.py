@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from tilewright.golden.machine import run_golden
 from tilewright.golden.races import RaceError
 from tilewright.golden.timing.model import run_cycle_model
 from tilewright.isa.errors import InputError
 from tilewright.isa.execution import DEFAULT_CYCLE_LIMIT, Job, Outcome
 from tilewright.isa.machine import Machine
-from tilewright.runtime.budget import golden_with_cycle_limit
+from tilewright.runtime.budget import Rehearsal, golden_with_cycle_limit
+from tilewright.runtime.golden import Observer, run_observed
 
 Backend = Callable[[Job], Outcome]
 
@@ -27,15 +27,39 @@ class RunOptions:
         if self.cycle_limit is not None:
             return self.cycle_limit
         try:
-            return golden_with_cycle_limit(machine, job, trace=False)[1]
+            return golden_with_cycle_limit(machine, job, trace=False).cycle_limit
         except RaceError:
             return DEFAULT_CYCLE_LIMIT  # Hardware runs a program that has a race all the same.
 
 
-def _model(run: Callable[[Machine, Job], Outcome], machine: Machine, options: RunOptions) -> Backend:
+@dataclass(frozen=True)
+class GoldenFirst:
+    """A back end that starts with a golden run, which an observer can watch at little cost.
+
+    `then` makes the outcome, if that is not the golden model's. `racy` runs a job that has a race.
+    """
+
+    machine: Machine
+    trace: bool = False
+    then: Callable[[Job, Rehearsal], Outcome] | None = None
+    racy: Backend | None = None
+
+    def __call__(self, job: Job, observer: Observer | None = None) -> Outcome:
+        if self.then is None:
+            return run_observed(self.machine, job, observer, trace=self.trace)
+        try:
+            rehearsal = golden_with_cycle_limit(self.machine, job, observer, trace=self.trace)
+        except RaceError:
+            if self.racy is None:
+                raise
+            return self.racy(job)
+        return self.then(job, rehearsal)
+
+
+def _model(make: Callable[[Machine], Backend], machine: Machine, options: RunOptions) -> Backend:
     if options != RunOptions():
         raise InputError("--rtl and --cycle-limit need a simulator; add --on verilator or --on icarus")
-    return partial(run, machine)
+    return make(machine)
 
 
 def _simulator(name: str, machine: Machine, options: RunOptions) -> Backend:
@@ -43,17 +67,19 @@ def _simulator(name: str, machine: Machine, options: RunOptions) -> Backend:
     from tilewright.sim.tools import find_simulator
 
     find_simulator(name)  # A missing one is reported before any work is done.
-
-    def run(job: Job) -> Outcome:
-        limit = options.limit_for(machine, job)
-        return run_rtl(machine, job, simulator=name, rtl=options.rtl, cycle_limit=limit)
-
-    return run
+    run = partial(run_rtl, machine, simulator=name, rtl=options.rtl, writes=False)
+    if options.cycle_limit is not None:
+        return partial(run, cycle_limit=options.cycle_limit)
+    return GoldenFirst(
+        machine,
+        then=lambda job, golden: run(job, cycle_limit=golden.cycle_limit, instructions=golden.instructions),
+        racy=run,
+    )
 
 
 BACKENDS: Mapping[str, Callable[[Machine, RunOptions], Backend]] = {
-    "golden": partial(_model, partial(run_golden, trace=False)),
-    "cycle": partial(_model, run_cycle_model),
+    "golden": partial(_model, GoldenFirst),
+    "cycle": partial(_model, lambda machine: partial(run_cycle_model, machine)),
     "verilator": partial(_simulator, "verilator"),
     "icarus": partial(_simulator, "icarus"),
 }

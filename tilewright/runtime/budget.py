@@ -1,11 +1,12 @@
 """A cycle limit that a working machine never reaches, worked out from a golden run."""
 
 import math
+from typing import NamedTuple
 
-from tilewright.golden.machine import run_golden
 from tilewright.golden.sequencer import Issued
 from tilewright.isa.execution import MAX_CYCLE_LIMIT, Job, Outcome
 from tilewright.isa.machine import Machine
+from tilewright.runtime.golden import Observer, run_observed
 
 #: What a program gets that the golden model found not to end.
 ENDLESS_PROGRAM_CYCLES = 100_000
@@ -16,17 +17,27 @@ _ROW_CYCLES = {"external": 40, "sram": 2, "accumulator": 2}
 _MARGIN = 4
 
 
-def golden_with_cycle_limit(machine: Machine, job: Job, *, trace: bool = True) -> tuple[Outcome, int]:
-    serial_cycles = 0
+class Rehearsal(NamedTuple):
+    """`instructions` counts those of the queues."""
+
+    outcome: Outcome
+    cycle_limit: int
+    instructions: int
+
+
+def golden_with_cycle_limit(
+    machine: Machine, job: Job, observer: Observer | None = None, *, trace: bool = True
+) -> Rehearsal:
+    serial_cycles = instructions = 0
 
     def count(issued: Issued) -> None:
-        nonlocal serial_cycles
+        nonlocal serial_cycles, instructions
         serial_cycles += _slowest(machine, issued)
+        instructions += issued.spec.unit != "sequencer"
 
-    outcome = run_golden(machine, job, trace=trace, on_issue=count)
-    if outcome.fault == "timeout":
-        return outcome, ENDLESS_PROGRAM_CYCLES
-    return outcome, min(_START_UP_CYCLES + _MARGIN * serial_cycles, MAX_CYCLE_LIMIT)
+    outcome = run_observed(machine, job, observer, trace=trace, on_issue=count)
+    limit = min(_START_UP_CYCLES + _MARGIN * serial_cycles, MAX_CYCLE_LIMIT)
+    return Rehearsal(outcome, ENDLESS_PROGRAM_CYCLES if outcome.fault == "timeout" else limit, instructions)
 
 
 def _slowest(machine: Machine, issued: Issued) -> int:

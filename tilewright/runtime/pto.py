@@ -5,12 +5,17 @@ from tilewright.host import run_host_op
 from tilewright.isa.machine import Machine
 from tilewright.isa.pto.ir import Function, labelled
 from tilewright.report import LayerReport, Report
+from tilewright.runtime.overflow import OverflowWatch
 from tilewright.runtime.tensors import Inputs, labels, resolve_inputs
 
 
 def run_pto(machine: Machine, function: Function, inputs: Inputs, seed: int) -> Report:
     arrays = resolve_inputs(labelled(function.inputs, function.input_labels), inputs, seed)
     values = interpret(function, arrays, host=run_host_op)
+    watch = OverflowWatch(function.layers)
+    for op in function.ops if watch.wanted else ():
+        watch.see_primitive(op, values)
+    watch.see_outputs(values[value.name] for value in function.outputs)
     names = labels(labelled(function.outputs, function.output_labels))
     on_host = {op.layer for op in function.ops if op.name == "host"}
     return Report(

@@ -10,8 +10,10 @@ from tilewright.isa.errors import InputError
 from tilewright.isa.execution import Job, Outcome
 from tilewright.isa.machine import Machine
 from tilewright.isa.program import HostStep, Kernel, Program
-from tilewright.runtime.backends import Backend
+from tilewright.runtime.backends import Backend, GoldenFirst
+from tilewright.runtime.golden import Observer, run_observed
 from tilewright.runtime.layout import lay_out, look_up, read_outputs
+from tilewright.runtime.overflow import OverflowWatch
 from tilewright.runtime.tensors import labels
 
 
@@ -45,13 +47,14 @@ def execute(
     """If the back end computes no `values`, the host computes none either, and there are no outputs."""
     check_machine(machine, program)
     tensors = {tensor.name: array for tensor, array in zip(program.inputs, inputs, strict=True)}
-    runs = []
+    runs, watch = [], OverflowWatch(program.layers)
     for step in program.steps:
         if isinstance(step, HostStep):
             tensors |= run_on_host(step, tensors) if values else _blank_results(step)
             continue
         job = lay_out(machine, step, tensors)
-        outcome = backend(job)
+        watched = values and watch.wanted
+        outcome = _observed(machine, backend, job, watch.observer(machine, step)) if watched else backend(job)
         runs.append(KernelRun(step, job, outcome))
         if outcome.fault:
             return Execution(tuple(runs), tensors, {})
@@ -59,7 +62,16 @@ def execute(
     if not values:
         return Execution(tuple(runs), tensors, {})
     outputs = [look_up(tensors, tensor) for tensor in program.outputs]
+    watch.see_outputs(outputs)
     return Execution(tuple(runs), tensors, dict(zip(labels(program.outputs), outputs, strict=True)))
+
+
+def _observed(machine: Machine, backend: Backend, job: Job, observer: Observer) -> Outcome:
+    """Hardware shows no value on the way, but the golden model has the same bits."""
+    if isinstance(backend, GoldenFirst):
+        return backend(job, observer)
+    run_observed(machine, job, observer)
+    return backend(job)
 
 
 def check_machine(machine: Machine, program: Program) -> None:

@@ -3,7 +3,6 @@
 import logging
 import os
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +13,8 @@ import cocotb_tools.config
 from tilewright.isa.errors import InputError
 from tilewright.sim.cache import cache_folder, cached, content_key
 from tilewright.sim.errors import BuildError, log_tail
+from tilewright.sim.processes import child
+from tilewright.sim.progress import Progress, wait_for
 from tilewright.sim.tools import Tool
 
 log = logging.getLogger(__name__)
@@ -101,26 +102,25 @@ def _compile(tool: Tool, files: Mapping[str, str], commands: Sequence[Sequence[s
         log.info("Building the Verilator simulation; later runs reuse it")
     # make cannot work in a folder with a space in its name, which the cache may have.
     parent = "/tmp" if " " in tempfile.gettempdir() else None
-    with tempfile.TemporaryDirectory(prefix="tilewright-build-", dir=parent) as name:
+    with tempfile.TemporaryDirectory(
+        prefix="tilewright-build-", dir=parent, ignore_cleanup_errors=True
+    ) as name:
         folder = Path(name)
         for file, text in files.items():
             (folder / file).write_text(text, encoding="utf-8")
         shutil.copyfile(_cocotb_main(), folder / "cocotb_main.cpp")
         (folder / "cocotb_libs").symlink_to(cocotb_tools.config.libs_dir)
         environment = _environment(tool) | {"TMPDIR": name}
+        progress = Progress("building", lambda: f"{len(list(folder.glob('*.o')))} files compiled")
         for program, *arguments in commands:
             found = tool.companion(program)
             if found is None:
                 raise InputError(f"{tool.path.name} needs {program}; run `tilewright doctor --install`")
-            with (target.parent / "build.log").open("ab") as output:
-                status = subprocess.call(
-                    [found, *arguments],
-                    cwd=folder,
-                    env=environment,
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=output,
-                )
+            with (
+                (target.parent / "build.log").open("ab") as output,
+                child([found, *arguments], folder, environment, output) as process,
+            ):
+                status = wait_for(process, progress.tick)
             if status:
                 raise BuildError(f"{program} failed:\n{log_tail(target.parent / 'build.log')}")
         shutil.move(folder / "simulation", target)

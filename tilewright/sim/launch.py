@@ -4,8 +4,8 @@ cocotb's own runner is not used: it reads and exits the calling process, and beh
 """
 
 import os
-import subprocess
 import sys
+import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
@@ -16,6 +16,8 @@ import find_libpython
 from tilewright.isa.errors import InputError
 from tilewright.sim.build import Build
 from tilewright.sim.errors import SimulationError, log_tail
+from tilewright.sim.processes import child
+from tilewright.sim.progress import wait_for
 
 LOG_NAME = "simulation.log"
 PATIENCE_SECONDS = 300.0
@@ -41,21 +43,8 @@ def launch(
         "COCOTB_RESULTS_FILE": str(results),
         **(env or {}),
     }
-    with (
-        log.open("wb") as output,
-        subprocess.Popen(
-            [*build.command, *plusargs],
-            cwd=folder,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-        ) as process,
-    ):
-        try:
-            _wait(process, progress)
-        finally:
-            process.kill()
+    with log.open("wb") as output, child([*build.command, *plusargs], folder, environment, output) as process:
+        wait_for(process, _watchdog(progress) if progress else lambda: None)
     if not results.exists():
         raise SimulationError(
             f"no test of {test_module} ran; the simulator exited with {process.returncode}:\n{log_tail(log)}"
@@ -70,20 +59,19 @@ def launch(
         raise SimulationError(f"the simulator exited with {process.returncode}:\n{log_tail(log)}")
 
 
-def _wait(process: "subprocess.Popen[bytes]", progress: Callable[[], int] | None) -> None:
-    if progress is None:
-        process.wait()
-        return
-    while True:
-        before = progress()
-        try:
-            process.wait(PATIENCE_SECONDS)
-            return
-        except subprocess.TimeoutExpired:
-            if progress() == before:
-                raise SimulationError(
-                    f"simulated time stood still for {PATIENCE_SECONDS:g} s; look for a combinational loop"
-                ) from None
+def _watchdog(progress: Callable[[], int]) -> Callable[[], None]:
+    reached, since = progress(), time.monotonic()
+
+    def check() -> None:
+        nonlocal reached, since
+        if (now := progress()) != reached:
+            reached, since = now, time.monotonic()
+        elif time.monotonic() - since > PATIENCE_SECONDS:
+            raise SimulationError(
+                f"simulated time stood still for {PATIENCE_SECONDS:g} s; look for a combinational loop"
+            )
+
+    return check
 
 
 def _environment(build: Build, import_from: Sequence[Path]) -> dict[str, str]:

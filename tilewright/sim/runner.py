@@ -1,6 +1,7 @@
 """Runs a job on the RTL."""
 
 import json
+import os
 import re
 import shutil
 import tempfile
@@ -18,8 +19,9 @@ from tilewright.isa.machine import Machine
 from tilewright.sim.design import build_testbench
 from tilewright.sim.errors import RuleViolation, SimulationError
 from tilewright.sim.launch import LOG_NAME, launch
+from tilewright.sim.progress import Progress
 from tilewright.sim.tools import find_simulator
-from tilewright.sim.trace import read_trace
+from tilewright.sim.trace import RETIREMENT, read_trace
 
 MEMORY_LATENCY = 32
 
@@ -29,6 +31,7 @@ _READ_BLOCK = 64
 _MAX_MEMORY = (1 << 31) - _READ_BLOCK
 # Beats that may still be owed when the cycle limit strikes.
 _DRAIN_BEATS = 20_000
+_HEARTBEAT_CYCLES = 256
 
 
 def run_rtl(
@@ -42,18 +45,23 @@ def run_rtl(
     latency: int = MEMORY_LATENCY,
     stall: float = 0.0,
     seed: int = 0,
+    writes: bool = True,
+    instructions: int | None = None,
 ) -> Outcome:
     """Simulates the generated accelerator, or the Verilog in `rtl`, and can keep a VCD of the whole run.
 
     External memory answers after `latency` cycles, and holds up each AXI channel in a share `stall` of the
     cycles, chosen by `seed`. A run that reaches `cycle_limit` ends in the fault `timeout`.
+    Without `writes`, the trace has only retirements. Progress is shown against `instructions`, if given.
     """
     with tempfile.TemporaryDirectory(prefix="tilewright-run-") as name:
         folder = Path(name)
         plusargs = _prepare(machine, job, folder, cycle_limit, latency, stall, seed)
         if waveform:
             plusargs["wave_first"] = 0
-        _simulate(machine, folder, simulator, rtl, plusargs, waveform)
+        for unit in () if writes else machine.units:
+            (folder / f"{unit}.writes").symlink_to(os.devnull)
+        _simulate(machine, folder, simulator, rtl, plusargs, waveform, instructions)
         return _collect(machine, job, folder, rtl)
 
 
@@ -133,8 +141,15 @@ def _simulate(
     rtl: Path | None,
     plusargs: Mapping[str, int],
     waveform: Path | None,
+    instructions: int | None = None,
 ) -> None:
     build = build_testbench(machine, find_simulator(simulator), rtl, waves=waveform is not None)
+    progress = Progress("RTL", lambda: _state(folder, instructions))
+
+    def heartbeats() -> int:
+        progress.tick()
+        return (folder / "heartbeat").stat().st_size
+
     failure = None
     try:
         launch(
@@ -144,7 +159,7 @@ def _simulate(
             # With pytest installed, cocotb would import it and its plugins only to rewrite assertions.
             env={"COCOTB_REWRITE_ASSERTION_FILES": ""},
             plusargs=[f"+{name}={value}" for name, value in plusargs.items()],
-            progress=lambda: (folder / "heartbeat").stat().st_size,
+            progress=heartbeats,
         )
     except SimulationError as error:
         failure = error
@@ -158,6 +173,13 @@ def _simulate(
         raise RuleViolation(violation[2].strip(), int(violation[1]))
     if failure:
         raise failure
+
+
+def _state(folder: Path, instructions: int | None) -> str:
+    state = f"cycle {(folder / 'heartbeat').stat().st_size * _HEARTBEAT_CYCLES:,}"
+    retired = sum(log.stat().st_size for log in folder.glob("*.retirements")) // RETIREMENT.itemsize
+    # The logs are buffered, so they say nothing at first.
+    return f"{state}, {retired / instructions:.0%} of the instructions" if instructions and retired else state
 
 
 def _collect(machine: Machine, job: Job, folder: Path, rtl: Path | None) -> Outcome:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,20 +10,36 @@ from numpy.typing import NDArray
 from tilewright.isa.execution import Retired
 from tilewright.sim.errors import SimulationError
 
-_RETIREMENT = np.dtype([("time", "<u4"), ("pc", "<u4")])
+RETIREMENT = np.dtype([("time", "<u4"), ("pc", "<u4")])
 _CHUNK_RECORDS = 1 << 16
 
 
 @dataclass(frozen=True)
-class TimedRetired(Retired):
-    """Also knows the cycle of each write, and how many bytes had been written by its end."""
+class LineWrites:
+    """The addresses of masked writes to lines, which take far less room than one for each byte."""
 
-    write_cycles: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
-    write_ends: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
+    starts: NDArray[np.uint32]
+    masks: NDArray[np.uint8]
+    line_bytes: int
+    wrap: int
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[np.int64]:
+        lines = self.starts[:, None] + np.arange(self.line_bytes)
+        addresses: NDArray[np.int64] = lines[_written(self.masks, self.line_bytes)]
+        return addresses % self.wrap if addresses.max(initial=0) >= self.wrap else addresses
+
+
+@dataclass(frozen=True)
+class TimedRetired(Retired):
+    """Also knows the cycle and the byte mask of each write."""
+
+    write_cycles: NDArray[np.uint32] = field(default_factory=lambda: np.zeros(0, np.uint32))
+    masks: NDArray[np.uint8] = field(default_factory=lambda: np.zeros((0, 1), np.uint8))
 
     def cycle_of(self, byte: int) -> int | None:
         """When byte number `byte` of `data` was written; the retirement, if there is no such byte."""
-        write = int(np.searchsorted(self.write_ends, byte, side="right"))
+        ends = np.cumsum(np.bitwise_count(self.masks).sum(axis=1))
+        write = int(np.searchsorted(ends, byte, side="right"))
         return int(self.write_cycles[write]) if write < len(self.write_cycles) else self.cycle
 
 
@@ -37,33 +54,48 @@ def read_trace(
     folder: Path, unit: str, *, line_bytes: int, wrap: int, start_time: int, cycles: int, faulted: bool
 ) -> list[Retired]:
     """The unit's retired instructions. Addresses wrap at `wrap`, and cycle 0 is the log's `start_time`."""
-    retirements = np.fromfile(folder / f"{unit}.retirements", _RETIREMENT)
-    writes = np.fromfile(folder / f"{unit}.writes", write_record(line_bytes))
-    byte_ends = np.cumsum(np.bitwise_count(writes["mask"]).sum(axis=1), dtype=np.int64)
-    byte_bounds = np.concatenate([[0], byte_ends])
-    addresses, data = np.empty(byte_bounds[-1], np.int64), np.empty(byte_bounds[-1], np.uint8)
-    # In chunks, as the temporaries are many times the size of the log.
-    for first in range(0, len(writes), _CHUNK_RECORDS):
-        chunk = writes[first : first + _CHUNK_RECORDS]
-        written = np.unpackbits(chunk["mask"], axis=1, count=line_bytes, bitorder="little").view(bool)
-        part = slice(byte_bounds[first], byte_bounds[first + len(chunk)])
-        addresses[part] = (chunk["address"][:, None] + np.arange(line_bytes))[written] % wrap
-        data[part] = chunk["data"][:, :line_bytes][written]
+    retirements = np.fromfile(folder / f"{unit}.retirements", RETIREMENT)
+    times, starts, masks, data = _read_writes(folder / f"{unit}.writes", line_bytes)
 
-    def to_cycles(times: NDArray[np.uint32]) -> NDArray[np.int64]:
-        return np.clip(times.astype(np.int64) - start_time, 0, cycles)
+    def to_cycles(times: NDArray[np.uint32]) -> NDArray[np.uint32]:
+        return np.clip(times.astype(np.int64) - start_time, 0, cycles).astype(np.uint32)
 
-    bounds = [0, *np.searchsorted(writes["time"], retirements["time"], side="right").tolist()]
-    if not faulted and (stray := byte_bounds[-1] - byte_bounds[bounds[-1]]):
-        raise SimulationError(f"the {unit} unit wrote {stray} bytes after its last instruction retired")
-    write_cycles = to_cycles(writes["time"])
+    ends = np.searchsorted(times, retirements["time"], side="right").tolist()
     retired: list[Retired] = []
-    for pc, cycle, first, end in zip(
-        retirements["pc"].tolist(), to_cycles(retirements["time"]).tolist(), bounds, bounds[1:], strict=False
+    first = first_byte = 0
+    for pc, cycle, end in zip(
+        retirements["pc"].tolist(), to_cycles(retirements["time"]).tolist(), ends, strict=True
     ):
-        part = slice(byte_bounds[first], byte_bounds[end])
-        own_ends = byte_ends[first:end] - part.start
+        own = slice(first, end)
+        end_byte = first_byte + int(np.bitwise_count(masks[own]).sum())
+        addresses = LineWrites(starts[own], masks[own], line_bytes, wrap)
         retired.append(
-            TimedRetired(pc, addresses[part], data[part], cycle, write_cycles[first:end], own_ends)
+            TimedRetired(pc, addresses, data[first_byte:end_byte], cycle, to_cycles(times[own]), masks[own])
         )
+        first, first_byte = end, end_byte
+    if not faulted and (stray := data.size - first_byte):
+        raise SimulationError(f"the {unit} unit wrote {stray} bytes after its last instruction retired")
     return retired
+
+
+def _read_writes(
+    path: Path, line_bytes: int
+) -> tuple[NDArray[np.uint32], NDArray[np.uint32], NDArray[np.uint8], NDArray[np.uint8]]:
+    """Each write's time, address and mask, and all the bytes written. The log is never held whole."""
+    record = write_record(line_bytes)
+    count = path.stat().st_size // record.itemsize
+    times, starts = np.empty(count, np.uint32), np.empty(count, np.uint32)
+    masks = np.empty((count, -(-line_bytes // 8)), np.uint8)
+    data = bytearray()
+    with path.open("rb") as file:
+        for first in range(0, count, _CHUNK_RECORDS):
+            chunk = np.fromfile(file, record, min(_CHUNK_RECORDS, count - first))
+            part = slice(first, first + len(chunk))
+            times[part], starts[part] = chunk["time"], chunk["address"]
+            masks[part] = chunk["mask"][:, : masks.shape[1]]
+            data += chunk["data"][:, :line_bytes][_written(masks[part], line_bytes)].tobytes()
+    return times, starts, masks, np.frombuffer(data, np.uint8)
+
+
+def _written(masks: NDArray[np.uint8], line_bytes: int) -> NDArray[np.bool]:
+    return np.unpackbits(masks, axis=1, count=line_bytes, bitorder="little").view(bool)

@@ -1,7 +1,7 @@
 """Runs a program on the golden model and the RTL, and holds them against each other and the oracle."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,12 +13,13 @@ from tilewright.isa.machine import Machine
 from tilewright.isa.program import Program
 from tilewright.report import Mismatch, Verification
 from tilewright.runtime.accounting import account
-from tilewright.runtime.backends import RunOptions
-from tilewright.runtime.budget import golden_with_cycle_limit
+from tilewright.runtime.backends import GoldenFirst, RunOptions
+from tilewright.runtime.budget import Rehearsal
 from tilewright.runtime.steps import KernelRun, execute
 from tilewright.sim.errors import RuleViolation, SimulationError
 from tilewright.sim.runner import record_waveform, run_rtl
-from tilewright.verification.layers import ORACLE, compare_layers
+from tilewright.verification.layers import Comparison
+from tilewright.verification.references import Reference
 from tilewright.verification.traces import compare_ends, compare_runs, rtl_mismatch
 
 if TYPE_CHECKING:
@@ -43,26 +44,41 @@ class Check:
     def __post_init__(self) -> None:
         self._cycle_limits: list[int] = []
         log.info("Running the golden model")
-        self._golden = execute(self.machine, self.program, self.inputs, self._run_golden)
+        self._golden = execute(
+            self.machine, self.program, self.inputs, GoldenFirst(self.machine, True, self._keep_limit)
+        )
 
-    def compare(self, reference: Mapping[int, Array] | None, oracle: str = ORACLE) -> Verification:
-        """`reference` has the oracle's tensors, if there is an oracle."""
-        tensors, against_oracle = 0, None
-        use_oracle = reference is not None and not self._golden.faulted
-        if reference is not None and use_oracle:
-            tensors, against_oracle = compare_layers(self.machine, self.program, self._golden, reference)
-            against_oracle = against_oracle and replace(against_oracle, reference=oracle)
+    def compare(self, reference: Reference | None) -> Verification:
+        comparison = Comparison(0, None)
+        if reference and not self._golden.faulted:
+            log.info("Comparing each layer with %s", reference.name)
+            comparison = reference.compare(self._golden)
+        against_oracle = comparison.mismatch
+        if reference and against_oracle:
+            against_oracle = replace(against_oracle, reference=reference.name)
         runs, against_golden = self._run_board(self.session) if self.session else self._run_rtl()
         if against_oracle and against_oracle.kernel is not None and against_oracle.kernel < len(runs):
             against_oracle = replace(against_oracle, cycle=_retirement(runs, against_oracle))
         mismatch = _earlier(against_oracle, against_golden)
         on = "board" if self.session else self.simulator
         report = account(self.machine, self.program, runs, {} if mismatch else self._golden.outputs, on)
-        report = replace(report, board=self.session.report() if self.session else None)
-        if reference is not None and not use_oracle and not mismatch:
-            mismatch = Mismatch(oracle, "golden model", f"the compiled model ends in a {report.fault}")
+        layers = [
+            replace(layer, accuracy=comparison.layers.get(at)) for at, layer in enumerate(report.layers)
+        ]
+        report = replace(report, layers=tuple(layers), board=self.session.report() if self.session else None)
+        if reference and self._golden.faulted and not mismatch:
+            mismatch = Mismatch(
+                reference.name, "golden model", f"the compiled model ends in a {report.fault}"
+            )
         instructions = sum(len(queue) for run in runs for queue in run.outcome.trace.values())
-        return Verification(report, None if reference is None else oracle, tensors, instructions, mismatch)
+        return Verification(
+            report,
+            reference.name if reference else None,
+            comparison.tensors,
+            instructions,
+            mismatch,
+            outputs=comparison.outputs,
+        )
 
     def record(self, mismatch: Mismatch, waveform: Path) -> Path | None:
         """Simulates again to keep the cycles around the mismatch, if it has a place in time."""
@@ -86,10 +102,10 @@ class Check:
             return None
         return waveform if waveform.exists() else None
 
-    def _run_golden(self, job: Job) -> Outcome:
-        outcome, limit = golden_with_cycle_limit(self.machine, job)
-        self._cycle_limits.append(limit if self.options.cycle_limit is None else self.options.cycle_limit)
-        return outcome
+    def _keep_limit(self, job: Job, golden: Rehearsal) -> Outcome:
+        given = self.options.cycle_limit
+        self._cycle_limits.append(golden.cycle_limit if given is None else given)
+        return golden.outcome
 
     def _run_board(self, session: "Session") -> tuple[list[KernelRun], Mismatch | None]:
         runs: list[KernelRun] = []
@@ -113,6 +129,7 @@ class Check:
                     simulator=self.simulator,
                     rtl=self.options.rtl,
                     cycle_limit=limit,
+                    instructions=sum(map(len, golden.outcome.trace.values())),
                 )
             except RuleViolation as violation:
                 return runs, replace(rtl_mismatch(str(violation), cycle=violation.cycle), kernel=number)

@@ -36,7 +36,8 @@ def probed_write(run: KernelRun, retired: Retired, known: Mapping[str, LayerOutp
         return None
     tensor = known[probe.storage].tensor
     addresses, offsets = _probe_bytes(probe, item_bytes(tensor.dtype))
-    written = retired.addresses - (0 if probe.segment is None else run.job.segments[probe.segment].base)
+    base = 0 if probe.segment is None else run.job.segments[probe.segment].base
+    written = np.asarray(retired.addresses) - base
     order = np.argsort(written, kind="stable")
     written = written[order]
     near = slice(*np.searchsorted(addresses, [written[0], written[-1] + 1]))
@@ -48,8 +49,9 @@ def probed_write(run: KernelRun, retired: Retired, known: Mapping[str, LayerOutp
 
 def stored_writes(run: KernelRun, retired: Retired) -> Iterator[TensorWrite]:
     """What a store wrote of the kernel's results."""
+    addresses = np.asarray(retired.addresses)
     for binding in run.kernel.outputs:
-        offsets = retired.addresses - run.job.segments[binding.segment].base - binding.offset
+        offsets = addresses - run.job.segments[binding.segment].base - binding.offset
         (positions,) = np.nonzero((offsets >= 0) & (offsets < byte_size(binding.tensor)))
         yield TensorWrite(binding.tensor.name, offsets[positions], positions)
 

@@ -20,18 +20,7 @@ Flags = Sequence[str | Path]
 
 def size_flags(machine: Machine) -> list[str]:
     """Flags that give a machine of the same sizes, for one that did not come from a command line."""
-    arch = machine.arch
-    sizes = {
-        "array.rows": arch.rows,
-        "array.cols": arch.cols,
-        "sram.kib": arch.sram_bytes // 1024,
-        "sram.banks": arch.banks,
-        "bus.bits": arch.bus_bytes * 8,
-        "vector.lanes": arch.vector_lanes,
-        "drain.lanes": arch.drain_lanes,
-        "depthwise.taps": arch.depthwise_taps,
-    }
-    return [f"--set={key}={value}" for key, value in sizes.items()]
+    return [f"--set={key}={str(value).lower()}" for key, value in machine.arch.settings.items()]
 
 
 def keep_reproducer(
@@ -39,10 +28,10 @@ def keep_reproducer(
     program: Program,
     inputs: Sequence[Array],
     mismatch: Mismatch,
-    model: Path | None,
+    model: tuple[str, bytes] | None,
     flags: Flags,
 ) -> tuple[Path, str]:
-    """The folder and the command that replays it, from `model` if one is given and else from the program."""
+    """The folder and the command that replays it, from the file `model` or else from the program."""
     folder = (
         folder.absolute() if folder else Path(tempfile.mkdtemp(prefix="", dir=cache_folder("mismatches")))
     )
@@ -53,8 +42,8 @@ def keep_reproducer(
     }
     source = "program.twx"
     if model:
-        source = f"model{model.suffix.lower()}"
-        files[source] = read_bytes(model)
+        source, content = model
+        files[source] = content
     words = ["tilewright", "verify", str(folder / source), "--input", str(folder / "inputs.npz")]
     for flag in flags:
         if isinstance(flag, Path):

@@ -45,8 +45,8 @@ def compare_ends(program: Program, golden: KernelRun, board: Outcome) -> Mismatc
     )
     for binding in golden.kernel.outputs if golden.outcome.fault == board.fault else ():
         wanted, found = (tensors[binding.tensor.name].ravel() for tensors in (expected, actual))
-        if (wrong := np.flatnonzero(wanted != found)).size:
-            element = int(wrong[0])
+        if (wrong := np.flatnonzero(wanted.view(np.uint8) != found.view(np.uint8))).size:
+            element = int(wrong[0]) // wanted.itemsize
             mismatch = replace(mismatch, expected=wanted[element].item(), actual=found[element].item())
             return at_element(
                 mismatch, outputs_by_storage(program).get(binding.tensor.name, binding).tensor, element
@@ -70,7 +70,8 @@ def _compare_instruction(
         problem = f"the {unit} unit retired pc {actual.pc} in place of pc {expected.pc}"
         return rtl_mismatch(problem, cycle=actual.cycle, pc=expected.pc)
     common = min(expected.data.size, actual.data.size)
-    misplaced = expected.addresses[:common] != actual.addresses[:common]
+    wanted_at, written_at = np.asarray(expected.addresses), np.asarray(actual.addresses)
+    misplaced = wanted_at[:common] != written_at[:common]
     wrong = misplaced | (expected.data[:common] != actual.data[:common])
     if not wrong.any() and expected.data.size == actual.data.size:
         return None
@@ -80,13 +81,11 @@ def _compare_instruction(
     if byte == common:
         problem = f"the instruction wrote {actual.data.size} bytes, not {expected.data.size}"
     elif misplaced[byte]:
-        problem = (
-            f"byte {byte} went to address {actual.addresses[byte]:#x}, not {expected.addresses[byte]:#x}"
-        )
+        problem = f"byte {byte} went to address {written_at[byte]:#x}, not {wanted_at[byte]:#x}"
     else:
         problem = (
             f"{np.count_nonzero(wrong)} of the instruction's {common} bytes differ, "
-            f"first byte {byte}, at address {expected.addresses[byte]:#x}"
+            f"first byte {byte}, at address {wanted_at[byte]:#x}"
         )
         values = (expected.data, actual.data)
     mismatch = rtl_mismatch(problem, cycle=cycle, pc=expected.pc)

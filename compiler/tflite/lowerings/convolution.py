@@ -3,36 +3,57 @@
 import math
 
 from tilewright.compiler.quantized import layout, matrix
+from tilewright.compiler.quantized.windows import Slide
 from tilewright.compiler.tflite.lowerings.weighted import weighted
 from tilewright.compiler.tflite.node import Lowering, Node, require, supported
 from tilewright.isa.pto.ir import Value
 
 
 def conv_2d(node: Node) -> Value:
+    return _convolve(node, conv_weights(node), channel_axis=0)
+
+
+def conv_weights(node: Node) -> Value:
     x, w = node.input(0, rank=4), node.input(1, rank=4)
     channels, depth = w.shape[0], w.shape[3]
     fits = depth and x.shape[3] >= depth and x.shape[3] % depth == 0 and channels % (x.shape[3] // depth) == 0
     require(fits, f"weights {list(w.shape)} do not fit an input of {x.shape[3]} channels")
-    return _convolve(node, layout.transpose(node.builder, node.value(1), (1, 2, 3, 0)), channel_axis=0)
+    return layout.transpose(node.builder, node.value(1), (1, 2, 3, 0))
 
 
 def depthwise_conv_2d(node: Node) -> Value:
+    return _convolve(node, depthwise_weights(node), channel_axis=3)
+
+
+def depthwise_weights(node: Node) -> Value:
     x, w = node.input(0, rank=4), node.input(1, rank=4)
     one, height, width, channels = w.shape
     fits = one == 1 and x.shape[3] and channels % x.shape[3] == 0
     require(fits, f"weights {list(w.shape)} do not fit an input of {x.shape[3]} channels")
-    return _convolve(node, node.builder.reshape(node.value(1), (height, width, 1, channels)), channel_axis=3)
+    return node.builder.reshape(node.value(1), (height, width, 1, channels))
 
 
 def _convolve(node: Node, w: Value, channel_axis: int) -> Value:
+    rows, columns = forward_slides(node, w)
+    return matrix.conv2d(node.builder, node.value(0), w, rows, columns, _arithmetic(node, 0, 2, channel_axis))
+
+
+def forward_slides(node: Node, w: Value) -> tuple[Slide, Slide]:
     x = node.value(0)
     rows, columns = node.slides(x.shape[1:3], w.shape[:2])
     node.produces((x.shape[0], rows.positions, columns.positions, w.shape[3]))
     node.macs = x.shape[0] * rows.positions * columns.positions * w.type.elements
-    return matrix.conv2d(node.builder, x, w, rows, columns, _arithmetic(node, 0, 2, channel_axis))
+    return rows, columns
 
 
 def transpose_conv(node: Node) -> Value:
+    rows, columns = transposed_slides(node)
+    source, arithmetic = node.value(2), _arithmetic(node, 2, 3, channel_axis=0)
+    weights = node.constant(1, "weights").transpose(1, 2, 3, 0)
+    return matrix.transposed_conv2d(node.builder, source, weights, rows, columns, arithmetic)
+
+
+def transposed_slides(node: Node) -> tuple[Slide, Slide]:
     w, x = node.input(1, rank=4), node.input(2, rank=4)
     shape = node.integers(0, "output shape")
     fits = len(shape) == 4 and (shape[0], shape[3], x.shape[3]) == (x.shape[0], w.shape[0], w.shape[3])
@@ -40,10 +61,8 @@ def transpose_conv(node: Node) -> Value:
     node.produces(shape)
     rows, columns = node.slides(shape[1:3], w.shape[1:3])
     supported((rows.positions, columns.positions) == x.shape[1:3], "its output shape is not its input's")
-    source, arithmetic = node.value(2), _arithmetic(node, 2, 3, channel_axis=0)
     node.macs = math.prod(x.shape[:3]) * math.prod(w.shape)
-    weights = node.constant(1, "weights").transpose(1, 2, 3, 0)
-    return matrix.transposed_conv2d(node.builder, source, weights, rows, columns, arithmetic)
+    return rows, columns
 
 
 def _arithmetic(node: Node, x_index: int, bias_index: int, channel_axis: int) -> matrix.Arithmetic:

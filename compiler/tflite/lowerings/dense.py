@@ -13,6 +13,15 @@ from tilewright.isa.pto.ir import Value
 
 
 def fully_connected(node: Node) -> Value:
+    x, w = dense_operands(node)
+    layer = weighted(node, 0, 1, 2, channel_axis=0)
+    per_channel = len(node.input(1).scales) > 1
+    supported(not (per_channel and layer.arithmetic.w_zero), "its per-channel weights have a zero point")
+    return _scaled_in_double_precision(node, x, w, layer)
+
+
+def dense_operands(node: Node) -> tuple[Value, Value]:
+    """As 1xMxK and 1xKxN."""
     builder, shape = node.builder, node.input(0).shape
     supported(not node.option("weights_format"), "its weights are shuffled")
     channels, depth = node.input(1, rank=2).shape
@@ -24,10 +33,7 @@ def fully_connected(node: Node) -> Value:
     node.macs = rows * depth * channels
     x = builder.reshape(node.value(0), (1, rows, depth))
     w = layout.with_rank(builder, layout.transpose(builder, node.value(1), (1, 0)), 3)
-    layer = weighted(node, 0, 1, 2, channel_axis=0)
-    per_channel = len(node.input(1).scales) > 1
-    supported(not (per_channel and layer.arithmetic.w_zero), "its per-channel weights have a zero point")
-    return _scaled_in_double_precision(node, x, w, layer)
+    return x, w
 
 
 def _scaled_in_double_precision(node: Node, x: Value, w: Value, layer: Weighted) -> Value:
@@ -47,6 +53,17 @@ def _scaled_in_double_precision(node: Node, x: Value, w: Value, layer: Weighted)
 
 
 def batch_matmul(node: Node) -> Value:
+    x, w = batched_operands(node)
+    dtype = node.same_type(("i8",), 0, 1)
+    a, b, target = quantization(node.input(0)), quantization(node.input(1)), quantization(node.output)
+    real = a.scale * b.scale / target.scale
+    factor = to_factor(real, w.shape[1] * reach(dtype, a.zero) * reach(dtype, b.zero))
+    arithmetic = Arithmetic(a.zero, b.zero, None, [factor], "double", target.zero, limits(dtype), dtype)
+    return matmul(node.builder, x, w, arithmetic)
+
+
+def batched_operands(node: Node) -> tuple[Value, Value]:
+    """As BxMxK and BxKxN, where either B may be 1."""
     builder = node.builder
     require(min(len(node.input(index).shape) for index in (0, 1)) >= 2, "an input has fewer than two axes")
     x, w = _matrices(node, 0, "adj_x"), _matrices(node, 1, "adj_y")
@@ -55,7 +72,6 @@ def batch_matmul(node: Node) -> Value:
     batch = broadcast_shape(x.shape[:-2], w.shape[:-2])
     node.produces((*batch, rows, channels))
     node.macs = math.prod(batch) * rows * depth * channels
-    dtype = node.same_type(("i8",), 0, 1)
 
     def stacked(operand: Value) -> Value:
         matrix = operand.shape[-2:]
@@ -66,11 +82,7 @@ def batch_matmul(node: Node) -> Value:
     x, w = stacked(x), stacked(w)
     if w.shape[0] == 1:  # One tall product loads the weights once.
         x = builder.reshape(x, (1, x.shape[0] * rows, depth))
-    a, b, target = quantization(node.input(0)), quantization(node.input(1)), quantization(node.output)
-    real = a.scale * b.scale / target.scale
-    factor = to_factor(real, depth * reach(dtype, a.zero) * reach(dtype, b.zero))
-    arithmetic = Arithmetic(a.zero, b.zero, None, [factor], "double", target.zero, limits(dtype), dtype)
-    return matmul(builder, x, w, arithmetic)
+    return x, w
 
 
 def _matrices(node: Node, index: int, adjoint: str) -> Value:

@@ -48,11 +48,7 @@ def pack(node: Node) -> Value:
 
 
 def pad(node: Node) -> Value:
-    shape, amounts = node.input(0).shape, node.integers(1, "paddings")
-    require(len(amounts) == 2 * len(shape), "it needs two amounts for each axis")
-    require(min(amounts, default=0) >= 0, "an amount is negative")
-    margins = list(zip(amounts[::2], amounts[1::2], strict=True))
-    node.produces([size + sum(margin) for size, margin in zip(shape, margins, strict=True)])
+    margins = pad_margins(node)
     dtype = node.same_type((*QUANTIZED, "i32", "i64"), 0)
     if node.has(2):
         value = node.constant(2, "fill value")
@@ -60,7 +56,16 @@ def pad(node: Node) -> Value:
         fill = int(value.item())
     else:
         fill = quantization(node.output).zero if dtype in QUANTIZED and node.output.scales else 0
-    return layout.pad(node.builder, node.value(0), margins or [(0, 0)], fill)
+    return layout.pad(node.builder, node.value(0), margins, fill)
+
+
+def pad_margins(node: Node) -> list[tuple[int, int]]:
+    shape, amounts = node.input(0).shape, node.integers(1, "paddings")
+    require(len(amounts) == 2 * len(shape), "it needs two amounts for each axis")
+    require(min(amounts, default=0) >= 0, "an amount is negative")
+    margins = list(zip(amounts[::2], amounts[1::2], strict=True))
+    node.produces([size + sum(margin) for size, margin in zip(shape, margins, strict=True)])
+    return margins or [(0, 0)]
 
 
 LOWERINGS: dict[str, Lowering] = {"CONCATENATION": concatenation, "PACK": pack, "PAD": pad, "PADV2": pad}

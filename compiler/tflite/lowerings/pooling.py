@@ -12,21 +12,22 @@ from tilewright.isa.pto.ir import Value
 
 
 def average_pool_2d(node: Node) -> Value:
-    rows, columns = _window(node)
+    rows, columns = window(node)
+    node.same_type(QUANTIZED, 0)
     return pooling.average_pool(node.builder, node.value(0), rows, columns, node.activation_bounds())
 
 
 def max_pool_2d(node: Node) -> Value:
-    rows, columns = _window(node)
+    rows, columns = window(node)
+    node.same_type(QUANTIZED, 0)
     largest = pooling.pool(node.builder, "pool_max", node.value(0), rows, columns)
     return clamp(node.builder, largest, node.activation_bounds())
 
 
-def _window(node: Node) -> tuple[Slide, Slide]:
+def window(node: Node) -> tuple[Slide, Slide]:
     batch, height, width, channels = node.input(0, rank=4).shape
     rows, columns = node.slides((height, width), (node.option("filter_height"), node.option("filter_width")))
     node.produces((batch, rows.positions, columns.positions, channels))
-    node.same_type(QUANTIZED, 0)
     return rows, columns
 
 
@@ -62,19 +63,28 @@ def reduced_axes(node: Node) -> set[int]:
 
 
 def arg_extreme(node: Node, *, largest: bool) -> Value:
+    axis, dtype = searched_axis(node), node.input(0).dtype
+    supported(dtype in QUANTIZED, f"the accelerator has no form of it for {dtype}")
+    return as_declared_index(
+        node, pooling.position_of_extreme(node.builder, node.value(0), axis, largest=largest)
+    )
+
+
+def searched_axis(node: Node) -> int:
     x, axes = node.input(0), node.integers(1, "axis")
     require(len(axes) == 1, f"it has {len(axes)} axes, not one")
     axis = resolve_axis(axes[0], len(x.shape))
-    shape = x.shape[:axis] + x.shape[axis + 1 :]
-    node.produces(shape)
-    supported(x.dtype in QUANTIZED, f"the accelerator has no form of it for {x.dtype}")
-    index = pooling.position_of_extreme(node.builder, node.value(0), axis, largest=largest)
+    node.produces(x.shape[:axis] + x.shape[axis + 1 :])
+    return axis
+
+
+def as_declared_index(node: Node, index: Value) -> Value:
     if node.output.dtype != "i64":
         return index
     # An index is never negative, so its high half is zero.
     column = node.builder.reshape(index, (index.type.elements, 1))
     halves = layout.pad(node.builder, column, [(0, 0), (0, 1)], 0)
-    return node.builder.emit("bitcast", shape, "i64", {"x": halves})
+    return node.builder.emit("bitcast", node.shapes[0], "i64", {"x": halves})
 
 
 LOWERINGS: dict[str, Lowering] = {

@@ -11,10 +11,15 @@ def resize_nearest_neighbor(node: Node) -> Value:
 
 
 def resize_bilinear(node: Node) -> Value:
-    size, sampling = _new_size(node), _sampling(node)
-    require(not all(sampling), "it both aligns corners and centres pixels")
+    size, sampling = bilinear_geometry(node)
     node.same_type(("i8",), 0)
     return resize.bilinear(node.builder, node.value(0), size, sampling)
+
+
+def bilinear_geometry(node: Node) -> tuple[tuple[int, int], resize.Sampling]:
+    size, sampling = _new_size(node), _sampling(node)
+    require(not all(sampling), "it both aligns corners and centres pixels")
+    return size, sampling
 
 
 def _sampling(node: Node) -> resize.Sampling:

@@ -100,8 +100,8 @@ def test_an_input_of_open_size_is_refused(load):
 
 
 @pytest.mark.parametrize("weights", [np.ones((3, 4), np.float32), np.ones((3, 4), np.int8)])
-def test_a_float_model_is_refused_even_with_quantised_weights(load, weights):
+def test_without_floats_a_float_model_is_refused_even_with_quantised_weights(load, weights):
     model = ModelBuilder()
     inputs = [model.input((1, 4), "f32"), model.constant(weights), None]
-    with pytest.raises(InputError, match="needs int8 quantisation"):
+    with pytest.raises(InputError, match="--arch g2f"):
         load(model.build(model.operator("FULLY_CONNECTED", inputs, model.tensor((1, 3), "f32"))))

@@ -1,0 +1,63 @@
+"""Golden runs that may be long: they show progress and keep a small trace."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilewright.golden.machine import GoldenRun
+from tilewright.golden.sequencer import Issued, MachineFault
+from tilewright.isa.dtypes import Array
+from tilewright.isa.execution import Job, Outcome, Retired
+from tilewright.isa.footprint import Footprint
+from tilewright.isa.machine import Machine
+from tilewright.sim.progress import Progress
+
+#: Sees each instruction once it has run, with the scratchpad, the bytes that it replaced and those it wrote.
+Observer = Callable[[Issued, Array, Array, Array], None]
+
+
+@dataclass(frozen=True)
+class _Covered:
+    """A footprint's addresses, spelt out only when they are wanted."""
+
+    footprint: Footprint
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[np.int64]:
+        return self.footprint.addresses()
+
+
+def run_observed(
+    machine: Machine,
+    job: Job,
+    observer: Observer | None = None,
+    *,
+    trace: bool = False,
+    on_issue: Callable[[Issued], None] | None = None,
+) -> Outcome:
+    """As `run_golden`."""
+    run = GoldenRun(machine, job, keep_trace=False)
+
+    def retire(issued: Issued, replaced: Array, data: Array) -> None:
+        if trace and issued.spec.unit in run.trace:
+            addresses = _Covered(issued.places["d"]) if data.size else np.zeros(0, np.int64)
+            run.trace[issued.spec.unit].append(Retired(issued.pc, addresses, data))
+        if observer and data.size:
+            observer(issued, run.core.sram, replaced, data)
+
+    run.on_retire = retire if trace or observer else None
+    count = 0
+    progress = Progress("golden model", lambda: f"{count:,} instructions")
+    try:
+        for issued in run.steps():
+            count += 1
+            progress.tick()
+            if on_issue:
+                on_issue(issued)
+    except MachineFault as fault:
+        return Outcome(run.core.external, run.trace, fault.name, fault.pc)
+    finally:
+        run.on_retire = None  # Or the cycle through `retire` keeps the race checker's tables alive.
+    return Outcome(run.core.external, run.trace)

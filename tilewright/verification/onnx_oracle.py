@@ -1,0 +1,95 @@
+"""ONNX Runtime as an oracle, with its graph optimisations off, so that each node runs as it is written."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from tilewright.isa.dtypes import Array
+from tilewright.isa.errors import InputError
+from tilewright.isa.program import LayerOutput, TensorInfo
+
+# Newer versions only add types, but ONNX Runtime lags behind the `onnx` package and would refuse the file.
+_NEWEST_IR_VERSION = 10
+_FATAL_ONLY = 4
+
+
+def self_contained(path: Path) -> onnx.ModelProto:
+    """The model with its external data inside."""
+    try:
+        return onnx.load(path, format="protobuf")
+    except Exception as error:  # protobuf and onnx each have errors of their own.
+        raise InputError(f"cannot read {path}: {error}") from None
+
+
+class OnnxOracle:
+    name = "ONNX Runtime"
+
+    def __init__(self, path: Path, tensors: Sequence[TensorInfo], inputs: Sequence[Array]) -> None:
+        self._path, self._model = path, self_contained(path)
+        self._model.ir_version = min(self._model.ir_version, _NEWEST_IR_VERSION)
+        self._inputs = {tensor.label: array for tensor, array in zip(tensors, inputs, strict=True)}
+        self.quantized = any(
+            node.op_type.startswith(("QLinear", "QGemm")) or node.op_type.endswith("QuantizeLinear")
+            for node in self._model.graph.node
+        )
+
+    def key(self, output: LayerOutput) -> str:
+        return output.tensor.label
+
+    def run(
+        self,
+        wanted: Collection[str],
+        given: Mapping[str, Array],
+        change: Callable[[Array], Array] = np.asarray,
+    ) -> dict[str, Array]:
+        model = onnx.ModelProto()
+        model.CopyFrom(self._model)
+        graph = model.graph
+        del graph.output[:], graph.value_info[:]
+        feeds, computed = dict(self._inputs), {}
+        taken = {name for node in graph.node for name in (*node.input, *node.output)}
+        for node in graph.node:
+            for position, name in enumerate(node.output):
+                if name not in wanted:
+                    continue
+                computed[name] = name
+                if name in given:
+                    # The node keeps its result under a new name, and its readers get an input.
+                    while computed[name] in taken:
+                        computed[name] += "'"
+                    taken.add(computed[name])
+                    node.output[position], feeds[name] = computed[name], given[name]
+                    kind = helper.np_dtype_to_tensor_dtype(given[name].dtype)
+                    graph.input.append(helper.make_tensor_value_info(name, kind, given[name].shape))
+                graph.output.add(name=computed[name])
+        if not computed:
+            return {}
+        feeds = {name: change(array) for name, array in feeds.items()}
+        return dict(zip(computed, self._infer(model, list(computed.values()), feeds), strict=True))
+
+    def _infer(self, model: onnx.ModelProto, outputs: list[str], feeds: Mapping[str, Array]) -> list[Array]:
+        runtime = _import_runtime(self._path)
+        options = runtime.SessionOptions()
+        options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.intra_op_num_threads, options.log_severity_level = 1, _FATAL_ONLY
+        try:
+            session = runtime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+            return [np.asarray(result) for result in session.run(outputs, dict(feeds))]
+        except Exception as error:  # Its errors share no base class.
+            raise InputError(
+                f"ONNX Runtime cannot run {self._path}: {' '.join(str(error).split())}"
+            ) from None
+
+
+def _import_runtime(path: Path) -> Any:
+    try:
+        import onnxruntime
+    except ImportError as error:
+        raise InputError(
+            f"verifying {path} needs ONNX Runtime\n  hint: pip install 'tilewright[oracle]'"
+        ) from error
+    return onnxruntime
