@@ -44,7 +44,7 @@ def attention(
                 for half in _halves(e, rows)
             ]
             for block in key_blocks():
-                _take_in(halves, block)
+                _take_in(e, halves, block)
             for half in halves:
                 place = zip([*index, half.rows[0]], dense_strides(result.shape), strict=False)
                 e.write(half.result(result.dtype), result, weighted_sum(*place))
@@ -122,18 +122,27 @@ def _halves(e: Emitter, rows: Block) -> list[Block]:
     return [(first, count // 2), (weighted_sum((first, 1), (count // 2, 1)), count - count // 2)]
 
 
-def _take_in(halves: Sequence["_Queries"], keys: _Keys) -> None:
+def _take_in(e: Emitter, halves: Sequence["_Queries"], keys: _Keys) -> None:
+    """Each step is taken for both halves before the next, as every unit works in program order."""
     scores = [half.scores(keys) for half in halves]
-    parts = [half.weigh(own, keys) for half, own in zip(halves, scores, strict=True)]
+    weighed = [half.weigh(own, keys.v.dtype) for half, own in zip(halves, scores, strict=True)]
+    parts = [(peak, *_sums(e, weights, keys.v)) for peak, weights in weighed]
     for half, part in zip(halves, parts, strict=True):
         half.add(*part, keys)
+
+
+def _sums(e: Emitter, weights: Value, v: Value) -> tuple[Value, Value]:
+    total = reduce(e, "sum", weights, [2]) if weights.dtype == "f32" else row_sums(e, weights)
+    return total, matmul(e, weights, v)
 
 
 class _Queries:
     """A block of queries. Its state is each row's peak score, sum of weights and sum of weighted values."""
 
     def __init__(self, e: Emitter, rows: Block, q: Value, scale: float, mask: Matrices | None = None) -> None:
-        self.rows, self._e, self._q, self._scale, self._mask = rows, e, q, scale, mask
+        self.rows, self._e, self._q, self._mask = rows, e, q, mask
+        # A positive scale keeps the scores' order, so it can wait until after their peak is found.
+        self._scale, self._late_scale = (1.0, scale) if scale > 1e-38 and not mask else (scale, 1.0)
         self._state: list[Value] = []
 
     def scores(self, keys: _Keys) -> Value:
@@ -141,18 +150,17 @@ class _Queries:
         mask = self._mask.read_once(e, self.rows, keys.place) if self._mask else None
         if mask and self._scale == 1 and mask.shape[1:] == (1, keys.place[1]):
             return matmul(e, self._q, keys.k, bias=mask)
-        scores = matmul(e, self._q, keys.k)
-        scores = scores if self._scale == 1 else apply(e, "fmul", scores, self._scale)
+        scores = self._times(matmul(e, self._q, keys.k), self._scale)
         return apply(e, "fadd", scores, mask) if mask else scores
 
-    def weigh(self, scores: Value, keys: _Keys) -> tuple[Value, Value, Value]:
-        """The new peak, and the block's own sums relative to it."""
+    def weigh(self, scores: Value, dtype: str) -> tuple[Value, Value]:
+        """The new peak, and the weights relative to it."""
         e = self._e
+        peak = self._times(reduce(e, "max", scores, [2]), self._late_scale)
         # The floor is finite, so that a block of masked keys weighs 0 and not NaN.
-        peak = apply(e, "fmax", reduce(e, "max", scores, [2]), self._state[0] if self._state else _LOWEST)
-        weights = apply(e, "fexp", apply(e, "fsub", scores, peak), None, keys.v.dtype)
-        total = reduce(e, "sum", weights, [2]) if weights.dtype == "f32" else row_sums(e, weights)
-        return peak, total, matmul(e, weights, keys.v)
+        peak = apply(e, "fmax", peak, self._state[0] if self._state else _LOWEST)
+        below = apply(e, "fsub", self._times(scores, self._late_scale), peak)
+        return peak, apply(e, "fexp", below, None, dtype)
 
     def add(self, peak: Value, total: Value, sums: Value, keys: _Keys) -> None:
         e, state = self._e, [peak, total, sums]
@@ -168,3 +176,6 @@ class _Queries:
 
     def result(self, dtype: str) -> Value:
         return apply(self._e, "fdiv", self._state[2], self._state[1], dtype)
+
+    def _times(self, x: Value, factor: float) -> Value:
+        return x if factor == 1 else apply(self._e, "fmul", x, factor)

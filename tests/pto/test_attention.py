@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tilewright
+from benchmarks.attention import memory_needs
 from tests.doc_pages import EXAMPLES
 from tests.pto.tensor_cases import Case, combined
 from tests.pto_checks import assert_compiles_right, interpret, notes, program, refusal
@@ -97,3 +98,24 @@ def test_refusals(types, problem):
     parameters = ", ".join(f"{name}: tensor<{kind}>" for name, kind in zip(names, types, strict=True))
     body = f"%r = attention {', '.join(names)} {{accum_dtype=f32}}\nreturn %r"
     assert problem in str(refusal(program(parameters, body)))
+
+
+def test_keys_and_values_are_loaded_once_on_the_cycle_model(g2f):
+    report = tilewright.run(EXAMPLE, g2f, on="cycle", dims={"S": 512, "D": 64})
+    assert report.counters["store_bytes"] == 64 * 1024
+    assert report.counters["load_bytes"] <= 256 * 1024
+
+
+@pytest.mark.full
+def test_it_beats_the_unfused_program_on_the_cycle_model(g2f):
+    fused, unfused = (
+        tilewright.run(p, g2f, on="cycle", dims={"S": 512, "D": 64}) for p in (EXAMPLE, UNFUSED)
+    )
+    assert fused.cycles < unfused.cycles
+
+
+def test_ten_times_the_length_needs_no_more_sram_and_stores_no_scores(g2f):
+    (short, _), (long, scratch) = (memory_needs(g2f, length) for length in (512, 5120))
+    assert long <= short
+    # The transposed keys, and nothing else.
+    assert scratch == 5120 * 64 * 2

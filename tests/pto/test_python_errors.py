@@ -97,10 +97,10 @@ def test_the_place_of_a_mistake(tmp_path, tiny, parameters, body, message):
     assert (caught.value.path, caught.value.line, caught.value.column) == place
 
 
-def test_the_compilers_errors_point_at_python(tmp_path, tiny):
+def test_the_compilers_errors_point_at_python(tmp_path, g1):
     load, place = define(tmp_path / "mine.py", 'a: pto.Tensor["f32", 4]', "return a $+ a")
     with pytest.raises(SourceError, match="floats") as caught:
-        load()(np.ones(4, np.float32), machine=tiny, allow_host=False)
+        load()(np.ones(4, np.float32), machine=g1, allow_host=False)
     assert (caught.value.path, caught.value.line, caught.value.column) == place
 
 

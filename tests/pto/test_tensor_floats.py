@@ -91,6 +91,13 @@ class TestEachType:
         sums = [in_order(in_order(column[at : at + 128]) for at in (0, 128, 256)) for column in x.T]
         assert_same_bits(result("reduce_sum %0 {axes=[0], accum_dtype=f32}", x), sums, "f32")
 
+    def test_products_and_sums_are_near_the_real_ones(self, dtype):
+        a, b = normals(7, dtype, (3, 200), (200, 4))
+        terms = a.astype(float)[:, :, None] * b.astype(float)
+        for text, real in (("matmul %0, %1 {", terms), ("reduce_sum %0 {axes=[1], ", a.astype(float))):
+            error = result(text + "accum_dtype=f32}", a, b) - real.sum(1)
+            assert (np.abs(error) <= 200 * 2**-24 * np.abs(real).sum(1)).all()
+
     def test_functions_are_near_the_real_ones(self, dtype):
         a, b = (np.abs(x) for x in normals(6, dtype, 200, 200))
         real, error = a.astype(float), {"f16": 2**-10, "bf16": 2**-7, "f32": 2**-20}[dtype]

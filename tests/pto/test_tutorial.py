@@ -11,7 +11,7 @@ from tilewright.cli import main
 from tilewright.isa.pto.parser import parse
 
 KERNELS = runpy.run_path(str(EXAMPLES / "kernels.py"))
-NAMES = ("vector_add", "gemm", "gemm_tiles", "conv_relu")
+NAMES = ("vector_add", "gemm", "gemm_tiles", "conv_relu", "attention")
 
 
 def product(a, b):

@@ -35,8 +35,8 @@ _BINARY: Mapping[type[ast.AST], _Operator] = {
     ast.LShift: _Operator("<<", operator.lshift, "shl", "TSHL"),
     ast.RShift: _Operator(">>", operator.rshift, "shr", "TSHR"),
     ast.Mod: _Operator("%", operator.mod, tile="TREM"),
-    # TDIV rounds toward zero, so it is neither of these.
-    ast.Div: _Operator("/", operator.truediv),
+    # On integers TDIV rounds toward zero, so it is neither of these.
+    ast.Div: _Operator("/", operator.truediv, "div"),
     ast.FloorDiv: _Operator("//", operator.floordiv),
     ast.Pow: _Operator("**", operator.pow),
     ast.Eq: _Operator("==", operator.eq, tile="TCMP"),
