@@ -67,6 +67,7 @@ _KINDS: Mapping[str, Callable[[HostStep, Sequence[Array]], list[Array]]] = {
     "tflite": _tflite,
     "onnx": _onnx,
     "convert": _convert,
+    "empty": lambda step, _: [np.zeros(tensor.shape, DTYPES[tensor.dtype]) for tensor in step.outputs],
     fallback.KIND: fallback.run_step,
     "quantize": _quantize,
     "dequantize": _dequantize,

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
+import numpy as np
 import onnx
 
 from tilewright.compiler.onnx.graph import Malformed, Tensor, Unrunnable
 from tilewright.compiler.onnx.initializers import check_size
-from tilewright.compiler.onnx.types import HELD_AS, NAMES
+from tilewright.compiler.onnx.types import HELD_AS, NAMES, numpy_type
 
 #: From the inputs' names to the shapes of the arrays that are given for them.
 Shapes = Callable[[Sequence[str]], Sequence[tuple[int, ...]]]
@@ -24,8 +25,8 @@ def bind_inputs(
             raise Unrunnable(
                 f"it has no dimension '{name}'; its open ones are: {', '.join(symbols) or 'none'}"
             )
-        if size < 1:
-            raise Unrunnable(f"the dimension '{name}' must be at least 1, not {size}")
+        if size < 0:
+            raise Unrunnable(f"the dimension '{name}' must not be negative, but is {size}")
     bound, sources = dict(dims), dict.fromkeys(dims, "--dim")
     for info, wanted, given in zip(inputs, declared, shapes or (), strict=False):
         if len(given) != len(wanted):
@@ -67,7 +68,5 @@ def _tensor(info: onnx.ValueInfoProto, shape: tuple[int, ...]) -> Tensor:
         raise Malformed(f"input '{info.name}' has the unknown type {info.type.tensor_type.elem_type}")
     if dtype not in HELD_AS:
         raise Unrunnable(f"input '{info.name}' has the unsupported type {dtype}")
-    if 0 in shape:
-        raise Unrunnable(f"input '{info.name}' is empty: its shape is {list(shape)}")
     check_size(info.name, shape)
-    return Tensor(info.name, shape, dtype)
+    return Tensor(info.name, shape, dtype, np.zeros(shape, numpy_type(dtype)) if 0 in shape else None)

@@ -35,6 +35,10 @@ def build_graph(
     for name in outputs:
         if name not in folding.tensors:
             raise Malformed(f"nothing gives its output '{name}'")
+    if (empty := [t.name for t in inputs if not t.elements]) and not any(
+        folding.tensors[n].elements for n in outputs
+    ):
+        raise Unrunnable(f"input '{empty[0]}' has a size of 0, which leaves every output empty")
     names = tuple(tensor.name for tensor in inputs)
     return Graph(folding.tensors, tuple(folding.operators), names, outputs, folding.opset).pruned()
 

@@ -114,9 +114,8 @@ class _Importer:
 
     def _take_input(self, tensor: Tensor) -> None:
         value = self.builder.input(tensor.shape, tensor.dtype)
-        if HELD_AS[tensor.dtype] != tensor.dtype and (
-            self._graph.users(tensor.name) or tensor.name in self._graph.outputs
-        ):
+        is_used = self._original.users(tensor.name) or tensor.name in self._graph.outputs
+        if HELD_AS[tensor.dtype] != tensor.dtype and is_used and tensor.elements:
             value = self._convert(
                 "Narrow", "input", tensor, value, Type(tensor.shape or (1,), HELD_AS[tensor.dtype])
             )
@@ -131,10 +130,11 @@ class _Importer:
         self._layers.append(Layer(tensor.name, op))
         return self.builder.host("convert", [x], [result], what=what)[0]
 
-    def _declared_form(self, tensor: Tensor) -> Value:
-        if tensor.dtype not in HELD_AS or not tensor.elements:
-            problem = f"has the unsupported type {tensor.dtype}" if tensor.elements else "is empty"
-            raise Unrunnable(f"output '{tensor.name}' {problem}")
+    def _declared_form(self, tensor: Tensor) -> Value | None:
+        if tensor.dtype not in HELD_AS:
+            raise Unrunnable(f"output '{tensor.name}' has the unsupported type {tensor.dtype}")
+        if not tensor.elements:
+            return None
         node = self._node(Operator("Identity", (tensor.name,), (tensor.name,)))
         self.builder.layer, self.builder.subject = len(self._layers) - 1, f"output '{tensor.name}'"
         try:
@@ -145,7 +145,11 @@ class _Importer:
             value = self.builder.emit("bitcast", value.shape, "bool", {"x": value})
         return self.builder.reshape(value, tensor.shape)
 
-    def _widened(self, tensor: Tensor, x: Value) -> Value:
+    def _widened(self, tensor: Tensor, x: Value | None) -> Value:
+        if x is None:
+            self.builder.layer = len(self._layers)
+            self._layers.append(Layer(tensor.name, "Empty"))
+            return self.builder.host("empty", [], [Type(tensor.shape, tensor.dtype)])[0]
         if x.dtype == tensor.dtype:
             return x
         return self._convert("Widen", "output", tensor, x, Type(tensor.shape, tensor.dtype))
@@ -211,6 +215,8 @@ class _Importer:
             if operator.parts:
                 self._import_parts(operator.parts)
                 return None
+            if not (e.machine.arch.floats or self._quantized) and any(t.dtype in REALS for t in inputs):
+                raise _NoFloats from reason
             if not is_standard:
                 raise Unrunnable(str(reason)) from reason
             if not self._allow_host:

@@ -10,6 +10,7 @@ from google.protobuf.message import DecodeError
 
 from tilewright.compiler.onnx.graph import Malformed, Operator, Tensor, Unrunnable
 from tilewright.compiler.onnx.initializers import read_sparse, read_tensor
+from tilewright.compiler.onnx.standard import schema_of
 
 OLDEST_OPSET = 11
 _STANDARD = ("", "ai.onnx")
@@ -34,6 +35,12 @@ def read_model(path: Path) -> onnx.ModelProto:
 def opset_of(model: onnx.ModelProto) -> int:
     newest = onnx.defs.onnx_opset_version()
     versions = [entry.version for entry in model.opset_import if entry.domain in _STANDARD]
+    if (
+        versions
+        and versions[0] < OLDEST_OPSET
+        and all(_is_unchanged(n, versions[0]) for n in model.graph.node)
+    ):
+        return OLDEST_OPSET
     if versions and not OLDEST_OPSET <= versions[0] <= newest:
         raise Unrunnable(
             f"it has opset {versions[0]}, and opsets {OLDEST_OPSET} to {newest} are supported\n"
@@ -42,6 +49,12 @@ def opset_of(model: onnx.ModelProto) -> int:
     if not versions and any(node.domain in _STANDARD for node in model.graph.node):
         raise Malformed("it names no opset")
     return versions[0] if versions else newest
+
+
+def _is_unchanged(node: onnx.NodeProto, opset: int) -> bool:
+    """Whether the operator means in that opset what it does in the oldest supported one."""
+    schema = schema_of(node.op_type, OLDEST_OPSET)
+    return node.domain not in _STANDARD or (schema is not None and schema.since_version <= opset)
 
 
 def fed_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:

@@ -138,13 +138,19 @@ def sign(node: Node) -> Held:
 
 
 def shift(node: Node) -> Held:
-    operands, e = aligned(node), node.builder
+    """An amount that is negative or too large shifts every bit out."""
+    operands, e, direction = aligned(node), node.builder, node.attribute("direction")
+    require(direction in ("LEFT", "RIGHT"), "its direction is neither LEFT nor RIGHT")
     x, amount = operands.values
-    supported(x.dtype[0] == "u", "the accelerator shifts only unsigned integers as ONNX does")
-    require(node.attribute("direction") in ("LEFT", "RIGHT"), "its direction is neither LEFT nor RIGHT")
-    shifted = e.elementwise("shl" if node.attribute("direction") == "LEFT" else "shr", x, amount)
-    within = integers.compare(e, "lt", amount, 8 * item_bytes(x.dtype), x.dtype)
-    return operands.give(e.elementwise("mul", shifted, within))
+    bits = 8 * item_bytes(x.dtype)
+    unsigned = integers.cast(e, amount, f"u{bits}")
+    if direction == "RIGHT" and x.dtype[0] == "i":
+        return operands.give(
+            e.elementwise("shr", x, integers.cast(e, e.elementwise("min", unsigned, bits - 1), x.dtype))
+        )
+    supported(node.output.dtype != "i64", "its int64 result could outgrow 32 bits")
+    shifted = e.elementwise("shl" if direction == "LEFT" else "shr", x, amount)
+    return operands.give(e.elementwise("mul", shifted, integers.compare(e, "lt", unsigned, bits, x.dtype)))
 
 
 _FOLDS = {"Add": "add", "Sub": "sub", "Mul": "mul", "Sum": "add", "Mean": "add", "Max": "max", "Min": "min"}

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tilewright.compiler.onnx.graph import Unrunnable
 from tilewright.compiler.onnx.held import Held
 from tilewright.compiler.onnx.node import Node, require, supported
 from tilewright.compiler.onnx.registry import Lowering, Result
@@ -49,7 +50,8 @@ def transpose(node: Node) -> Held:
 def dropout(node: Node) -> list[Result]:
     if node.has(2) and node.constant(2, "training_mode").any():
         is_idle = node.has(1) and not node.constant(1, "ratio").any()
-        require(is_idle, "it is in training mode, whose random results cannot be verified")
+        if not is_idle:
+            raise Unrunnable("it is in training mode, whose random results cannot be verified")
     return [node.held(0), *(node.literal(np.ones(mask.shape, bool)) for mask in node.outputs[1:])]
 
 

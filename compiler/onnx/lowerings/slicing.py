@@ -8,7 +8,7 @@ import numpy as np
 
 from tilewright.compiler.floats import elementwise as floats
 from tilewright.compiler.onnx.held import Held
-from tilewright.compiler.onnx.node import Node, require, resolve_axis
+from tilewright.compiler.onnx.node import Node, require, resolve_axis, supported
 from tilewright.compiler.onnx.operands import aligned, float_type, is_real, leading_order
 from tilewright.compiler.onnx.registry import Lowering
 from tilewright.compiler.pto.tensor_forms import walk_of
@@ -83,7 +83,7 @@ def pad(node: Node) -> Held:
     axes = node.integers(3, "axes") if node.has(3) else range(source.rank)
     margins = {resolve_axis(axis, source.rank): amounts[at :: len(axes)] for at, axis in enumerate(axes)}
     kept = {a: range(max(-first, 0), source.shape[a] + min(last, 0)) for a, (first, last) in margins.items()}
-    require(all(kept.values()), "its negative pads leave nothing of its input")
+    supported(all(kept.values()), "its negative pads leave nothing of its input")
     held = _part(node, kept)
     x, added = held.value, [[max(n, 0) for n in margins.get(axis, (0, 0))] for axis in held.order]
     if mode == "constant":
