@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
+from tilewright.compiler.lifetimes import Lifetime, lifetimes
 from tilewright.compiler.options import Options
 from tilewright.compiler.stages import Staged
 from tilewright.golden.timing.rates import ceil_div
@@ -39,72 +41,58 @@ def round_up(size: int, multiple: int) -> int:
 
 
 def plan_memory(staged: Staged, machine: Machine, options: Options) -> MemoryPlan:
-    arch = machine.arch
-    external = _bind_edges(staged, machine)
-    reads = [{staged.storage(value).name for value in stage.operands} for stage in staged.stages]
-    expiring = _expiries(staged, reads)
-    read_together: dict[str, set[str]] = {}
-    for names in reads:
-        for name in names:
-            read_together.setdefault(name, set()).update(names)
+    external, lives = _bind_edges(staged, machine), lifetimes(staged)
+    overlaid = {}
+    for stage in staged.stages:
+        if over := stage.ops[0].operands.get("over"):
+            overlaid[staged.storage(stage.result)] = over
+    homeless = [life for life in lives if life.name not in external and life.tensor not in overlaid]
 
-    resident: dict[str, int] = {}
-    in_sram: dict[str, range] = {}
-    in_scratch: dict[str, range] = {}
-    occupied, scratch_bytes = [], 0
-    alignments = {
-        staged.aliases[name].name if name in staged.aliases else name: multiple
-        for name, multiple in staged.function.alignments.items()
-    }
-    for index, stage in enumerate(staged.stages):
-        for tensor in map(staged.storage, stage.made):
-            if over := stage.ops[0].operands.get("over"):
-                external[tensor.name] = replace(external[over.name], tensor=tensor_info(tensor))
-            if tensor.name in external:
-                continue
-            rivals = [in_sram[name] for name in read_together.get(tensor.name, ()) if name in in_sram]
-            alignment = alignments.get(tensor.name, 1)
-            if place := _place_resident(tensor, in_sram.values(), rivals, alignment, arch, options):
-                in_sram[tensor.name], resident[tensor.name] = place, place.start
-            else:
-                size, gaps = (
-                    round_up(tensor.type.bytes, EXTERNAL_ALIGNMENT),
-                    _gaps(in_scratch.values(), 1 << 62),
-                )
-                start = next(at for gap in gaps if (at := round_up(gap.start, alignment)) + size <= gap.stop)
-                in_scratch[tensor.name] = range(start, start + size)
-                external[tensor.name] = Binding(tensor_info(tensor), SCRATCH_SEGMENT, start)
-                scratch_bytes = max(scratch_bytes, start + size)
-        occupied.append(tuple(in_sram.values()))
-        for name in expiring.get(index, ()):
-            in_sram.pop(name, None)
-            in_scratch.pop(name, None)
-    return MemoryPlan(resident, external, tuple(occupied), scratch_bytes)
+    def spilled(places: Mapping[str, range]) -> int:
+        return sum(life.traffic for life in homeless if life.name not in places)
+
+    places = _place_all(homeless, len(staged.stages), machine.arch, options)
+    if spilled(places):
+        # First come, first served lets a tensor that only waits keep out the ones that are being worked on.
+        urgent = sorted(homeless, key=lambda life: (-life.depth, life.waits))
+        places = min(_place_all(urgent, len(staged.stages), machine.arch, options), places, key=spilled)
+
+    in_scratch: list[tuple[Lifetime, range]] = []
+    occupied: list[list[range]] = [[] for _ in staged.stages]
+    scratch_bytes = 0
+    for life in homeless:
+        if life.name in places:
+            for index in life.stages:
+                occupied[index].append(places[life.name])
+            continue
+        in_scratch = [entry for entry in in_scratch if life.stages.start in entry[0].stages]
+        size = round_up(life.tensor.type.bytes, EXTERNAL_ALIGNMENT)
+        gaps = _gaps((place for _, place in in_scratch), 1 << 62)
+        start = next(at for gap in gaps if (at := round_up(gap.start, life.alignment)) + size <= gap.stop)
+        in_scratch.append((life, range(start, start + size)))
+        external[life.name] = Binding(tensor_info(life.tensor), SCRATCH_SEGMENT, start)
+        scratch_bytes = max(scratch_bytes, start + size)
+    for tensor, over in overlaid.items():
+        external[tensor.name] = replace(external[over.name], tensor=tensor_info(tensor))
+    resident = {name: place.start for name, place in places.items()}
+    return MemoryPlan(resident, external, tuple(map(tuple, occupied)), scratch_bytes)
 
 
-def _expiries(staged: Staged, reads: Sequence[set[str]]) -> dict[int, list[str]]:
-    """The tensors that each stage is the last to need. One from before a loop is needed to its end."""
-    born: dict[str, int] = {}
-    last: dict[str, int] = {}
-    starts: list[int] = []
-    for index, stage in enumerate(staged.stages):
-        made = dict.fromkeys((staged.storage(value).name for value in stage.made), index)
-        born |= made
-        last |= made | dict.fromkeys(reads[index], index)
-        if stage.ops[0].name == "loop":
-            starts.append(index)
-        elif stage.ops[0].name == "end_loop":
-            start = starts.pop()
-            last |= {
-                name: index
-                for names in reads[start + 1 : index]
-                for name in names
-                if born.get(name, -1) < start
-            }
-    expiring: dict[int, list[str]] = {}
-    for name, index in last.items():
-        expiring.setdefault(index, []).append(name)
-    return expiring
+def _place_all(
+    lives: Sequence[Lifetime], stages: int, arch: Architecture, options: Options
+) -> dict[str, range]:
+    """The scratchpad ranges of those that fit, when each takes its pick in turn."""
+    places: dict[str, range] = {}
+    live: list[list[str]] = [[] for _ in range(stages)]
+    for life in lives:
+        others = {name for index in life.stages for name in live[index]}
+        rivals = [places[name] for name in others & life.read_with]
+        taken = [places[name] for name in others]
+        if place := _place_resident(life.tensor, taken, rivals, life.alignment, arch, options):
+            places[life.name] = place
+            for index in life.stages:
+                live[index].append(life.name)
+    return places
 
 
 def _bind_edges(staged: Staged, machine: Machine) -> dict[str, Binding]:
@@ -152,6 +140,10 @@ def _place_resident(
 
 
 def _gaps(taken: Iterable[range], size: int) -> list[range]:
+    """Ranges may overlap, as tensors that are not live together share places."""
     ordered = sorted(taken, key=lambda used: used.start)
-    starts, stops = [0, *(used.stop for used in ordered)], [*(used.start for used in ordered), size]
+    starts, stops = (
+        [0, *accumulate((used.stop for used in ordered), max)],
+        [*(used.start for used in ordered), size],
+    )
     return [range(start, stop) for start, stop in zip(starts, stops, strict=True)]
