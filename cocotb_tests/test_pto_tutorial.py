@@ -39,6 +39,6 @@ def test_a_course_that_depends_on_data(tiny, options):
 
 
 @pytest.mark.full
-def test_the_tutorials_last_step():
+def test_the_tutorials_check_on_the_hardware():
     assert run_python("tutorial.md", rtl=True)["y"].any()
     assert [main(arguments) for arguments, _ in commands("tutorial.md") if needs_rtl(arguments)] == [0]

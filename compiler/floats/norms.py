@@ -4,10 +4,12 @@ import math
 
 import numpy as np
 
-from tilewright.compiler.floats.elementwise import apply, constant
+from tilewright.compiler.floats.elementwise import apply, cast, constant
 from tilewright.compiler.floats.reductions import reduce
 from tilewright.isa.pto.builder import Builder
 from tilewright.isa.pto.ir import Value
+
+_EQUAL = 2
 
 
 def softmax(builder: Builder, x: Value, axis: int, dtype: str = "") -> Value:
@@ -17,8 +19,18 @@ def softmax(builder: Builder, x: Value, axis: int, dtype: str = "") -> Value:
 
 def log_softmax(builder: Builder, x: Value, axis: int, dtype: str = "") -> Value:
     shifted = apply(builder, "fsub", x, reduce(builder, "max", x, [axis]), "f32")
-    total = reduce(builder, "sum", apply(builder, "fexp", shifted), [axis])
-    return apply(builder, "fsub", shifted, apply(builder, "flog", total), dtype or x.dtype)
+    # One peak's 1 is kept out of the sum, which would lose tiny terms beside it.
+    peaks = cast(builder, apply(builder, "fcmp", shifted, 0.0, "u8", holds=_EQUAL), "f32")
+    lesser = reduce(builder, "sum", apply(builder, "fsub", apply(builder, "fexp", shifted), peaks), [axis])
+    ties = apply(builder, "fsub", reduce(builder, "sum", peaks, [axis]), 1.0)
+    logarithm = _log_one_plus(builder, apply(builder, "fadd", ties, lesser))
+    return apply(builder, "fsub", shifted, logarithm, dtype or x.dtype)
+
+
+def _log_one_plus(builder: Builder, x: Value) -> Value:
+    total = apply(builder, "fadd", x, 1.0)
+    lost = apply(builder, "fsub", x, apply(builder, "fsub", total, 1.0))
+    return apply(builder, "fadd", apply(builder, "fdiv", lost, total), apply(builder, "flog", total))
 
 
 def moments(builder: Builder, x: Value, epsilon: float, axes: int = 1) -> tuple[Value, Value]:

@@ -76,6 +76,11 @@ def test_log_softmax_and_layer_norm_over_two_axes(tiny):
     np.testing.assert_allclose(actual, normal * gamma, atol=2e-5)
 
 
+def test_log_softmax_keeps_a_tiny_result_and_counts_ties(tiny):
+    actual = run(tiny, lambda e, x: norms.log_softmax(e, x, 1), np.float32([[0, -20], [3, 3]]))
+    np.testing.assert_allclose(actual, [[-math.exp(-20), -20], [-math.log(2)] * 2], rtol=1e-6)
+
+
 def test_an_average_may_count_its_padding(tiny):
     slide = Slide(2, 2, before=1)
     build = lambda e, x: average_pool(e, x, slide, slide, counts=np.full((2, 2), 4))  # noqa: E731
