@@ -43,7 +43,7 @@ def quantize(
     try:
         import onnxruntime.quantization  # noqa: F401
     except ImportError:
-        raise InputError("quantize needs ONNX Runtime: pip install onnxruntime") from None
+        raise InputError("quantize needs ONNX Runtime: pip install 'tilewright[oracle]'") from None
     source, target = Path(model), Path(output)
     check_writable(target)
     original = _read(source)
