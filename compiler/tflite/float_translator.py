@@ -17,12 +17,16 @@ from tilewright.isa.dtypes import FLOATS
 from tilewright.isa.program import Layer
 from tilewright.isa.pto.ir import Value
 
+_SQUARING = ("SQUARE", "SQUARED_DIFFERENCE", "POW")
+_FOLLOWING_SQUARES = ("MEAN", "SUM", "ADD", "MUL", "DIV", "MAXIMUM", "RESHAPE")
+
 
 class FloatTranslator(Translator):
     def __init__(self, model: Model, emitter: Emitter, allow_host: bool, dtype: str) -> None:
         super().__init__(with_float_weights(model), emitter, allow_host)
         self._emitter, self._dtype = emitter, dtype
         self._keeping_type = {*model.outputs, *masked_tensors(model)}
+        self._squares: set[int] = set()
 
     def _import_operator(self, position: int, operator: Operator) -> Layer:
         name = self._tensors[operator.outputs[0]].name if operator.outputs else ""
@@ -66,7 +70,7 @@ class FloatTranslator(Translator):
     def _float_node(self, node: Node) -> FloatNode:
         known = all(tensor is None or tensor.data is not None for tensor in node.inputs)
         declared = node.outputs[0].dtype
-        keeps_type = declared in FLOATS and (known or node.operator.outputs[0] in self._keeping_type)
+        wide = known or node.operator.outputs[0] in self._keeping_type or self._is_about_squares(node)
         return FloatNode(
             node.operator,
             inputs=node.inputs,
@@ -75,5 +79,14 @@ class FloatTranslator(Translator):
             shapes=node.shapes,
             builder=self._emitter,
             dtype=self._dtype,
-            result=declared if keeps_type else self._dtype,
+            result=declared if wide and declared in FLOATS else self._dtype,
         )
+
+    def _is_about_squares(self, node: Node) -> bool:
+        """fp16 holds no square beyond 255², so a variance stays in f32 until it meets another tensor."""
+        operator = node.operator
+        computed = {at for at, x in zip(operator.inputs, node.inputs, strict=True) if x and x.data is None}
+        squares = operator.name in _SQUARING or (operator.name == "MUL" and len(set(operator.inputs)) == 1)
+        if squares or (operator.name in _FOLLOWING_SQUARES and computed <= self._squares):
+            self._squares.update(operator.outputs)
+        return operator.outputs[0] in self._squares

@@ -70,7 +70,7 @@ def working_in(folder):
 def test_ctrl_c_ends_a_command_cleanly(tmp_path, tiny, tiny_flags, stage):
     temporary, cache = tmp_path / "tmp", tmp_path / "cache"
     temporary.mkdir()
-    (tmp_path / "endless.s").write_text("again:\nvfill d=0 n0=64\njump again\n")
+    (tmp_path / "endless.s").write_text("loop count=1000000000 end=done\nvfill d=0 n0=64\ndone:\nhalt\n")
     flags = [] if stage == "golden model:" else ["--on=verilator", "--cycle-limit=1000000000"]
     environment = os.environ | {"TMPDIR": str(temporary)}
     if stage == "building:":

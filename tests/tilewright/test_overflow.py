@@ -19,14 +19,14 @@ def test_an_overflow_that_a_later_layer_hides_names_its_layer(g2f, tmp_path, on)
 def test_a_binary_is_watched_too_and_the_cycle_model_is_not(cli, tmp_path):
     nodes = [
         ("MatMul", "x same", "plain", {}),
-        ("Mul", "plain plain", "square", {}),
-        ("Tanh", "square", "y", {}),
+        ("Add", "plain plain", "twice", {}),
+        ("Tanh", "twice", "y", {}),
     ]
-    np.save("x.npy", np.float32([[1, 300, 2]]))
+    np.save("x.npy", np.float32([[1, 40000, 2]]))
     model = save(tmp_path / "m.onnx", nodes, [1, 3], {"same": np.eye(3, dtype=np.float32)})
     assert cli("compile", model, "--arch=g2f", "-o", "m.twx").status == 0
     status, _, err = cli("run", "m.twx", "--arch=g2f", "--input=x.npy", "--output=y.npz")
-    assert status == 2 and "layer 1 (Mul, 'square')" in err and not (tmp_path / "y.npz").exists()
+    assert status == 2 and "layer 1 (Add, 'twice')" in err and not (tmp_path / "y.npz").exists()
     assert cli("run", "m.twx", "--arch=g2f", "--input=x.npy", "--on=cycle").status == 0
 
 

@@ -13,6 +13,7 @@ from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
 from tilewright.isa.program import Kernel, Layer
 from tilewright.isa.pto.ir import Op
+from tilewright.isa.pto.operations import CONTROL, MEMORY
 from tilewright.runtime.golden import Observer
 
 log = logging.getLogger(__name__)
@@ -53,7 +54,12 @@ class OverflowWatch:
         return observe
 
     def see_primitive(self, op: Op, values: Mapping[str, Array]) -> None:
-        if op.name != "host" and op.result.dtype in FLOATS:
+        """Of an operation in a loop, `values` has the last turn."""
+        if (
+            op.name not in ("host", *MEMORY, *CONTROL)
+            and op.result.dtype in FLOATS
+            and op.result.name in values
+        ):
             operands = [values[value.name] for value in op.operands.values()]
             operands += [np.asarray(op.attributes["scalar"])] if "scalar" in op.attributes else []
             if operands and not np.isfinite(result := values[op.result.name]).all():

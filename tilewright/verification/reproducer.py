@@ -20,7 +20,7 @@ Flags = Sequence[str | Path]
 
 def size_flags(machine: Machine) -> list[str]:
     """Flags that give a machine of the same sizes, for one that did not come from a command line."""
-    return [f"--set={key}={str(value).lower()}" for key, value in machine.arch.settings.items()]
+    return [f"--set={setting}" for setting in machine.arch.settings]
 
 
 def keep_reproducer(

@@ -150,6 +150,16 @@ def test_a_mask_beyond_fp16_stays_in_f32_up_to_the_softmax(agrees):
     )
 
 
+def test_a_variance_beyond_fp16_stays_in_f32(agrees):
+    def layer_norm(x):
+        x = x.mul(number(x, 1000))
+        mean = x.mean((1, 2, 3), keep_dims=True)
+        variance = binary("SQUARED_DIFFERENCE", x, mean).mean((1, 2, 3), keep_dims=True)
+        return x.sub(mean).mul(variance.add(number(x, 1e-5)).unary("RSQRT"))
+
+    agrees(built(layer_norm), allow_host=False)
+
+
 def test_every_cast_is_in_the_report(model_path, g2f):
     model_path.write_bytes(built(lambda x: x.conv(3).reshape((30, 3))))
     function, notes = import_tflite_with_notes(model_path, g2f, dtype="bf16")
@@ -158,7 +168,7 @@ def test_every_cast_is_in_the_report(model_path, g2f):
         "'t0' from f32 to bf16",
         "'t2' from f32 to bf16, at compile time",
         "'t3' is stored as bf16, not f32",
-        "'t5' from bf16 to f32",
+        "'t4' from bf16 to f32",
     ]
 
 
