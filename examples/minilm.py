@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from tokenizers import Tokenizer
+from tokenizers import Padding, Tokenizer, Truncation
 
 import tilewright
 from tilewright.isa.dtypes import Array
@@ -40,13 +40,11 @@ def model_file(name: str, folder: Path | None = None) -> Path:
 def tokenise(path: Path, sentence: str, tokens: int) -> dict[str, Array]:
     """The model's inputs, padded or cut to `tokens`."""
     try:
-        tokenizer = Tokenizer.from_file(str(path))
+        tokenizer = Tokenizer.from_file(str(path)).compile()
     except Exception as error:  # The library raises nothing narrower.
         raise InputError(f"{path} is not a tokenizer: {error}") from None
-    tokenizer.enable_padding(length=tokens)
-    tokenizer.enable_truncation(tokens)
-    text = tokenizer.encode(sentence)
-    if text.overflowing:
+    text = tokenizer.encode(sentence, padding=Padding(length=tokens), truncation=Truncation(tokens))
+    if len(tokenizer.encode(sentence, padding=None, truncation=None)) > tokens:
         print(f"warning: only the first {tokens} tokens of '{sentence[:30]}...' count", file=sys.stderr)
     rows = {"input_ids": text.ids, "attention_mask": text.attention_mask, "token_type_ids": text.type_ids}
     return {name: np.array([row], np.int64) for name, row in rows.items()}

@@ -34,7 +34,7 @@ class Net:
         return self.constants[-1].name
 
     def random(self, *shape, scale=1.0):
-        return (self.rng.standard_normal(shape) * scale).astype(np.float32)
+        return np.asarray(self.rng.standard_normal(shape) * scale, np.float32)
 
     def feed(self, data):
         name = f"x{len(self.feeds)}"

@@ -1,6 +1,7 @@
 """Two dense layers with an activation between, a residual and a layer norm, in blocks that stay in SRAM."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from tilewright.compiler.floats.elementwise import apply
 from tilewright.compiler.floats.norms import layer_norm
@@ -20,13 +21,13 @@ from tilewright.compiler.onnx.node import Node
 from tilewright.compiler.onnx.registry import Lowering
 from tilewright.compiler.quantized import layout
 from tilewright.compiler.tiling.boxes import pieces
-from tilewright.isa.pto.ir import Value
+from tilewright.isa.pto.ir import Value, dense_strides
 
-#: The elements of a block. It affects rounding, so no machine changes it; four blocks fill what `g2f` keeps.
+#: The elements of a block. It affects rounding, so no machine changes it. Three blocks are live at once.
 _BLOCK = 24 * 1024
 # With fewer rows, the array would wait for weights.
 _FEWEST_ROWS = 64
-_COLUMN_STEP = 16
+_COLUMN_STEP, _STRIP = 16, 64
 _X, _FIRST, _SECOND, _RESIDUAL, _GAIN, _BIAS = 0, 1, 3, 5, 6, 7
 
 
@@ -68,35 +69,63 @@ def _lower(node: Node) -> Value:
     span = max(_BLOCK // height // _COLUMN_STEP, 1) * _COLUMN_STEP
     report(node, f"feed-forward block, by {height} rows and {min(span, hidden)} hidden columns")
     node.macs = rows * hidden * (depth + width)
-    second = node.constant(_SECOND, "weights")
-    slices = [slice(columns.start, columns.stop) for columns in pieces(hidden, span)]
-    layers = [(*parameters(node, _FIRST, part), node.weights(second[None, part])) for part in slices]
-    results = []
+    shares = [_Share.of(node, columns, span < hidden) for columns in pieces(hidden, span)]
+    epsilon, results = node.attribute("epsilon"), []
+    gain, shift = (node.value(index) if node.has(index) else None for index in (_GAIN, _BIAS))
     for block in pieces(rows, height):
         own = layout.select_along(e, x, 1, block)
         start = own if residual == x else residual and layout.select_along(e, residual, 1, block)
-        results.append(_block(node, own, start, layers))
+        if epsilon is None:
+            results.append(_sum_shares(node, own, start, shares, node.result_type()))
+        else:
+            total = _sum_shares(node, own, start, shares, node.dtype)
+            # The norm's squares are f32, so half a block of them takes the room of a whole one.
+            for half in pieces(len(block), max(_BLOCK // 2 // width, 1)):
+                part = layout.select_along(e, total, 1, half)
+                results.append(layer_norm(e, part, gain, shift, epsilon, node.result_type()))
     return layout.concatenate(e, results, 1)
 
 
-def _block(
-    node: Node, x: Value, total: Value | None, layers: list[tuple[Value, Value | None, Value]]
-) -> Value:
-    """Each entry of `layers` adds the share of some hidden columns to `total`."""
-    e, epsilon = node.builder, node.attribute("epsilon")
-    bias = node.value(_SECOND + 1, dtype="f32") if node.has(_SECOND + 1) else None
-    between = "f32" if 2 * x.shape[1] * node.output.shape[-1] <= _BLOCK else node.dtype
-    last = node.result_type() if epsilon is None else node.dtype
-    for index, (widening, first_bias, narrowing) in enumerate(layers):
-        dtype = last if index == len(layers) - 1 else between
-        hidden = activated(node, x, widening, first_bias, node.dtype)
-        share = matmul(e, hidden, narrowing, None if index else bias, "f32" if total else dtype)
-        total = apply(e, "fadd", share, total, dtype) if total else share
-    assert total is not None
-    if epsilon is None:
-        return total
-    gain, shift = (node.value(index) if node.has(index) else None for index in (_GAIN, _BIAS))
-    return layer_norm(e, total, gain, shift, epsilon, node.result_type())
+@dataclass(frozen=True)
+class _Share:
+    """The constants of some hidden columns. `narrowing` has them for each strip of the result."""
+
+    widening: tuple[Value, Value | None]
+    narrowing: dict[range, tuple[Value, Value | None]]
+
+    @staticmethod
+    def of(node: Node, hidden: range, in_strips: bool) -> "_Share":
+        weights, narrowing = node.constant(_SECOND, "weights")[None, hidden.start : hidden.stop], {}
+        bias = node.input(_SECOND + 1).data if node.has(_SECOND + 1) and not hidden.start else None
+        for strip in pieces(weights.shape[2], _STRIP if in_strips else weights.shape[2]):
+            part = slice(strip.start, strip.stop)
+            narrowing[strip] = (
+                node.weights(weights[..., part]),
+                None if bias is None else node.literal(bias[part]),
+            )
+        return _Share(parameters(node, _FIRST, slice(hidden.start, hidden.stop)), narrowing)
+
+
+def _sum_shares(node: Node, x: Value, start: Value | None, shares: list[_Share], dtype: str) -> Value:
+    e, width = node.builder, node.output.shape[-1]
+
+    def added(hidden: Value, constants: tuple[Value, Value | None], earlier: Value | None) -> Value:
+        product = matmul(e, hidden, *constants, "f32" if earlier else dtype)
+        return apply(e, "fadd", product, earlier, dtype) if earlier else product
+
+    if len(shares) == 1:
+        hidden = activated(node, x, *shares[0].widening, node.dtype)
+        return added(hidden, shares[0].narrowing[range(width)], start)
+    # Strip by strip and in place, so that the sum needs no second block.
+    total = e.variable((1, x.shape[1], width), dtype)
+    strides = dense_strides(total.shape)
+    for share in shares:
+        hidden = activated(node, x, *share.widening, node.dtype)
+        for strip, constants in share.narrowing.items():
+            earlier = start and e.read(start, (1, x.shape[1], len(strip)), strip.start, strides)
+            e.write(added(hidden, constants, earlier), total, strip.start, strides)
+        start = total
+    return e.settle(total)
 
 
 REWRITES = [fusion(65, ("MatMul", "Gemm"), _find)]

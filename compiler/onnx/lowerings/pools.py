@@ -110,6 +110,11 @@ def _average_pool(node: Node) -> Held:
         if node.attribute("count_include_pad", 0):
             # What `ceil_mode` adds beyond the declared padding never counts.
             slide = replace(slide, size=slide.before + slide.size + slide.after, before=0)
+            if slide.dilation > 1 and not _inside(slide, positions).all():
+                raise Unrunnable(
+                    "ONNX and ONNX Runtime disagree on count_include_pad for a dilated window that "
+                    "ceil_mode pushes past the padding; state that padding in pads"
+                )
         covered = _inside(slide, positions).sum(axis=1)
         counts = np.multiply.outer(counts, covered if np.ptp(covered) else covered[:1])
     divisor = constant(e, counts[..., None]) if counts.size > 1 else float(counts.flat[0])
@@ -118,14 +123,23 @@ def _average_pool(node: Node) -> Held:
 
 def _powers(node: Node, x: Value) -> Value:
     e, p = node.builder, node.attribute("p", 2)
-    supported(p in (1, 2), f"its p is {p}, not 1 or 2")
-    return apply(e, "fmul", x, x, "f32") if p == 2 else cast(e, absolute(e, x), "f32")
+    require(p > 0, f"its p is {p}, which is not positive")
+    if p == 2:
+        return apply(e, "fmul", x, x, "f32")
+    return _raised(e, absolute(e, x), p, "f32")
+
+
+def _raised(e: Emitter, x: Value, power: float, dtype: str) -> Value:
+    """`x` is not negative."""
+    if power == 1:
+        return cast(e, x, dtype)
+    if power == 0.5:
+        return apply(e, "fsqrt", x, None, dtype)
+    return apply(e, "fexp", apply(e, "fmul", apply(e, "flog", x, None, "f32"), float(power)), None, dtype)
 
 
 def _root(node: Node, sums: Value) -> Value:
-    if node.attribute("p", 2) == 1:
-        return cast(node.builder, sums, node.result_type())
-    return apply(node.builder, "fsqrt", sums, None, node.result_type())
+    return _raised(node.builder, sums, 1 / node.attribute("p", 2), node.result_type())
 
 
 def _lp_pool(node: Node) -> Held:

@@ -56,26 +56,30 @@ def _integer_matmul(e: Emitter, x: Value, w: Value) -> Value:
     return fold_in_loops(e, "add", total, [depth], term)
 
 
+def _gemm_factor(node: Node, index: int, flag: str) -> Value:
+    axes = list(range(node.input(index).rank))
+    x = node.narrow(index, axes[:-2] + axes[-2:][::-1] if node.attribute(flag, 0) else axes)
+    return node.builder.reshape(x, (1, x.type.elements // x.shape[-1], x.shape[-1]))
+
+
 def _gemm(node: Node) -> Value:
     supported(node.output.dtype in REALS, "its factors are integers")
-    e, dtype = node.builder, node.result_type()
-    x, w = (
-        layout.with_rank(e, node.narrow(index, (1, 0) if node.attribute(flag, 0) else (0, 1)), 3)
-        for index, flag in enumerate(("transA", "transB"))
-    )
+    e, dtype, shape = node.builder, node.result_type(), node.output.shape
+    x, w = _gemm_factor(node, 0, "transA"), _gemm_factor(node, 1, "transB")
     require(x.shape[2] == w.shape[1], f"it multiplies {x.shape[1:]} by {w.shape[1:]}")
     node.macs = node.output.elements * x.shape[2]
     alpha, beta, addend = float(node.attribute("alpha", 1)), float(node.attribute("beta", 1)), None
     if node.has(2) and beta:
-        require_broadcast(node, 2, node.output.shape)
+        require_broadcast(node, 2, shape)
         addend = node.value(2) if beta == 1 else apply(e, "fmul", node.value(2), beta, "f32")
-        addend = layout.with_rank(e, addend, 3)
-    if alpha == 1 and (addend is None or addend.shape == (1, 1, w.shape[2])):
+    if alpha == 1 and (addend is None or addend.type.elements == addend.shape[-1] == shape[-1]):
         return matmul(e, x, w, addend, dtype)
     sums = matmul(e, x, w)
     if alpha != 1:
         sums = apply(e, "fmul", sums, alpha, "f32" if addend else dtype)
-    return apply(e, "fadd", sums, addend, dtype) if addend else sums
+    if addend is None:
+        return sums
+    return apply(e, "fadd", e.reshape(sums, shape) if len(shape) > 2 else sums, addend, dtype)
 
 
 def broadcasts_to(shape: Sequence[int], whole: Sequence[int]) -> bool:
