@@ -20,15 +20,11 @@ TEXT = (
 def encoder() -> Iterator[str]:
     machine, path = tilewright.load_machine("g2f"), model_file(MODEL)
     inputs = tokenise(model_file(TOKENIZER), TEXT, TOKENS)
-    program = tilewright.compile(path, machine, dims={"batch_size": 1, "sequence_length": TOKENS})
-    report, golden = (
-        tilewright.run(program, machine, on=on, inputs=inputs) for on in ("verilator", "golden")
-    )
-    if report.fault or not report.cycles:
-        raise SystemExit(f"MiniLM: {report.fault}")
-    (states,), (predicted,) = report.outputs.values(), golden.outputs.values()
-    if states.tobytes() != predicted.tobytes():
-        raise SystemExit("MiniLM: the RTL and the golden model differ")
+    result = tilewright.verify(path, machine, inputs=inputs, waveform=False)
+    report = result.report
+    if not result.match or not report.cycles:
+        raise SystemExit(f"MiniLM: {result.mismatch}")
+    (states,) = report.outputs.values()
     ours, theirs = states.astype(np.float64), onnxruntime.InferenceSession(path).run(None, inputs)[0]
     cosine = ((ours * theirs).sum(-1) / np.linalg.norm(ours, axis=-1) / np.linalg.norm(theirs, axis=-1)).min()
     yield table(

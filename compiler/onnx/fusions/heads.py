@@ -6,6 +6,7 @@ works on a softmax.
 
 import math
 from collections.abc import Iterator
+from itertools import zip_longest
 
 from tilewright.compiler.floats.attention import attention
 from tilewright.compiler.floats.products import matmul
@@ -20,7 +21,7 @@ from tilewright.compiler.pto.emitter import Emitter
 from tilewright.compiler.quantized import layout
 from tilewright.compiler.tiling.boxes import pieces
 from tilewright.isa.pto.ir import Value, dense_strides
-from tilewright.isa.pto.operations import CONTROL, ELEMENTWISE, MATRIX
+from tilewright.isa.pto.operations import CONTROL, POOLS
 
 # From batch, token, head and depth to the axes of the queries and values, and of the transposed keys.
 _BY_HEAD, _KEYS_BY_HEAD = (0, 2, 1, 3), (0, 2, 3, 1)
@@ -66,19 +67,10 @@ def _heads_at_once(node: Node, x: Value, heads: int, depth: int) -> int:
 
 
 def _postpone(e: Emitter, start: int, stop: int) -> None:
-    """Moves `e.ops[start:stop]` behind the next product, to run during the vector work there."""
-    moved, later = e.ops[start:stop], e.ops[stop:]
-    made = {value for op in moved for value in op.results}
-    position, has_product = 0, False
-    for op in later:
-        if (
-            op.name in CONTROL
-            or made & set(op.operands.values())
-            or (has_product and op.name not in ELEMENTWISE)
-        ):
-            break
-        position, has_product = position + 1, has_product or op.name in MATRIX
-    e.ops[start:] = [*later[:position], *moved, *later[position:]]
+    """Moves `e.ops[start:stop]`, which no later operation needs, to where the softmax begins."""
+    later = e.ops[stop:]
+    position = next(at for at, op in enumerate(later) if op.name in (*POOLS, *CONTROL, "write"))
+    e.ops[start:] = [*later[:position], *e.ops[start:stop], *later[position:]]
 
 
 def _lower(node: Node) -> Held:
@@ -105,17 +97,15 @@ def _lower(node: Node) -> Held:
     mask = mask and layout.with_rank(e, mask, 4)
     result = e.variable((batch, queries, heads, width), node.result_type())
     strides = [dense_strides(result.shape)[axis] for axis in _BY_HEAD]
-    k = project(_KEYS, groups[0])
-    for group in groups:
+    ahead = [project(index, groups[0]) for index in (_KEYS, _VALUES)]
+    for group, following in zip_longest(groups, groups[1:]):
         own_mask = layout.select_along(e, mask, 1, group) if mask and mask.shape[1] > 1 else mask
-        q, start = project(_QUERIES, group), len(e.ops)
-        v = project(_VALUES, group)
-        following = range(group.stop, min(group.stop + len(group), heads))
-        next_k, stop = project(_KEYS, following) if following else k, len(e.ops)
+        q, (k, v), start = project(_QUERIES, group), ahead, len(e.ops)
+        ahead = [project(index, following) for index in (_KEYS, _VALUES) if following]
+        stop = len(e.ops)
         mixed = guarded(node, attention(e, q, k, v, scale / folded, own_mask, result.dtype))
-        _postpone(e, start, stop)
         e.write(mixed, result, group.start * width, strides)
-        k = next_k
+        _postpone(e, start, stop)
     return Held(e.settle(result), _BY_HEAD)
 
 
