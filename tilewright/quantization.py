@@ -33,7 +33,18 @@ _QUANTIZED = (
     "MatMulInteger",
 )
 #: Quantised beside the quantiser's own choice, as they would else be float islands in a CNN.
-_ALSO = ("Flatten", "ReduceMean", "Sub", "Tanh", "HardSigmoid", "HardSwish", "Gelu", "Elu", "DepthToSpace")
+_ALSO = (
+    "Flatten",
+    "ReduceMean",
+    "Sub",
+    "Tanh",
+    "HardSigmoid",
+    "HardSwish",
+    "Gelu",
+    "Elu",
+    "PRelu",
+    "DepthToSpace",
+)
 
 
 def quantize(

@@ -123,6 +123,37 @@ def multiply(builder: Builder, a: Affine, b: Affine, target: Target) -> Value:
     return builder.elementwise("qmul", a.value, b.value, target.dtype, a_zero=a.zero, b_zero=b.zero, **ending)
 
 
+def linear(
+    builder: Builder,
+    x: Affine,
+    gains: Array,
+    offsets: Array,
+    target: Target,
+    negative_gains: Array | None = None,
+) -> Value:
+    """`x * gains + offsets`, with other gains for negative `x` if those are given. The arrays broadcast."""
+    both = (gains,) if negative_gains is None else (gains, negative_gains)
+    largest = max(np.abs(each).max() for each in both) * 255 * x.scale + np.abs(offsets).max()
+    unit = max(float(largest), target.scale) / 2**29
+    if not unit * 1024 <= target.scale:
+        raise NotExact("its output scale is too fine for its gains")
+
+    def times(q: Value, factors: Array) -> Value:
+        multipliers = builder.constant(np.rint(factors * x.scale / unit).astype(np.int32), "gains")
+        return rescale(builder, q, multipliers, a_zero=x.zero)
+
+    total = times(x.value, gains)
+    if negative_gains is not None:
+        total = builder.elementwise(
+            "add", total, times(builder.elementwise("min", x.value, x.zero), negative_gains - gains)
+        )
+    if offsets.any():
+        total = builder.elementwise(
+            "add", total, builder.constant(np.rint(offsets / unit).astype(np.int32), "offsets")
+        )
+    return _scaled(builder, Affine(total, unit, 0), target)
+
+
 def _centred(builder: Builder, sums: Value, offset: int, scale: float) -> Affine:
     """The zero points of `scale` have only 17 bits."""
     if abs(offset) < 1 << 16:

@@ -1,6 +1,7 @@
 """QuantizeLinear and DequantizeLinear, and the rewrite that leaves as few of them as it can."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NoReturn
 
 import numpy as np
@@ -12,6 +13,7 @@ from tilewright.compiler.onnx.node import Node, Target, require, resolve_axis, s
 from tilewright.compiler.onnx.qdq import groups, moves, operators
 from tilewright.compiler.onnx.qdq.encoding import BYTES, DEQUANTIZE, QUANTIZE, encoding_of
 from tilewright.compiler.onnx.registry import Lowering, Rewrite
+from tilewright.compiler.onnx.types import numpy_type
 from tilewright.compiler.quantized.scaling import NotExact, limits, rescale
 from tilewright.isa.pto.ir import Type, Value
 
@@ -23,7 +25,18 @@ def to_integers(graph: Graph, _: Target) -> Graph:
     if not any("Linear" in operator.op or operator.op in operators.MICROSOFT for operator in graph.operators):
         return graph
     graph = moves.hoist_quantize(moves.sink_dequantize(operators.spell_out(graph)))
-    return groups.edges_outermost(groups.fuse_groups(graph))
+    return groups.edges_outermost(_with_float_constants(groups.fuse_groups(graph)))
+
+
+def _with_float_constants(graph: Graph) -> Graph:
+    """The weights of operators that stay float become constants, which later rewrites look for."""
+    tensors = dict(graph.tensors)
+    for operator in graph.operators:
+        encoding = encoding_of(graph, operator, DEQUANTIZE)
+        if encoding and (data := graph.constant(operator.inputs[0])) is not None:
+            result = tensors[operator.outputs[0]]
+            tensors[result.name] = replace(result, data=encoding.real(data).astype(numpy_type(result.dtype)))
+    return replace(graph, tensors=tensors).pruned()
 
 
 def quantize(node: Node) -> Held:

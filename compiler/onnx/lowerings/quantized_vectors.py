@@ -7,8 +7,15 @@ import numpy as np
 from tilewright.compiler.onnx import standard
 from tilewright.compiler.onnx.graph import Tensor
 from tilewright.compiler.onnx.held import Held
-from tilewright.compiler.onnx.node import Node, resolve_axis, supported
-from tilewright.compiler.onnx.qdq.operands import common_order, group_of, operand, standing_for, target_of
+from tilewright.compiler.onnx.node import Node, require, resolve_axis, supported
+from tilewright.compiler.onnx.qdq.operands import (
+    common_order,
+    group_of,
+    operand,
+    real_constant,
+    standing_for,
+    target_of,
+)
 from tilewright.compiler.onnx.registry import Lowering
 from tilewright.compiler.onnx.types import numpy_type
 from tilewright.compiler.quantized import affine, layout, pooling
@@ -41,6 +48,26 @@ def arithmetic(node: Node) -> Held:
     if node.operator.op == "tw.QMul":
         return Held(affine.multiply(node.builder, a, b, target), order)
     return Held(affine.add(node.builder, a, b, target, subtract=node.operator.op == "tw.QSub"), order)
+
+
+def batch_norm(node: Node) -> Held:
+    x, order = node.input(0), common_order(node, 1)
+    supported(not node.attribute("training_mode") and x.rank > 1, "it is training, or has no channels")
+    gamma, beta, mean, variance = parameters = [real_constant(node, at, "parameters") for at in range(1, 5)]
+    require({each.shape for each in parameters} == {x.shape[1:2]}, "its parameters do not fit its channels")
+    gains = gamma / np.sqrt(variance + node.attribute("epsilon", 1e-5))
+    shape = [-1 if axis == 1 else 1 for axis in order]
+    line = gains.reshape(shape), (beta - mean * gains).reshape(shape)
+    return Held(affine.linear(node.builder, operand(node, 0, order), *line, target_of(node)), order)
+
+
+def prelu(node: Node) -> Held:
+    order, slopes, shape = common_order(node, 1), real_constant(node, 1, "slope"), node.output.shape
+    fits = all(size in (1, full) for size, full in zip(slopes.shape[::-1], shape[::-1], strict=False))
+    require(fits and slopes.ndim <= len(shape), "its slope does not broadcast to its input")
+    slopes = np.atleast_1d(slopes.reshape((1,) * (len(order) - slopes.ndim) + slopes.shape).transpose(order))
+    one, x = np.ones((1,) * slopes.ndim), operand(node, 0, order)
+    return Held(affine.linear(node.builder, x, one, 0 * one, target_of(node), slopes), order)
 
 
 def concat(node: Node) -> Held:
@@ -89,6 +116,8 @@ LOWERINGS = {
     "tw.Requantize": Lowering(requantize, ("qdq",)),
     "tw.QTable": Lowering(table, ("qdq",)),
     **dict.fromkeys(("tw.QAdd", "tw.QSub", "tw.QMul"), Lowering(arithmetic, ("qdq",))),
+    "tw.QBatchNormalization": Lowering(batch_norm, ("qdq", "epsilon", "momentum", "training_mode")),
+    "tw.QPRelu": Lowering(prelu, ("qdq",)),
     "tw.QConcat": Lowering(concat, ("qdq", "axis")),
     **dict.fromkeys(
         ("tw.QReduceMean", "tw.QReduceSum", "tw.QGlobalAveragePool", "tw.QGlobalMaxPool"),

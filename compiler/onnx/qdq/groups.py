@@ -20,7 +20,10 @@ from tilewright.compiler.quantized.affine import Target
 
 _PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 _ALL_OPERANDS = ("Add", "Sub", "Mul", "Concat")
-_FIRST_OPERAND = "Softmax AveragePool GlobalAveragePool GlobalMaxPool ReduceMean ReduceSum Resize".split()
+_FIRST_OPERAND = frozenset(
+    """Softmax AveragePool GlobalAveragePool GlobalMaxPool ReduceMean ReduceSum Resize BatchNormalization
+    PRelu""".split()
+)
 _POINTWISE = frozenset(
     """Abs Add Atan Ceil Celu Clip Cos Div Elu Erf Exp Floor Gelu HardSigmoid HardSwish Identity LeakyRelu Log
     Max Min Mish Mul Neg Pow PRelu Reciprocal Relu Round Selu Sigmoid Sign Sin Softplus Softsign Sqrt Sub Tanh
@@ -97,7 +100,7 @@ def _bounds(graph: Graph, operator: Operator) -> tuple[float, float] | None:
 def _on_integers(
     graph: Graph, core: Operator, target: Target | None
 ) -> tuple[Operator, list[Operator]] | None:
-    if core.op not in (*_PRODUCTS, *_ALL_OPERANDS, *_FIRST_OPERAND):
+    if core.op not in (*_PRODUCTS, *_ALL_OPERANDS, *_FIRST_OPERAND) or len(core.outputs) > 1:
         return None
     sources = [graph.producer(name) for name in core.inputs]
     encodings = [encoding_of(graph, source, DEQUANTIZE) for source in sources]

@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 
-from tilewright.compiler.onnx.node import Node
+import numpy as np
+
+from tilewright.compiler.onnx.node import Node, supported
 from tilewright.compiler.onnx.qdq.encoding import Encoding
 from tilewright.compiler.onnx.qdq.groups import Group
 from tilewright.compiler.quantized.affine import Affine, Target
+from tilewright.isa.dtypes import Array
 from tilewright.isa.pto.ir import Value
 
 
@@ -24,6 +27,14 @@ def encoding_at(node: Node, index: int) -> Encoding:
     encoding = group_of(node).encodings[index]
     assert encoding is not None
     return encoding
+
+
+def real_constant(node: Node, index: int, what: str) -> Array:
+    """Whether it is given as floats or is quantised."""
+    data, encoding = node.constant(index, what), group_of(node).encodings[index]
+    real = encoding.real(data) if encoding else data.astype(np.float64)
+    supported(np.isfinite(real).all(), f"its {what} must be finite")
+    return real
 
 
 def standing_for(node: Node, index: int, value: Value) -> Affine:

@@ -7,7 +7,7 @@ from tilewright.compiler.onnx import standard
 from tilewright.compiler.onnx.graph import Operator, Tensor
 from tilewright.compiler.onnx.node import Node, require, supported
 from tilewright.compiler.onnx.qdq.encoding import DEQUANTIZE
-from tilewright.compiler.onnx.qdq.operands import encoding_at, group_of
+from tilewright.compiler.onnx.qdq.operands import encoding_at, group_of, real_constant
 from tilewright.compiler.quantized.affine_products import (
     Product,
     Weights,
@@ -49,11 +49,9 @@ def _integer_sums(node: Node, product: Product, w: Value, terms: int) -> Value:
 def _bias(node: Node, channels: int) -> Array | None:
     if not node.has(2):
         return None
-    data, encoding = node.constant(2, "bias"), group_of(node).encodings[2]
-    real = (encoding.real(data) if encoding else data.astype(np.float64)) * node.attribute("beta", 1)
+    real = real_constant(node, 2, "bias") * node.attribute("beta", 1)
     supported(real.size == (real.shape or (1,))[-1], "its bias differs from row to row")
     require(real.size in (1, channels), f"its bias has {real.size} entries for {channels} channels")
-    supported(np.isfinite(real).all(), "its bias is not finite")
     return np.broadcast_to(real.reshape(-1), channels)
 
 

@@ -74,6 +74,10 @@ GROUPS = {
     ),
     "spelt-out gelu": lambda n, x: n.Mul(n.Mul(x, f32(0.5)), n.Add(n.Erf(n.Div(x, f32(2**0.5))), f32(1))),
     "hard swish": lambda n, x: n.HardSwish(x),
+    "batch norm": lambda n, x: n.Relu(
+        n.BatchNormalization(x, n.weights(4), n.weights(4), n.weights(4), f32([1, 0.1, 2, 0.5]))
+    ),
+    "prelu": lambda n, x: n.PRelu(x, n.weights(4, 1, 1)),
     "mean": lambda n, x: n.ReduceMean(x, axes=[1, 3], keepdims=0),
     "sum": lambda n, x: n.ReduceSum(x, ints(2)),
     "global max": lambda n, x: n.GlobalMaxPool(x),
