@@ -53,7 +53,7 @@ class Model:
     ) -> "Compilation":
         from tilewright.compiler.options import Options
         from tilewright.compiler.pipeline import compile_function
-        from tilewright.compiler.pto.pipeline import _without_variables as without_variables
+        from tilewright.compiler.pto.pipeline import without_variables
 
         options = Options.without(disable)
         imported = self.imported(machine, allow_host=allow_host, disable=disable)

@@ -19,6 +19,8 @@ from tilewright.isa.pto.ir import Moving, Op, Value, dense_strides
 from tilewright.isa.pto.scalars import HIGHEST, LOWEST, Atom, Number, Scalar, bounds, combine, wrap
 from tilewright.isa.pto.syntax import NOWHERE
 
+NO_FLOATS = "the machine has no floats; g2f has"
+
 
 class NeedsHost(Exception):
     """The machine cannot run the operation at hand. The message says why."""
@@ -46,7 +48,7 @@ class Emitter(Builder):
 
     def need_floats(self) -> None:
         if not self.machine.arch.floats:
-            raise NeedsHost("the machine has no floats")
+            raise NeedsHost(NO_FLOATS)
 
     def variable(
         self, shape: Sequence[int], dtype: str, fill: Number | None = None, *, over: Value | None = None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from tilewright.compiler.notes import Note
-from tilewright.compiler.stages import Stage
+from tilewright.compiler.stages import LONGEST_STAGE, Stage
 from tilewright.isa.pto.typed import Checked, walk
 
 
@@ -16,5 +16,6 @@ def fusion_notes(program: Checked, stages: Sequence[Stage]) -> Iterator[Note]:
             stages_at.setdefault(op.at, set()).add(index)
     for region in (op for op in walk(program.ops) if op.name == "fused"):
         if count := len({index for op in region.blocks[0].ops for index in stages_at.get(op.at, ())}):
-            text = "one stage" if count == 1 else f"{count} stages, as a stage is one chain of up to 8 steps"
+            several = f"{count} stages, as a stage is one chain of up to {LONGEST_STAGE} steps"
+            text = "one stage" if count == 1 else several
             yield Note("lowering", region.at.line, "fused", f"direct, in {text}")

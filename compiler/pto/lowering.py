@@ -7,7 +7,7 @@ from tilewright.compiler.notes import Note
 from tilewright.compiler.options import Options
 from tilewright.compiler.pto import edges
 from tilewright.compiler.pto.barriers import merged_barriers
-from tilewright.compiler.pto.emitter import Emitter, NeedsHost, machine_type
+from tilewright.compiler.pto.emitter import NO_FLOATS, Emitter, NeedsHost, machine_type
 from tilewright.compiler.pto.fallback import on_host
 from tilewright.compiler.pto.rule import macs_of, rules
 from tilewright.isa.machine import Machine
@@ -161,7 +161,7 @@ class _Lowering:
         self._bind(op.results, [results] if isinstance(results, ir.Value) else results)
 
     def _check_host(self, op: Op, reason: str) -> None:
-        way_out = "choose a machine with floats (--arch g2f)" if "no floats" in reason else "use other types"
+        way_out = "use --arch g2f" if NO_FLOATS in reason else "use other types"
         if self._e.depth:
             hint = f"the host cannot work within a loop or an `if`; {way_out}, or `run --on pto`"
             raise op.at.error(f"{op.name} needs the host{reason}", hint)

@@ -32,7 +32,7 @@ def compile_program(
     )
     return replace(
         compilation,
-        program=replace(_without_variables(compilation), inputs=inputs),
+        program=replace(without_variables(compilation), inputs=inputs),
         notes=tuple(sorted(dict.fromkeys(notes), key=lambda note: note.line)),
     )
 
@@ -70,7 +70,7 @@ def _added_copies(program: Checked, lowered: Lowered, compilation: Compilation) 
         )
 
 
-def _without_variables(compilation: Compilation) -> Program:
+def without_variables(compilation: Compilation) -> Program:
     """No probe follows a tensor that changes, so `verify` sees one only if it leaves its kernel."""
     program = compilation.program
     stores = [op for tiles in compilation.tile for op in tiles.ops if op.name == "TSTORE"]

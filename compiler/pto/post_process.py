@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from tilewright.compiler.pto.blockwise import blockwise
 from tilewright.compiler.pto.emitter import Emitter
 from tilewright.compiler.pto.exact.bits import choose, holds
 from tilewright.compiler.pto.exact.rounding import convert
@@ -48,11 +49,14 @@ def post_process(e: Emitter, sums: Value, given: Mapping[str, Any], dtype: str) 
 
 
 def _float_scaled(e: Emitter, sums: Value, given: Mapping[str, Any], dtype: str, rmode: str) -> Value:
-    scaled = times(e, sums, given["scale"], dtype, rmode)
-    if given["slope"] == given["scale"]:
-        return scaled
-    negative = holds(e, "lt", sums, 0.0) if sums.dtype == "f32" else compare(e, "lt", sums, 0)
-    return choose(e, negative, times(e, sums, given["slope"], dtype, rmode), scaled)
+    def compute(x: Value) -> Value:
+        scaled = times(e, x, given["scale"], dtype, rmode)
+        if given["slope"] == given["scale"]:
+            return scaled
+        negative = holds(e, "lt", x, 0.0) if x.dtype == "f32" else compare(e, "lt", x, 0)
+        return choose(e, negative, times(e, x, given["slope"], dtype, rmode), scaled)
+
+    return compute(sums) if {given["scale"], given["slope"]} <= {0, 1} else blockwise(e, compute, dtype, sums)
 
 
 def _times(e: Emitter, x: Value, factor: float, rounding: str) -> Value:

@@ -6,12 +6,15 @@ sequence in each lane.
 
 import numpy as np
 
+from tilewright.compiler.floats.products import blocks
+from tilewright.compiler.pto.blockwise import block_elements
 from tilewright.compiler.pto.emitter import Emitter
 from tilewright.compiler.pto.exact.bits import SIGN, as_bits, as_float
 from tilewright.compiler.pto.integers import cast, compare
 from tilewright.compiler.quantized import layout
 from tilewright.isa.dtypes import item_bytes
 from tilewright.isa.pto.ir import Value, dense_strides
+from tilewright.isa.pto.scalars import combine
 
 #: Padding has this key, which is beyond that of NaN and can still be incremented.
 _LAST = (1 << 31) - 2
@@ -21,18 +24,34 @@ def sort_runs(e: Emitter, x: Value, width: int, *, down: bool) -> tuple[Value, V
     """Each run of `width` columns in order, and each element's former place in its run."""
     rows, columns = x.shape
     width = min(width, columns)
-    length, runs = _room(width), -(-columns // width)
-    places = e.constant((np.arange(columns, dtype=np.int32) % width)[None], "places")
-    planes = _planes(e, x, _keys(e, x, down), layout.broadcast(e, places, x.shape))
-    planes = e.reshape(_padded(e, planes, (3, rows, runs * width)), (3, rows * runs, width))
-    state = _padded(e, layout.transpose(e, planes, (0, 2, 1)), (3, length, rows * runs))
+    padded = (rows, -(-columns // width) * width)
+    if padded != x.shape:
+        # Coming last in its run, a NaN stays there.
+        filled = e.variable(padded, x.dtype, -1)
+        e.write(x, filled, 0, dense_strides(padded))
+        x = e.settle(filled)
+    results = e.variable(padded, x.dtype), e.variable(padded, "u32")
+    for first, runs in blocks(e, x.type.elements // width, max(block_elements(e) // _room(width), 1)):
+        start = combine("*", first, width)
+        for part, result in zip(
+            _sort(e, e.read(x, (width, runs), start, (1, width)), down), results, strict=True
+        ):
+            e.write(part, result, start, (1, width))
+    values, places = (e.read(e.settle(each), (rows, columns), 0, dense_strides(padded)) for each in results)
+    return values, places
+
+
+def _sort(e: Emitter, x: Value, down: bool) -> tuple[Value, Value]:
+    """Down each column."""
+    length, lanes = _room(x.shape[0]), x.shape[1]
+    places = e.constant(np.indices(x.shape, np.int32)[0], "places")
+    state = _padded(e, _planes(e, x, _keys(e, x, down), places), (3, length, lanes))
     # Every element starts as a sequence, and each merge pairs the first half of the lanes with the second.
-    state = e.reshape(state, (3, 1, length * rows * runs))
+    state = e.reshape(state, (3, 1, length * lanes))
     while state.shape[1] < length:
         shape, strides = (*state.shape[:2], state.shape[2] // 2), dense_strides(state.shape)
         state = _merge(e, e.read(state, shape, 0, strides), e.read(state, shape, shape[2], strides))
-    planes = e.read(state, (3, rows * runs, width), 0, (length * rows * runs, 1, rows * runs))
-    former, bits = (e.read(planes, x.shape, k * rows * runs * width, (runs * width, 1)) for k in (1, 2))
+    former, bits = (e.read(state, x.shape, plane * length * lanes) for plane in (1, 2))
     return _floats(e, bits, x.dtype), cast(e, former, "u32")
 
 

@@ -50,13 +50,19 @@ def test_folds_keep_their_order_at_any_length(shape, tiny):
 
 
 @pytest.mark.full
-def test_tiles_larger_than_the_scratchpad(tiny):
+def test_tiles_of_several_blocks(tiny):
     batch = Batch()
-    a, b = (batch.tile(batch.edgy("f32", 67, 75)) for _ in range(2))
+    a, b = (batch.tile(batch.edgy("f32", 13, 31)) for _ in range(2))
     batch.use(f"TFMA {a}, {b}, {a}")
     batch.use(f"TREM {a}, {b}")
+    batch.use(f"TREMS {a} {{scalar=0.7}}")
+    batch.use(f"TREM {batch.tile(batch.edgy('f32', 1, 31))}, {b} {{broadcast=true}}")
+    whole = batch.value(f"TQUANT {a} {{multiplier=0.3}} : tile<u8[13, 31]>")
+    batch.use(f"TDEQUANT {whole} {{multiplier=0.3, rmode=rtp}}")
+    factors = (batch.tile(batch.sparse("f16", 13, columns)) for columns in (13, 31))
+    batch.use(f"TMATMUL {', '.join(factors)} {{dtype=bf16, scale=0.3}}")
     batch.use(f"TSORT {a} {{width=6}}", 2)
-    rows = [batch.tile(in_order(batch.edgy("f16", 1, size), False)) for size in (700, 300)]
+    rows = [batch.tile(in_order(batch.edgy("f16", 1, size), False)) for size in (500, 130)]
     batch.use(f"TMRGSORT {', '.join(rows)}")
     batch.run(tiny)
 

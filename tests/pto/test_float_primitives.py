@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tilewright
+from conftest import TINY_SETTINGS
 from tests.pto.elementwise_cases import random_values
 from tests.pto.float_cases import FAMILIES, Batch, control
 from tests.pto.test_export import assert_gives, reread
@@ -11,6 +12,7 @@ from tests.pto_checks import assert_compiles_right, interpret, program, refusal
 from tilewright.compiler.export import tensor_module, tile_module
 from tilewright.golden.special import special
 from tilewright.isa.dtypes import DTYPES
+from tilewright.isa.loader import load_machine
 from tilewright.isa.pto.printer import print_module
 
 PARAMETERS = {
@@ -124,16 +126,17 @@ def test_what_is_printed_runs_and_compiles_again(tiny, g2f):
 @pytest.mark.parametrize(
     ("line", "x", "w"),
     [
-        ("fmatmul %x, %w {low=-3}", (2, 2500), (2500, 4)),
+        ("fmatmul %x, %w {low=-3}", (2, 300), (300, 4)),
         pytest.param(
-            "fconv2d %x, %w {padding=[1, 1, 1, 1]}", (1, 3, 3, 300), (3, 3, 300, 4), marks=pytest.mark.full
+            "fconv2d %x, %w {padding=[1, 1, 1, 1]}", (1, 3, 3, 40), (3, 3, 40, 4), marks=pytest.mark.full
         ),
     ],
 )
-def test_a_chain_of_sums_keeps_its_order(line, x, w, tiny, g2f):
+def test_a_chain_of_sums_keeps_its_order(line, x, w, g2f):
+    small = load_machine("g1", settings=[*TINY_SETTINGS, "sram.kib=2"])
     source = program(f"%x: tensor<f16{list(x)}>, %w: tensor<f16{list(w)}>", f"%r = {line}\nreturn %r")
     inputs = [np.random.default_rng(0).normal(size=shape).astype(np.float16) for shape in (x, w)]
-    assert "sums=" in assert_round_trips(source, tiny, g2f, inputs)[1]
+    assert "sums=" in assert_round_trips(source, small, g2f, inputs)[1]
 
 
 @pytest.mark.full

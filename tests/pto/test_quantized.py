@@ -120,6 +120,7 @@ def test_a_scalar_may_come_at_run_time(tiny):
         ("assemble %m {offsets=[0], strides=[[7, 1]], fill=200} : tensor<i8[40]>", "cannot fill"),
         ("host %m {kind=dequantize} : tensor<f32[5, 7]>", "positive `scale`"),
         ("host %m {kind=quantize, scale=1, zero=0} : tensor<i8[5, 7]>", "cannot quantize"),
+        ("host %m {kind=convert} : tensor<i32[3]>", "another of its size"),
         ("host %m {kind=tflite} : tensor<i8[1]>", "needs a payload"),
     ],
 )

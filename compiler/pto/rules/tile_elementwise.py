@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from tilewright.compiler.pto import integers
+from tilewright.compiler.pto.blockwise import blockwise
 from tilewright.compiler.pto.emitter import Emitter, NeedsHost, machine_type
 from tilewright.compiler.pto.exact import bits
 from tilewright.compiler.pto.exact.multiply_add import multiply_add
@@ -52,7 +53,7 @@ def _float_binary(e: Emitter, name: str, a: Value, b: Value | float) -> Value:
         return e.elementwise(f"f{name[1:].lower()}", a, b)
     e.note("lowering", "expansion into long division")
     divisor = b if isinstance(b, Value) else e.constant(np.full((1,) * len(a.shape), b, np.float32))
-    return remainder(e, a, divisor)
+    return blockwise(e, partial(remainder, e), a.dtype, a, divisor)
 
 
 def _bits_type(dtype: str) -> str:
@@ -134,7 +135,9 @@ def _invert(e: Emitter, op: Op, operands: Operands) -> Value:
 def _multiply_add(e: Emitter, op: Op, operands: Operands) -> Value:
     if operands["a"].dtype in FLOATS:
         e.note("lowering", "expansion into sums that keep their errors, so that it rounds once")
-        return multiply_add(e, operands["a"], operands["b"], operands["x"])
+        return blockwise(
+            e, partial(multiply_add, e), operands["a"].dtype, *(operands[role] for role in "abx")
+        )
     e.note("lowering", "expansion into mul and add")
     return e.elementwise("add", e.elementwise("mul", operands["a"], operands["b"]), operands["x"])
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tilewright.compiler.pto import indexing, sorting
+from tilewright.compiler.pto.blockwise import blockwise
 from tilewright.compiler.pto.emitter import Emitter, machine_type
 from tilewright.compiler.pto.exact.rounding import convert
 from tilewright.compiler.pto.exact.scaling import quantise, times
@@ -106,14 +107,19 @@ def _partial(e: Emitter, op: Op, operands: Operands) -> Value:
 def _quantise(e: Emitter, op: Op, operands: Operands) -> Value:
     e.note("lowering", "expansion into an exact product of integers, so that it rounds once")
     factor, zero, rmode, sat = (op.attributes[key] for key in ("multiplier", "zero", "rmode", "sat"))
-    return quantise(e, operands["a"], factor, zero, op.result.type.dtype, rmode, sat=sat)
+    dtype = op.result.type.dtype
+    return blockwise(e, lambda a: quantise(e, a, factor, zero, dtype, rmode, sat=sat), dtype, operands["a"])
 
 
 def _dequantise(e: Emitter, op: Op, operands: Operands) -> Value:
     e.need_floats()
     e.note("lowering", "expansion into a conversion, a difference and a product")
-    centred = e.elementwise("fsub", convert(e, operands["a"], "f32"), float(op.attributes["zero"]))
-    return times(e, centred, op.attributes["multiplier"], "f32", op.attributes["rmode"])
+    factor, zero, rmode = (op.attributes[key] for key in ("multiplier", "zero", "rmode"))
+
+    def compute(a: Value) -> Value:
+        return times(e, e.elementwise("fsub", convert(e, a, "f32"), float(zero)), factor, "f32", rmode)
+
+    return compute(operands["a"]) if rmode == "rne" else blockwise(e, compute, "f32", operands["a"])
 
 
 def _sort(e: Emitter, op: Op, operands: Operands) -> tuple[Value, Value]:

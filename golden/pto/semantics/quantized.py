@@ -9,7 +9,7 @@ from tilewright.golden.interpreter import evaluate
 from tilewright.golden.interpreter.matrix import finish_sums
 from tilewright.golden.pto.call import Call, Fault, Semantics
 from tilewright.golden.pto.semantics.memory import place
-from tilewright.isa.dtypes import Array
+from tilewright.isa.dtypes import Array, dtype_name
 from tilewright.isa.pto import ir
 from tilewright.isa.pto.primitive_names import FLOAT_LANE_NAMES, LANE_NAMES, MATRIX_NAMES, POOL_NAMES
 from tilewright.isa.pto.requantizing import UNSCALED
@@ -23,7 +23,10 @@ def as_op(
     shape: tuple[int, ...] = (),
 ) -> ir.Op:
     result = ir.Value(name, ir.Type(shape or call.type.shape, dtype or call.type.dtype))
-    return ir.Op(name, (result,), attributes={**call.attributes, **(changes or {})})
+    operands = {
+        role: ir.Value(role, ir.Type(x.shape, dtype_name(x.dtype))) for role, x in call.operands.items()
+    }
+    return ir.Op(name, (result,), operands, {**call.attributes, **(changes or {})})
 
 
 def _primitive(name: str, call: Call) -> Array:

@@ -77,7 +77,10 @@ def _host(site: Site) -> list[Type]:
             )
     if given["kind"] in ("quantize", "dequantize"):
         _check_conversion(site, results)
-    elif "payload" not in given:
+    elif given["kind"] == "convert":
+        if len(site.operands) != 1 or [kind.elements for kind in results] != [site["x0"].elements]:
+            site.fail("converts one tensor to another of its size", "give one operand, and the result's type")
+    elif given["kind"] != "empty" and "payload" not in given:
         site.fail(f"of the kind {given['kind']} needs a payload", 'add payload=b64"..."', "kind")
     return results
 
@@ -128,7 +131,9 @@ SIGNATURES = {
         _host,
         "Work that the runtime does between two kernels",
         {
-            "kind": Attribute("word", choices=("tflite", "pto", "quantize", "dequantize")),
+            "kind": Attribute(
+                "word", choices=("tflite", "onnx", "pto", "quantize", "dequantize", "convert", "empty")
+            ),
             "payload": Attribute("bytes", None),
         },
         is_open=True,
