@@ -66,7 +66,7 @@ def _identity(header: _Header, machine: Machine) -> None:
     sizes = {key: value for key, value in vars(arch).items() if key != "name"}
     sizes |= {key: getattr(arch, key) for key in ("macs", "line_bytes", "bank_bytes", "accumulator_rows")}
     for key, value in (sizes | vars(machine.limits)).items():
-        header.define(key, value)
+        header.define(key, int(value))
     header.section("Segments with a fixed use.")
     header.define("program_segment", program.PROGRAM_SEGMENT)
     header.define("constant_segment", program.CONSTANT_SEGMENT)

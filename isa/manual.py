@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tilewright.isa import manual_text
 from tilewright.isa.machine import Access, Field, InstructionSpec, Machine
+from tilewright.isa.pipeline import float_lanes
 
 _Group = Sequence[InstructionSpec]
 _SPACES = {"sram": "scratchpad", "accumulator": "accumulator", "external": "external memory"}
@@ -64,6 +65,10 @@ def _overview(machine: Machine) -> Iterator[str]:
                 f"{arch.sram_bytes // 1024} KiB in {arch.banks} banks; {arch.line_bytes}-byte lines",
             ),
             ("Vector unit", f"{arch.vector_lanes} lanes"),
+            (
+                "Floats",
+                f"{arch.float_rows} array rows; {float_lanes(arch)} vector lanes" if arch.floats else "None",
+            ),
             ("Memory bus", f"{8 * arch.bus_bytes} bits"),
         ],
     )
@@ -98,6 +103,9 @@ def _language(machine: Machine) -> Iterator[str]:
     yield _table(("Function", "Value"), ((_code(key), text) for key, text in functions.items()))
     yield manual_text.DRAIN
     yield "\n".join(f"    {line}" for line in machine.drain_text.strip().splitlines())
+    if machine.float_drain:
+        yield manual_text.FLOAT_DRAIN
+        yield "\n".join(f"    {line}" for line in machine.float_drain_text.strip().splitlines())
 
 
 def _instructions(machine: Machine) -> Iterator[str]:
@@ -122,6 +130,7 @@ def _summary(group: _Group) -> str:
         "Instruction": [_code(spec.name) for spec in group],
         "Opcode": [f"{spec.opcode:#04x}" for spec in group],
         "Unit": [spec.unit for spec in group],
+        "Needs": ["float" * spec.needs_floats for spec in group],
         "Lane": [spec.lane_text and _code(spec.lane_text) for spec in group],
         "PTO": [", ".join(map(_code, spec.implements)) for spec in group],
         "Meaning": [spec.doc for spec in group],

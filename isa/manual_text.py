@@ -35,7 +35,11 @@ cannot hold. Only the drain and the lane of an element-wise instruction may mult
 A name is a field, one of `rows`, `cols` and `taps`, or an enum's value such as `ROUNDING_FLOOR`. In a
 lane, `a` and `b` are the operands' values. A scalar's `a` is register `ra`. A fold starts from the
 window's first element; then `a` is the next element and `b` the running value, which wraps to `d_type` at
-every step."""
+every step.
+
+A float is the 32 bits of an f32, and a number with a decimal point stands for those bits. Vector lanes and the
+float drain have the functions that start with `f`, in instructions with `needs: float`. They keep subnormals,
+and each NaN that they give is the canonical one."""
 
 BUILTIN_FUNCTIONS = {
     "min(x, y)": "The lesser.",
@@ -46,6 +50,16 @@ BUILTIN_FUNCTIONS = {
         "`x * m / 2**s`, for `s` from 0 to 62. `floor` rounds down, `up` takes ties up and `away` takes them "
         "away from zero; `double` rounds as `up` by at most 31 bits, then as `away` by the rest."
     ),
+    "fadd(x, y)": "The IEEE sum, rounded to the nearest even.",
+    "fmul(x, y)": "The same for the product.",
+    "fdiv(x, y)": "The same for the quotient.",
+    "fsqrt(x)": "The same for the square root.",
+    "fwiden(x, ftype)": "The f32 that equals `x`, a float of that type.",
+    "fnarrow(x, ftype, rmode)": "The bits of `x` rounded to that type.",
+    "ffloat(n, rmode)": "The integer `n` rounded to an f32.",
+    "fwhole(x, rmode)": (
+        "`x` rounded to an integer; NaN gives 0. A magnitude of 2**32 or more keeps its low 32 bits and gets bit 32."
+    ),
 }
 
 INSTRUCTIONS = """\
@@ -54,3 +68,4 @@ run of bytes (of rows, in the accumulator) from a base; each `x count every stri
 before it."""
 
 DRAIN = "What the drain makes of one sum. `bias`, `multiplier` and `shift` are the channel's own values."
+FLOAT_DRAIN = "The same for a sum of floats:"

@@ -49,7 +49,7 @@ class PassSplitter(wiring.Component):
                 inputs.control.floats.eq(floats),
                 inputs.control.bf16.eq(optional_field(command, "a_bf16")),
             ]
-        # `reach` counts as if the chunk at hand had all the rows; one of floats may leave out an odd last one.
+        # `reach` counts all the rows for the chunk at hand, but floats leave out an odd last one.
         end = named(m, reach - (rows - chunk), "end", len(reach)) if arch.floats else reach
         ends_run = named(m, end >= command.run, "ends_run")
         depth = named(m, Mux(ends_run, command.run + rows - reach, chunk), "depth", len(weights.depth))

@@ -47,7 +47,7 @@ def test_the_largest_machine_fits_the_fields():
         ("drain.lanes=16 array.cols=12", "columns.*is 8$"),
         ("depthwise.taps=5 array.rows=4", "is 4$"),
         ("cores=4", "several cores are not supported"),
-        ("float=true", "floating-point hardware is not supported"),
+        ("float=2", "true or false"),
         ("array.row=8", "did you mean 'array.rows'"),
         ("array.rows", "KEY=VALUE"),
         ("sram.kib=256k", "whole number, not '256k'"),

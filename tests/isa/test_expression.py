@@ -81,7 +81,7 @@ def test_signed_bits_is_the_narrowest_width(low, high, bits):
         ("a +", "cannot parse"),
         ("", "last line"),
         ("a / 2", "not part of"),
-        ("1.5", "not part of"),
+        ("1j", "not part of"),
         ("__import__('os')", "not part of"),
         ("b", "unknown name"),
         ("min(a)", "takes 2 arguments"),

@@ -66,6 +66,11 @@ MISTAKES = [
     ("  store: {doc", "  stor: {doc", "did you mean 'store'"),
     ("rows: 16,", "rows: 65,", "nearest legal value is 64"),
     ("rows: 8,", "row: 8,", "did you mean 'array.rows'"),
+    ("extends: g2", "extends: g2f", "unknown generation"),
+    ("lane: a + imm", 'lane: "fadd(a, imm)"', "must not use floats"),
+    ("lane: a - b,", "lane: fsqrt(a),", "add `needs: float`"),
+    ("lane: clz(a)", 'lane: "fwiden(a, a_type)"', "must be a float type"),
+    ("f16: 2, bf16: 3", "f16: 3, bf16: 2", "must number f16 2"),
     ("default_generation: g2", "default_generation: g9", "unknown generation"),
 ]
 
@@ -127,6 +132,7 @@ def test_the_digest_ignores_docs_names_formatting_and_other_generations(g2, edit
     path = edited_spec(
         *("doc: Sum.", "doc: Total.", "lane: a + b", "lane: (a+b)", "rows: 8,", "rows: 4,", "0x43", "67"),
         *("  g2:", "  mine:", "generation: g2", "generation: mine", "Bytes loaded.", "Bytes."),
+        *("extends: g2", "extends: g1"),
     )
     data = yaml.load(path.read_text(), yaml.BaseLoader)
     data["instructions"] = dict(reversed(data["instructions"].items()))

@@ -3,15 +3,15 @@ from tilewright.isa.manual import isa_manual
 
 
 def test_the_committed_manual_is_current(docs):
-    is_current = (docs / "isa.md").read_text(encoding="utf-8") == isa_manual(load_machine())
-    assert is_current, "run `tilewright generate -o DIR` and copy DIR/isa.md to docs/"
+    is_current = (docs / "isa.md").read_text(encoding="utf-8") == isa_manual(load_machine("g2f"))
+    assert is_current, "run `tilewright generate --arch g2f -o DIR` and copy DIR/isa.md to docs/"
 
 
-def test_every_name_is_documented(g2):
-    manual = isa_manual(g2)
-    for name in (*g2.instructions, *g2.registers, *g2.counters, *g2.faults):
+def test_every_name_is_documented(g2f):
+    manual = isa_manual(g2f)
+    for name in (*g2f.instructions, *g2f.registers, *g2f.counters, *g2f.faults):
         assert f"| `{name}` |" in manual
-    for spec in g2.instructions.values():
+    for spec in g2f.instructions.values():
         for name, field in spec.fields.items():
             bits = f"{field.at + field.bits - 1}:{field.at}" if field.bits > 1 else field.at
             assert f"| `{name}` | {bits} |" in manual
