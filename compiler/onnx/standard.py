@@ -44,6 +44,9 @@ def model_of(
     operator: Operator, inputs: Sequence[Tensor], opset: int, most: float = np.inf
 ) -> onnx.ModelProto:
     """A model of the one operator. Constants of up to `most` elements are in it, and the rest are inputs."""
+    if operator.op == "DequantizeLinear":
+        # The reference evaluator has no older form, and the newer only adds to it.
+        opset = max(opset, 19)
     given = {tensor.name: tensor for tensor in inputs}
     inside = {name: t.data for name, t in given.items() if t.data is not None and t.elements <= most}
     graph = helper.make_graph(
