@@ -18,12 +18,12 @@ from tilewright.verification.references import reference_for
 from tilewright.verification.tolerance import TOLERANCES, float_distance
 
 
-def compare(machine, model, compiled=None, inputs=None, **options):
+def compare(machine, model, compiled=None, inputs=None, unfused=None, **options):
     """The layers' names, and the run of `compiled` against the oracle's run of `model`."""
     program = tilewright.compile(compiled or model, machine, **options)
     arrays = resolve_inputs(program.inputs, inputs)
     golden = execute(machine, program, arrays, GoldenFirst(machine, trace=True))
-    return reference_for(machine, program, arrays, model).compare(golden)
+    return reference_for(machine, program, arrays, model, unfused).compare(golden)
 
 
 def with_fault(path, name, change):
@@ -91,6 +91,37 @@ def test_an_int8_layer_may_be_off_by_one_step_and_no_more(g2, tmp_path):
         assert max(a.error for a in comparison.layers.values() if a.unit == "steps") == steps
         assert (comparison.mismatch is None) == (steps == 1)
     assert "Conv" in comparison.mismatch.layer_name
+
+
+def test_unsigned_inputs_with_signed_weights_sum_exactly_in_the_oracle(g2, tmp_path):
+    nodes = [
+        ("QuantizeLinear", "x step low", "q", {}),
+        ("QLinearMatMul", "q step low w step middle wide low", "product", {}),
+        ("DequantizeLinear", "product wide low", "y", {}),
+    ]
+    constants = {"step": np.float32(1), "wide": np.float32(1500), "low": np.uint8(0), "middle": np.int8(0)}
+    model = save(tmp_path / "m.onnx", nodes, [2, 8], constants | {"w": np.full((8, 3), 127, np.int8)})
+    comparison = compare(g2, model, inputs=np.full((2, 8), 255, np.float32))
+    assert (comparison.mismatch, comparison.layers[1].error) == (None, 0)
+
+
+def test_a_look_up_may_widen_the_step_of_a_tensor_that_fusion_hid(g2, tmp_path):
+    nodes = [
+        ("QuantizeLinear", "x step zero", "q", {}),
+        ("QLinearConv", "q step zero w w_scale zero step zero", "product", {}),
+        ("DequantizeLinear", "product step zero", "real", {}),
+        ("Tanh", "real", "bent", {}),
+        ("QuantizeLinear", "bent fine zero", "result", {}),
+        ("DequantizeLinear", "result fine zero", "y", {}),
+    ]
+    constants = {"step": np.float32(0.05), "fine": np.float32(0.008), "w_scale": np.float32(0.002)}
+    weights = np.random.default_rng(0).integers(-127, 128, (16, 16, 1, 1), np.int8)
+    model = save(tmp_path / "m.onnx", nodes, [1, 16, 6, 6], constants | {"zero": np.int8(0), "w": weights})
+    faulty = with_fault(model, "w_scale", lambda scale: scale * 1.004)
+    assert compare(g2, model, faulty).mismatch
+    assert not compare(
+        g2, model, faulty, unfused=lambda: tilewright.compile(faulty, g2, disable=["fusion"])
+    ).mismatch
 
 
 def test_a_lone_sum_that_cancels_is_measured_by_its_terms(g2f, tmp_path):

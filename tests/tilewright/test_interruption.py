@@ -12,18 +12,22 @@ import pytest
 
 import tilewright
 from tilewright.sim import progress
+from tilewright.sim.processes import forked
 from tilewright.sim.tools import find_simulator
 
 # Stands in for make and its compiler. Both hold the pipe open for as long as they live.
 BUILD = """
-import os
+import os, subprocess, sys
 from pathlib import Path
 from tilewright.sim.cache import cached
-from tilewright.sim.processes import child
+from tilewright.sim.processes import child, forked
 
 def make(target):
     target.write_text("half")
-    with child(["/bin/sh", "-c", "sleep 60 & echo started; wait"], Path(), os.environ, 1) as process:
+    command = ["/bin/sh", "-c", "sleep 60 & echo started; wait"]
+    if sys.argv[1] == "forked":
+        forked(lambda: subprocess.call(command), lambda: None)
+    with child(command, Path(), os.environ, 1) as process:
         process.wait()
 
 cached("builds", "key", "simulation", make)
@@ -31,9 +35,15 @@ cached("builds", "key", "simulation", make)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_a_stopped_build_takes_its_compilers_with_it(tmp_path, number):
+@pytest.mark.parametrize("way", ["child", "forked"])
+def test_a_stopped_build_takes_its_compilers_with_it(tmp_path, number, way):
     environment = os.environ | {"TILEWRIGHT_CACHE": str(tmp_path)}
-    command = [sys.executable, "-c", "import signal; signal.signal(2, signal.default_int_handler)" + BUILD]
+    command = [
+        sys.executable,
+        "-c",
+        "import signal; signal.signal(2, signal.default_int_handler)" + BUILD,
+        way,
+    ]
     with subprocess.Popen(
         command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
     ) as process:
@@ -42,6 +52,13 @@ def test_a_stopped_build_takes_its_compilers_with_it(tmp_path, number):
         process.communicate(timeout=30)
     assert not (tmp_path / "builds" / "key").exists()
     assert number == signal.SIGKILL or not (tmp_path / "builds" / "key.partial").exists()
+
+
+def test_forked_work_leaves_its_file_or_raises_its_own_error(tmp_path):
+    forked(lambda: (tmp_path / "pid").write_text(str(os.getpid())), lambda: None)
+    assert int((tmp_path / "pid").read_text()) != os.getpid()
+    with pytest.raises(FileNotFoundError):
+        forked((tmp_path / "absent").read_text, lambda: None)
 
 
 def test_a_long_golden_run_says_how_far_it_is(add_five, monkeypatch, caplog):

@@ -10,6 +10,8 @@ from tilewright.isa.machine import Machine
 from tilewright.sim.build import Build, build
 from tilewright.sim.cache import cached, content_key, package_sources
 from tilewright.sim.errors import BuildError
+from tilewright.sim.processes import forked
+from tilewright.sim.progress import Progress
 from tilewright.sim.tools import Tool
 
 log = logging.getLogger(__name__)
@@ -28,7 +30,9 @@ def accelerator_verilog(machine: Machine) -> str:
         from tilewright.hw.verilog import generate_verilog
 
         log.info("Generating the Verilog of %s", machine.arch.name)
-        target.write_text(generate_verilog(machine), encoding="utf-8")
+        # Amaranth would leave its Yosys running after a Ctrl-C.
+        progress = Progress("generating", lambda: "at work")
+        forked(lambda: target.write_text(generate_verilog(machine), encoding="utf-8"), progress.tick)
 
     return cached("verilog", generator_key(machine), "tilewright_top.v", generate).read_text(encoding="utf-8")
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from tilewright.isa.dtypes import Array
 from tilewright.isa.errors import InputError
@@ -15,6 +15,13 @@ from tilewright.isa.program import LayerOutput, TensorInfo
 # Newer versions only add types, but ONNX Runtime lags behind the `onnx` package and would refuse the file.
 _NEWEST_IR_VERSION = 10
 _FATAL_ONLY = 4
+#: The positions of the input's zero point, the weights and the weights' zero point.
+_INTEGER_PRODUCTS = {
+    "QLinearConv": (2, 3, 5),
+    "QLinearMatMul": (2, 3, 5),
+    "QGemm": (2, 3, 5),
+    "MatMulInteger": (2, 1, 3),
+}
 
 
 def self_contained(path: Path) -> onnx.ModelProto:
@@ -31,6 +38,7 @@ class OnnxOracle:
     def __init__(self, path: Path, tensors: Sequence[TensorInfo], inputs: Sequence[Array]) -> None:
         self._path, self._model = path, self_contained(path)
         self._model.ir_version = min(self._model.ir_version, _NEWEST_IR_VERSION)
+        _make_weights_unsigned(self._model.graph)
         self._inputs = {tensor.label: array for tensor, array in zip(tensors, inputs, strict=True)}
         self.quantized = any(
             node.op_type.startswith(("QLinear", "QGemm")) or node.op_type.endswith("QuantizeLinear")
@@ -83,6 +91,20 @@ class OnnxOracle:
             raise InputError(
                 f"ONNX Runtime cannot run {self._path}: {' '.join(str(error).split())}"
             ) from None
+
+
+def _make_weights_unsigned(graph: onnx.GraphProto) -> None:
+    """On x86 without VNNI, ONNX Runtime saturates sums of u8 x i8 products. Those of u8 x u8 are exact."""
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    wanted = [onnx.TensorProto.UINT8, onnx.TensorProto.INT8, onnx.TensorProto.INT8]
+    for number, node in enumerate(graph.node):
+        positions = [at for at in _INTEGER_PRODUCTS.get(node.op_type, ()) if at < len(node.input)]
+        found = [constants[node.input[at]] for at in positions if node.input[at] in constants]
+        if [tensor.data_type for tensor in found] == wanted:
+            for at, tensor in zip(positions[1:], found[1:], strict=True):
+                node.input[at] = f"{tensor.name} + 128, input {at} of node {number}"
+                shifted = np.asarray(numpy_helper.to_array(tensor).view(np.uint8) ^ 0x80)
+                graph.initializer.append(numpy_helper.from_array(shifted, node.input[at]))
 
 
 def _import_runtime(path: Path) -> Any:
