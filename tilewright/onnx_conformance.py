@@ -23,6 +23,7 @@ from onnx.backend.test.case.test_case import TestCase
 
 from tilewright import api
 from tilewright.compiler.onnx import registry, standard
+from tilewright.compiler.onnx.expanding import EXPANDED
 from tilewright.compiler.onnx.types import HELD_AS, NAMES
 from tilewright.isa.dtypes import Array
 from tilewright.isa.errors import InputError
@@ -57,7 +58,9 @@ class Result:
 
 def claimed() -> list[str]:
     newest = onnx.defs.onnx_opset_version()
-    return sorted({op for op in registry.lowerings() if standard.schema_of(op, newest)} | set(_FOLDED))
+    return sorted(
+        {op for op in registry.lowerings() if standard.schema_of(op, newest)} | {*_FOLDED, *EXPANDED}
+    )
 
 
 def collect(ops: Collection[str], modules: Iterable[str] | None = None) -> list[TestCase]:
@@ -147,7 +150,8 @@ def table(results: Sequence[Result]) -> str:
     typed = sum(result.outcome != "other types" for result in results)
     summary = (
         f"With onnx {onnx.__version__}, {len(passed)} of the {typed} tests with supported types pass on the "
-        f"accelerator ({len(passed) / typed:.1%}),\n{sum(r.narrowed for r in passed)} of them with a cast to fp16.\n\n"
+        f"accelerator ({len(passed) / typed:.1%}),\n"
+        f"{sum(r.narrowed for r in passed)} of them with a cast to fp16.\n\n"
     )
     head = "| Operator | " + " | ".join(map(str.capitalize, OUTCOMES)) + " |\n|---|" + "---:|" * 5 + "\n"
     rows = [row(f"`{op}`", (result for result in results if result.op == op)) for op in claimed()]

@@ -9,6 +9,7 @@ import onnx
 
 from tilewright.compiler.onnx import registry, standard
 from tilewright.compiler.onnx.dimensions import Shapes, bind_inputs
+from tilewright.compiler.onnx.expanding import EXPANDED, expansion
 from tilewright.compiler.onnx.graph import Graph, Malformed, Operator, Tensor, Unrunnable
 from tilewright.compiler.onnx.initializers import check_size
 from tilewright.compiler.onnx.reader import constants_of, fed_inputs, operator_of, opset_of
@@ -91,6 +92,10 @@ class _Folding:
         inputs = [self.tensors[name] for name in operator.inputs if name]
         if operator.op == "If":
             return self._choose(operator, inputs)
+        if operator.op in EXPANDED:
+            standard.infer(operator, inputs, self.opset)
+            given = [self.tensors[name] if name else None for name in operator.inputs]
+            return self.add_graph(expansion(operator, given, self.opset))
         results = [self._constant(operator)] if operator.op == "Constant" else self._results(operator, inputs)
         self.define(results)
         if any(result.data is None for result in results):

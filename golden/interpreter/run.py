@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from tilewright.golden.interpreter import elementwise, floats, matrix, movement, windows
+from tilewright.golden.interpreter import control, elementwise, floats, matrix, movement, windows
 from tilewright.golden.interpreter.results import Operands, Semantics
 from tilewright.isa.dtypes import DTYPES, FLOATS, Array
 from tilewright.isa.errors import InputError
@@ -24,7 +24,7 @@ def interpret(function: Function, inputs: Sequence[Array], *, host: Host | None 
     values = dict(function.constants)
     for value, data in zip(function.inputs, inputs, strict=True):
         values[value.name] = _checked(value, data)
-    for op in function.ops:
+    for op in control.in_order_of_execution(function.ops, values):
         operands = {role: values[value.name] for role, value in op.operands.items()}
         if op.name != "host":
             values[op.result.name] = evaluate(op, operands)

@@ -21,6 +21,8 @@ _NEAREST = {
     "ceil": np.ceil,
 }
 _MOST_TAPS = 64
+# `take` costs an instruction for each entry.
+_LONGEST_AXIS = 1 << 16
 
 
 def resize(node: Node) -> Held:
@@ -32,6 +34,7 @@ def resize(node: Node) -> Held:
     x, scales = held.value, _scales(node)
     for at, axis in reversed(list(enumerate(held.order))):
         if scales.get(axis, 1.0) != 1.0:
+            supported(node.output.shape[axis] <= _LONGEST_AXIS, "its result is too long")
             places = _places(node, x.shape[at], node.output.shape[axis], scales[axis])
             if mode == "nearest":
                 x = _taken(node, x, at, _NEAREST[rounding](places))

@@ -16,6 +16,9 @@ from tilewright.compiler.quantized import layout
 from tilewright.isa.dtypes import DTYPES, item_bytes
 from tilewright.isa.pto.ir import Value
 
+# `take` costs an instruction for each entry.
+_MOST_TAKEN = 1 << 12
+
 
 def _part(node: Node, ranges: Mapping[int, range]) -> Held:
     """Reads through any view that gave the input."""
@@ -88,9 +91,29 @@ def pad(node: Node) -> Held:
     x, added = held.value, [[max(n, 0) for n in margins.get(axis, (0, 0))] for axis in held.order]
     if mode == "constant":
         return Held(_filled(node, x, added), held.order)
-    for at, margin in enumerate(added):
-        x = layout.take(node.builder, x, at, np.pad(np.arange(x.shape[at]), margin, mode).tolist())
+    for at, (before, after) in enumerate(added):
+        x = _continued(node, x, at, before, after, mode)
     return Held(x, held.order)
+
+
+def _continued(node: Node, x: Value, axis: int, before: int, after: int, mode: str) -> Value:
+    e, size = node.builder, x.shape[axis]
+    if mode != "edge" and max(before, after) >= size:
+        supported(before + after <= _MOST_TAKEN, "its pads dwarf its input")
+        return layout.take(e, x, axis, np.pad(np.arange(size), (before, after), mode).tolist())  # type: ignore[call-overload]
+    sources = {
+        "edge": (range(1), range(size - 1, size)),
+        "reflect": (range(before, 0, -1), range(size - 2, size - 2 - after, -1)),
+        "wrap": (range(size - before, size), range(after)),
+    }
+
+    def margin(count: int, source: range) -> list[Value]:
+        shape = (*x.shape[:axis], count, *x.shape[axis + 1 :])
+        return [layout.broadcast(e, layout.select_along(e, x, axis, source), shape)] if count else []
+
+    return layout.concatenate(
+        e, [*margin(before, sources[mode][0]), x, *margin(after, sources[mode][1])], axis
+    )
 
 
 def _filled(node: Node, x: Value, margins: list[list[int]]) -> Value:

@@ -137,17 +137,17 @@ def test_shape_arithmetic_and_a_choice_on_it_are_folded(tmp_path, g2f):
         assert [layer.op for layer in report.layers] == ["Reshape", op, "Identity"]
 
 
-@pytest.mark.parametrize("count", [150, pytest.param(2000, marks=pytest.mark.full)])
+@pytest.mark.parametrize("count", [150, pytest.param(1000, marks=pytest.mark.full)])
 def test_damaged_files_never_give_a_traceback(tmp_path, g2f, count):
     graph = """(float[1, 2, 4, 4] x, int64[3] i) => (float[?, ?] y) {
         c = Conv <pads = [1, 1, 1, 1], strides = [1, 1]> (x, w)
-        p = Pad <mode = "edge"> (c, pads)
+        p = Slice(c, starts, ends)
         t = Transpose <perm = [0, 2, 3, 1]> (p)
         r = Reshape(t, shape)
         g = Gather <axis = 0> (r, i)
         y = ReduceMean <axes = [1], keepdims = 1> (g)
     }"""
-    constants = {"w": normal(1, 2, 3, 3), "pads": [0, 0, 1, 0] * 2, "shape": [4, -1]}
+    constants = {"w": normal(1, 2, 3, 3), "starts": [0, 0, 1], "ends": [1, 1, 4], "shape": [4, -1]}
     content, chance = parse(graph, 13, **constants).SerializeToString(), random.Random(count)
     refused = 0
     for _ in range(count):

@@ -49,6 +49,8 @@ BODIES = [
     "y = Slice(t, starts, ends, pair, steps)",
     "y = Pad(t, pads, half)",
     'y = Pad <mode = "reflect"> (t, pads)',
+    'y = Pad <mode = "edge"> (t, pads)',
+    'y = Pad <mode = "wrap"> (t, pads)',
     "y = Tile(t, repeats)",
     "y = Expand(t, wider)",
     "y = Gather <axis = 1> (t, picks)",

@@ -76,7 +76,7 @@ def test_squares_do_not_overflow(tmp_path, g2f):
 
 @pytest.mark.parametrize("body", ["y = Relu(x)", "y = Sin(x)", "y = MatMul(x, x)"])
 def test_floats_need_g2f(tmp_path, g2, body):
-    with pytest.raises(InputError, match="g2 has no floats\n.*--arch g2f"):
+    with pytest.raises(InputError, match=r"g2 has no floats\n.*--arch g2f"):
         tilewright.compile(save(tmp_path, f"(float[2, 2] x) => (float[2, 2] y) {{ {body} }}"), g2)
 
 
