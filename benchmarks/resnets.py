@@ -1,4 +1,4 @@
-"""ResNet-18 and ResNet-50 in int8 on `g2`, from the RTL's counters: `python -m benchmarks.resnets [MODEL...]`."""
+"""ResNets in int8 on the RTL of `g2`: `python -m benchmarks.resnets [MODEL...]`. Each takes minutes."""
 
 import sys
 from collections.abc import Iterator, Sequence

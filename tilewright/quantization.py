@@ -146,7 +146,7 @@ def _quantize_static(source: Path, samples: Sequence[Sample], target: Path) -> N
 
     feeds = iter(samples)
 
-    class Reader(ort.CalibrationDataReader):  # type: ignore[misc]
+    class Reader(ort.CalibrationDataReader):
         def get_next(self) -> Sample | None:
             return next(feeds, None)
 

@@ -64,7 +64,7 @@ def factor(real: float) -> Factor:
 
 def _ending(real: float, target: Target) -> dict[str, int | str]:
     (multiplier, shift), (low, high) = factor(real / target.scale), target.bounds
-    rounded = {"multiplier": multiplier, "shift": shift, "rounding": ROUNDING}
+    rounded: dict[str, int | str] = {"multiplier": multiplier, "shift": shift, "rounding": ROUNDING}
     return {**rounded, "zero": target.zero, "low": low, "high": high}
 
 

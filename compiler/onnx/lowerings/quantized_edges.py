@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NoReturn
 
-import numpy as np
-
 from tilewright.compiler.floats import elementwise
 from tilewright.compiler.onnx.graph import Graph
 from tilewright.compiler.onnx.held import Held
@@ -81,7 +79,7 @@ def _parameter(node: Node, index: int, order: Sequence[int]) -> Value:
     if count > 1:
         axis = resolve_axis(node.attribute("axis", 1), x.rank)
         require(count == x.shape[axis], f"input {index} has {count} entries for an axis of {x.shape[axis]}")
-    return node.builder.reshape(node.value(index), np.where(np.equal(order or (0,), axis), count, 1).tolist())
+    return node.builder.reshape(node.value(index), [count if at == axis else 1 for at in order or (0,)])
 
 
 def _left_whole(_: Node) -> NoReturn:

@@ -92,7 +92,7 @@ def _order(operator: Operator, rank: int) -> list[int]:
     """The axes of an operand, in the order that the float operator wants."""
     return np.argsort(
         channels_last(rank) if operator.attributes.get("channels_last") else range(rank)
-    ).tolist()  # type: ignore[no-any-return]
+    ).tolist()
 
 
 def _core(form: Form, operator: Operator) -> Operator:
