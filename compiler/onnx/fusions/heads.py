@@ -30,7 +30,8 @@ _QUERIES, _KEYS, _VALUES, _MASKS = 0, 3, 6, 9
 
 def _projection(graph: Graph, name: str, wanted: tuple[int, ...]) -> tuple[Linear, list[Operator]] | None:
     """The dense layer whose columns are cut into heads to give the tensor, and the operators that cut."""
-    moves, order = [], tuple(range(len(shape_of(graph, name))))
+    moves: list[Operator] = []
+    order = tuple(range(len(shape_of(graph, name))))
     while move := source(graph, name, "Transpose"):
         axes = move.attributes.get("perm", range(len(order))[::-1])
         moves, order, name = [move, *moves], tuple(axes[axis] for axis in order), move.inputs[0]

@@ -6,6 +6,7 @@ from itertools import product
 
 from tilewright.compiler.floats.convolution import conv2d
 from tilewright.compiler.floats.elementwise import cast, constant
+from tilewright.compiler.onnx.graph import Unrunnable
 from tilewright.compiler.onnx.held import Held, channels_last
 from tilewright.compiler.onnx.lowerings.convolution_windows import (
     WINDOW_ATTRIBUTES,
@@ -89,6 +90,8 @@ def _forward_slides(node: Node) -> list[Slide]:
     mode, extras = auto_pad(node), node.attribute("output_padding") or (0,) * len(slides)
     if not mode.startswith("SAME") and not node.attribute("output_shape"):
         return slides
+    if any(extras) and not node.attribute("output_shape"):
+        raise Unrunnable("ONNX and ONNX Runtime disagree on auto_pad with output_padding; state its pads")
     cropped = []
     for slide, inputs, extra in zip(slides, node.input(0).shape[2:], extras, strict=True):
         total = (inputs - 1) * slide.stride + slide.span + extra - slide.size

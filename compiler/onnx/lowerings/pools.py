@@ -14,6 +14,7 @@ from tilewright.compiler.onnx.held import Held, channels_last
 from tilewright.compiler.onnx.lowerings.convolution_windows import (
     WINDOW_ATTRIBUTES,
     as_image,
+    auto_pad,
     padded_slides,
     rows_and_columns,
 )
@@ -49,6 +50,10 @@ def _inside(slide: Slide, positions: int) -> Array:
 def _declared(node: Node) -> list[tuple[Slide, int]]:
     """Each axis with its number of positions."""
     slides = padded_slides(node, node.attribute("kernel_shape"))
+    if auto_pad(node) == "VALID" and node.attribute("ceil_mode") and any(s.span > s.kernel for s in slides):
+        raise Unrunnable(
+            "runtimes disagree on a dilated pool with auto_pad VALID and ceil_mode; state its pads"
+        )
     return list(zip(slides, node.output.shape[2:], strict=True))
 
 

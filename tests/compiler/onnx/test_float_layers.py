@@ -111,6 +111,12 @@ def test_softmax_has_the_meaning_of_its_opset(check, opset):
         (lambda net, x: net.Conv(x, net.random(4, 3, 1, 1), net.random(5)), "bias"),
         (lambda net, x: net.Relu(net.Conv(x, net.random(4, 3, 1, 1, scale=1e6))), "bf16"),
         (lambda net, x: net.MaxPool(x, kernel_shape=[1, 1], pads=[1, 1, 1, 1]), "wholly in the padding"),
+        (
+            lambda net, x: net.MaxPool(
+                x, kernel_shape=[2, 2], dilations=[2, 2], auto_pad="VALID", ceil_mode=1
+            ),
+            "disagree",
+        ),
     ],
 )
 def test_a_bad_layer_is_named(tmp_path, tiny, build, problem):

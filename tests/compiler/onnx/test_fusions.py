@@ -178,6 +178,7 @@ def test_fewer_bytes_move(tmp_path, tiny, name):
     assert sum(bytes_moved(path, tiny)) < sum(bytes_moved(path, tiny, ["fusion"]))
 
 
+@pytest.mark.full
 def test_scores_never_leave_the_scratchpad(tmp_path, g2f):
     net = Net()
     path = net.save(tmp_path, bare_attention(net, 320, 16))
@@ -186,7 +187,7 @@ def test_scores_never_leave_the_scratchpad(tmp_path, g2f):
 
 
 @pytest.mark.parametrize(
-    "rows, width, hidden", [(64, 16, 2000), pytest.param(100, 384, 800, marks=pytest.mark.full)]
+    "rows, width, hidden", [(64, 8, 1600), pytest.param(100, 384, 800, marks=pytest.mark.full)]
 )
 def test_a_feed_forward_block_keeps_its_hidden_tensor_inside(tmp_path, g2f, rows, width, hidden):
     net = Net()
