@@ -17,6 +17,7 @@ from tilewright.compiler.onnx.held import Held
 from tilewright.compiler.onnx.masks import saturate_masks
 from tilewright.compiler.onnx.node import Node, Target, supported
 from tilewright.compiler.onnx.reader import read_model
+from tilewright.compiler.onnx.simplifying import drop_identities
 from tilewright.compiler.onnx.spans import input_spans
 from tilewright.compiler.onnx.types import HELD_AS, REALS
 from tilewright.compiler.options import Options
@@ -54,6 +55,7 @@ def import_onnx(
 
 
 def import_graph(graph: Graph, target: Target, *, allow_host: bool = True) -> Imported:
+    graph = drop_identities(graph)
     spans = input_spans(graph)
     graph, notes = saturate_masks(graph) if target.dtype == "f16" else (graph, [])
     original = graph

@@ -38,15 +38,15 @@ def saturate_masks(graph: Graph) -> tuple[Graph, list[Note]]:
 def _only_for_softmax(graph: Graph) -> set[str]:
     found: set[str] = set()
 
-    def passes(operator: Operator, name: str) -> bool:
-        if operator.op == "Softmax" or (operator.op == "Attention" and operator.inputs[3:4] == (name,)):
+    def passes(operator: Operator) -> bool:
+        if operator.op == "Softmax":
             return True
         hands_on = operator.op in MOVING or operator.op in _COMBINING or operator.op == "Mul"
         return hands_on and all(output in found for output in operator.outputs if output)
 
     for operator in reversed(graph.operators):
         for name in filter(None, operator.inputs):
-            if name not in graph.outputs and all(passes(user, name) for user in graph.users(name)):
+            if name not in graph.outputs and all(passes(user) for user in graph.users(name)):
                 found.add(name)
     return found
 

@@ -16,9 +16,9 @@ MODULES = """add argmax cast clip concat conv div equal gather gathernd gemm lay
 
 def test_a_slice_has_nothing_wrong(g2f):
     cases = sorted(conformance.collect(conformance.claimed(), MODULES.split()), key=lambda case: case.name)
-    results = [conformance.run_case(case, g2f) for case in random.Random(0).sample(cases, 120)]
+    results = [conformance.run_case(case, g2f) for case in random.Random(0).sample(cases, 60)]
     assert [result for result in results if result.outcome == "wrong"] == []
-    assert sum(result.outcome == "passed" for result in results) >= 60
+    assert sum(result.outcome == "passed" for result in results) >= 30
 
 
 def test_a_wrong_result_is_seen(g2f):

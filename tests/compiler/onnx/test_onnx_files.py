@@ -134,7 +134,7 @@ def test_shape_arithmetic_and_a_choice_on_it_are_folded(tmp_path, g2f):
     path = save(tmp_path, graph, zero=[0], one=[1], two=[2], rest=[-1])
     for rows, op in ((1, "Neg"), (3, "Relu")):
         report = assert_agrees(path, g2f, [normal(rows, 6)])
-        assert [layer.op for layer in report.layers] == ["Reshape", op, "Identity"]
+        assert [layer.op for layer in report.layers] == ["Reshape", op]
 
 
 @pytest.mark.parametrize("count", [150, pytest.param(1000, marks=pytest.mark.full)])

@@ -156,3 +156,19 @@ def test_the_command_line(look_up, tmp_path, capsys):
         np.testing.assert_array_equal(
             np.load(tmp_path / "out.npz")["y"], expected(look_up, inputs.values())[0]
         )
+
+
+@pytest.mark.parametrize("lowest", [-np.inf, -1e9])
+def test_a_causal_mask_by_selection(tmp_path, g2f, lowest):
+    graph = """(float[2, 9, 4] q, float[2, 4, 9] k, float[2, 9, 4] v) => (float[2, 9, 4] y) {
+        scores = MatMul(q, k)
+        seen = Where(earlier, scores, lowest)
+        shares = Softmax(seen)
+        same = Identity(shares)
+        y = MatMul(same, v)
+    }"""
+    path = save(tmp_path, graph, earlier=np.tri(9, dtype=bool), lowest=lowest)
+    inputs = [normal(2, 9, 4), normal(2, 4, 9, seed=1), normal(2, 9, 4, seed=2)]
+    for on in ("golden", "pto"):
+        report = assert_agrees(path, g2f, inputs, atol=5e-3, on=on)
+    assert "Identity" not in [layer.op for layer in report.layers]
