@@ -1,4 +1,4 @@
-"""Runs a long expansion a block at a time, so that its code is small and its values stay in the scratchpad."""
+"""Runs a long expansion a block at a time, which keeps its code small and its values in the scratchpad."""
 
 from collections.abc import Callable
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import tilewright
-from conftest import TINY_SETTINGS
 from tests.pto.elementwise_cases import random_values
 from tests.pto.float_cases import FAMILIES, Batch, control
 from tests.pto.test_export import assert_gives, reread
@@ -12,7 +11,6 @@ from tests.pto_checks import assert_compiles_right, interpret, program, refusal
 from tilewright.compiler.export import tensor_module, tile_module
 from tilewright.golden.special import special
 from tilewright.isa.dtypes import DTYPES
-from tilewright.isa.loader import load_machine
 from tilewright.isa.pto.printer import print_module
 
 PARAMETERS = {
@@ -126,17 +124,16 @@ def test_what_is_printed_runs_and_compiles_again(tiny, g2f):
 @pytest.mark.parametrize(
     ("line", "x", "w"),
     [
-        ("fmatmul %x, %w {low=-3}", (2, 300), (300, 4)),
-        pytest.param(
-            "fconv2d %x, %w {padding=[1, 1, 1, 1]}", (1, 3, 3, 40), (3, 3, 40, 4), marks=pytest.mark.full
-        ),
+        ("fmatmul %x, %w {low=-3}", (2, 4100), (4100, 4)),
+        ("fconv2d %x, %w {padding=[1, 1, 1, 1]}", (1, 3, 3, 600), (3, 3, 600, 4)),
     ],
 )
-def test_a_chain_of_sums_keeps_its_order(line, x, w, g2f):
-    small = load_machine("g1", settings=[*TINY_SETTINGS, "sram.kib=2"])
+def test_a_printed_chain_of_sums_keeps_its_order(line, x, w, tiny):
     source = program(f"%x: tensor<f16{list(x)}>, %w: tensor<f16{list(w)}>", f"%r = {line}\nreturn %r")
     inputs = [np.random.default_rng(0).normal(size=shape).astype(np.float16) for shape in (x, w)]
-    assert "sums=" in assert_round_trips(source, small, g2f, inputs)[1]
+    text = print_module(tile_module(source.bind().compilation(tiny)))
+    assert "sums=" in text
+    assert interpret(reread(text), *inputs)[0].tobytes() == interpret(source, *inputs)[0].tobytes()
 
 
 @pytest.mark.full
