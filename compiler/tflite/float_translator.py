@@ -30,7 +30,7 @@ class FloatTranslator(Translator):
 
     def _import_operator(self, position: int, operator: Operator) -> Layer:
         name = self._tensors[operator.outputs[0]].name if operator.outputs else ""
-        self._emitter.subject = f"operator {position} ({operator.name}, '{name}')"
+        self._emitter.subject = f"operator {position} ({operator.name}, '{name.partition(';')[0]}')"
         return replace(super()._import_operator(position, operator), narrowed=self._dtype)
 
     def _apply_lowering(self, plain: Node) -> Sequence[Value]:

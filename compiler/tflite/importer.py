@@ -1,5 +1,6 @@
 """Turns a `.tflite` file into a tensor-level PTO function."""
 
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -55,7 +56,8 @@ def import_tflite_with_notes(
                     "  hint: use --arch g2f, or convert the model with full int8 quantisation"
                 )
             emitter = Emitter(machine, options or Options())
-            return FloatTranslator(model, emitter, allow_host, dtype).run(), tuple(emitter.notes)
+            function = FloatTranslator(model, emitter, allow_host, dtype).run()
+            return function, tuple(replace(note, line=0) for note in emitter.notes)
     except Malformed as error:
         raise InputError(f"{path}: not a valid TFLite model: {error}") from error
     except Unrunnable as error:

@@ -73,6 +73,16 @@ def test_the_element_is_named_in_the_models_axis_order(g2f, tmp_path):
     assert mismatch.element[1] == 3 and mismatch.tensor == "second (f16 1x5x6x7)"
 
 
+def test_an_output_is_checked_as_the_user_gets_it(g2f, tmp_path):
+    model = float_network(tmp_path / "m.onnx")
+    program = tilewright.compile(model, g2f)
+    inputs = resolve_inputs(program.inputs, None)
+    golden = execute(g2f, program, inputs, GoldenFirst(g2f, trace=True))
+    compare, y = reference_for(g2f, program, inputs, model).compare, golden.outputs["y"]
+    assert "an output is off" in compare(replace(golden, outputs={"y": y[:, ::-1]})).mismatch.problem
+    assert "not float32 (1, 5, 6, 7)" in compare(replace(golden, outputs={"y": y[0]})).mismatch.problem
+
+
 def test_a_fault_in_a_tflite_model_fails_too(g2f, tmp_path):
     for name, gain in (("right", 1), ("wrong", 1.02)):
         model, weights = ModelBuilder(), np.linspace(-1, 1, 48, dtype=np.float32).reshape(8, 6) * gain

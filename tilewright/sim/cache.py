@@ -3,14 +3,16 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
 from tilewright.isa.errors import InputError
+from tilewright.sim.progress import Progress
 
 
 def cache_root() -> Path:
@@ -61,7 +63,7 @@ def cached(kind: str, key: str, name: str, make: Callable[[Path], object]) -> Pa
     entry = cache_root() / kind / key
     if (entry / name).is_file():
         return entry / name
-    with FileLock(cache_folder(kind) / f"{key}.lock"):
+    with _locked(cache_folder(kind) / f"{key}.lock"):
         if not (entry / name).is_file():
             partial = entry.with_suffix(".partial")
             for leftover in (partial, entry):
@@ -73,3 +75,16 @@ def cached(kind: str, key: str, name: str, make: Callable[[Path], object]) -> Pa
             finally:
                 shutil.rmtree(partial, ignore_errors=True)
     return entry / name
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    lock, progress = FileLock(path), Progress("waiting", lambda: f"another process holds {path}")
+    try:
+        while not lock.is_locked:
+            with suppress(Timeout):
+                lock.acquire(timeout=1)
+            progress.tick()
+        yield
+    finally:
+        lock.release()

@@ -12,7 +12,7 @@ import numpy as np
 
 from tilewright.isa.dtypes import DTYPES, FLOATS, Array
 from tilewright.isa.machine import Machine
-from tilewright.isa.program import LayerOutput, Program
+from tilewright.isa.program import LayerOutput, Program, TensorInfo
 from tilewright.report import Accuracy, Mismatch, OutputAccuracy
 from tilewright.runtime.steps import Execution
 from tilewright.verification import tolerance
@@ -31,6 +31,9 @@ class Oracle(Protocol):
 
     def key(self, output: LayerOutput) -> Any:
         """What the model's file calls the tensor."""
+
+    def output_key(self, position: int, label: str) -> Any:
+        """The same for an output of the model."""
 
     def run(
         self,
@@ -58,7 +61,11 @@ def compare_within_tolerance(
     stored = {oracle.key(output): (output, tensors.array(output)) for _, output in tensors.outputs}
     if unfused and not (more := LayerTensors(machine, *unfused)).first_flaw():
         stored = {oracle.key(output): (output, more.array(output)) for _, output in more.outputs} | stored
-    whole = oracle.run(stored, {})
+    results = {
+        oracle.output_key(position, tensor.label): (tensor, array)
+        for position, (tensor, array) in enumerate(zip(program.outputs, golden.outputs.values(), strict=True))
+    }
+    whole = oracle.run({*stored, *results}, {})
     # A rewrite may make up a tensor, which is then checked as a part of the layer after it.
     tensors.outputs = [(index, output) for index, output in tensors.outputs if oracle.key(output) in whole]
     if not tensors.outputs and any(layer.outputs for layer in program.layers):
@@ -68,8 +75,12 @@ def compare_within_tolerance(
     for index, output in tensors.outputs:
         if problem := _misfit(output, whole[oracle.key(output)]):
             return Comparison(0, at_layer(Mismatch(oracle.name, "golden model", problem), program, index))
-    ours = {key: _as_in_model(*stored[key], like) for key, like in whole.items()}
-    return _Judge(program, tensors, oracle, ours, whole).compare()
+    ours = {key: _as_in_model(*stored[key], like) for key, like in whole.items() if key in stored}
+    judge = _Judge(program, tensors, oracle, ours, whole)
+    layers, failures = judge.layers()
+    outputs, wrong = judge.outputs({key: result for key, result in results.items() if key in whole})
+    agreed = len(tensors.outputs) - len(failures)
+    return Comparison(agreed, next(iter(failures + wrong), None), layers, outputs)
 
 
 def _misfit(output: LayerOutput, expected: Array) -> str | None:
@@ -102,26 +113,47 @@ class _Judge:
     ) -> None:
         self._program, self._tensors, self._oracle = program, tensors, oracle
         self._ours, self._whole = ours, whole
-        self._alone = oracle.run(ours, ours)
+        self._alone = oracle.run(whole, ours)
 
-    def compare(self) -> Comparison:
+    def layers(self) -> tuple[dict[int, Accuracy], list[Mismatch]]:
         layers: dict[int, Accuracy] = {}
-        outputs, failures, drifts = [], [], []
-        labels = {tensor.label for tensor in self._program.outputs}
+        failures = []
         for index, output in self._tensors.outputs:
             key = self._oracle.key(output)
-            accuracy, worst = self._measure(index, output)
+            accuracy, worst = self._measure(key, self._ours[key], output.tensor.dtype)
             if index not in layers or accuracy.excess > layers[index].excess:
                 layers[index] = accuracy
-            if accuracy.error > accuracy.tolerance:
+            if accuracy.excess > 1:
                 problem = f"given the same inputs, the layer is off by {accuracy}"
-                failures.append(self._mismatch(problem, index, output, self._alone[key], worst))
-            if output.tensor.label not in labels or accuracy.unit != "relative":
+                mismatch = self._mismatch(problem, output.tensor, self._ours[key], self._alone[key], worst)
+                element = _as_stored(worst, self._alone[key].shape, output.axes)
+                failures.append(
+                    at_layer(self._tensors.at_writer(mismatch, output, element), self._program, index)
+                )
+        return layers, failures
+
+    def outputs(
+        self, results: Mapping[Any, tuple[TensorInfo, Array]]
+    ) -> tuple[tuple[OutputAccuracy, ...], list[Mismatch]]:
+        """What the user gets, which a last transpose or cast may have made of a layer's tensor."""
+        measured, failures = [], []
+        for key, (tensor, ours) in results.items():
+            whole = self._whole[key]
+            if (ours.dtype, ours.shape) != (whole.dtype, whole.shape):
+                problem = (
+                    f"output '{tensor.label}' is {ours.dtype} {ours.shape}, not {whole.dtype} {whole.shape}"
+                )
+                failures.append(Mismatch(self._oracle.name, "golden model", problem))
                 continue
-            ours, whole = self._ours[key], self._whole[key]
-            outputs.append(
-                OutputAccuracy(output.tensor.label, accuracy.total_error, tolerance.cosine(ours, whole))
-            )
+            if not ours.size:
+                continue
+            accuracy, worst = self._measure(key, ours, tensor.dtype)
+            if accuracy.excess > 1:
+                problem = f"an output is off by {accuracy}"
+                failures.append(self._mismatch(problem, tensor, ours, self._alone[key], worst))
+            if accuracy.unit == "steps":
+                continue
+            measured.append(OutputAccuracy(tensor.label, accuracy.total_error, tolerance.cosine(ours, whole)))
             allowed = tolerance.WHOLE_MODEL_FACTOR * accuracy.tolerance
             # Single steps of a quantised model add up to anything, and few elements may cancel.
             if accuracy.total_error > allowed and not self._oracle.quantized and ours.size >= _FEW_ELEMENTS:
@@ -129,18 +161,16 @@ class _Judge:
                     f"the layers' errors add up to {accuracy.total_error:.2g}, and {allowed:.2g} is allowed"
                 )
                 worst = tolerance.float_distance(ours, whole, 1.0).worst
-                drifts.append(self._mismatch(problem, index, output, whole, worst))
-        agreed = len(self._tensors.outputs) - len(failures)
-        return Comparison(agreed, next(iter(failures + drifts), None), layers, tuple(outputs))
+                failures.append(self._mismatch(problem, tensor, ours, whole, worst))
+        return tuple(measured), failures
 
-    def _measure(self, index: int, output: LayerOutput) -> tuple[Accuracy, int]:
-        key = self._oracle.key(output)
-        ours, alone, whole = self._ours[key], self._alone[key], self._whole[key]
-        if output.tensor.dtype not in FLOATS:
+    def _measure(self, key: Any, ours: Array, held_as: str) -> tuple[Accuracy, int]:
+        alone, whole = self._alone[key], self._whole[key]
+        if held_as not in FLOATS:
             steps, worst = tolerance.integer_distance(ours, alone)
             allowed = int(self._oracle.quantized and ours.dtype.kind != "b" and ours.itemsize <= 2)
             return Accuracy(steps, allowed, tolerance.integer_distance(ours, whole)[0], "steps"), worst
-        types = (output.tensor.dtype, self._program.layers[index].narrowed or "f32")
+        types = {held_as, *(layer.narrowed or "f32" for layer in self._program.layers)}
         dtype = max(types, key=tolerance.TOLERANCES.__getitem__)
         limit, scale = tolerance.TOLERANCES[dtype], tolerance.SMALLEST_SCALES[dtype]
         distance = tolerance.float_distance(ours, alone, scale)
@@ -166,22 +196,19 @@ class _Judge:
             with np.errstate(over="ignore"):
                 return np.asarray(array * generator.uniform(1 - _NUDGE, 1 + _NUDGE, array.shape), array.dtype)
 
-        return [self._oracle.run(self._ours, self._ours, nudge) for _ in range(_NUDGED_RUNS)]
+        return [self._oracle.run(self._whole, self._ours, nudge) for _ in range(_NUDGED_RUNS)]
 
     def _mismatch(
-        self, problem: str, index: int, output: LayerOutput, expected: Array, worst: int
+        self, problem: str, tensor: TensorInfo, ours: Array, expected: Array, worst: int
     ) -> Mismatch:
         """The element is named as the model has it, whatever the order in which it is stored."""
-        mismatch = Mismatch(
-            self._oracle.name,
-            "golden model",
-            problem,
-            expected=expected.flat[worst].item(),
-            actual=self._ours[self._oracle.key(output)].flat[worst].item(),
-        )
-        mismatch = at_element(mismatch, replace(output.tensor, shape=expected.shape), worst)
-        if output.axes:
-            place = np.unravel_index(worst, expected.shape)
-            order = output.axes
-            worst = int(np.ravel_multi_index([place[a] for a in order], [expected.shape[a] for a in order]))
-        return at_layer(self._tensors.at_writer(mismatch, output, worst), self._program, index)
+        mismatch = Mismatch(self._oracle.name, "golden model", problem)
+        mismatch = replace(mismatch, expected=expected.flat[worst].item(), actual=ours.flat[worst].item())
+        return at_element(mismatch, replace(tensor, shape=expected.shape), worst)
+
+
+def _as_stored(element: int, shape: tuple[int, ...], axes: tuple[int, ...]) -> int:
+    if not axes:
+        return element
+    place = np.unravel_index(element, shape)
+    return int(np.ravel_multi_index([place[axis] for axis in axes], [shape[axis] for axis in axes]))

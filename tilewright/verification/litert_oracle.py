@@ -27,6 +27,9 @@ class LiteRtOracle:
     def key(self, output: LayerOutput) -> int:
         return output.source_index
 
+    def output_key(self, position: int, label: str) -> int:
+        return self._model.outputs[position]
+
     def run(
         self,
         wanted: Collection[int],

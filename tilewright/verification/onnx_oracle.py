@@ -48,6 +48,9 @@ class OnnxOracle:
     def key(self, output: LayerOutput) -> str:
         return output.tensor.label
 
+    def output_key(self, position: int, label: str) -> str:
+        return label
+
     def run(
         self,
         wanted: Collection[str],

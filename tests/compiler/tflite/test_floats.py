@@ -164,6 +164,7 @@ def test_every_cast_is_in_the_report(model_path, g2f):
     model_path.write_bytes(built(lambda x: x.conv(3).reshape((30, 3))))
     function, notes = import_tflite_with_notes(model_path, g2f, dtype="bf16")
     assert [value.dtype for value in (*function.inputs, *function.outputs)] == ["f32", "f32"]
+    assert str(notes[0]).startswith("operator 0 (CONV_2D, 't3'): cast")
     assert [note.text for note in notes if note.kind == "cast"] == [
         "'t0' from f32 to bf16",
         "'t2' from f32 to bf16, at compile time",
