@@ -101,14 +101,14 @@ def test_bad_data_faults_in_the_interpreter_and_on_the_machine_though_the_result
         assert problem in message and "test.pto:7:" in message
 
 
-def test_a_merge_of_unsorted_rows_faults(tiny):
+def test_a_merge_of_unsorted_rows_faults_on_the_host(g1):
     source = program(
         "%x: tensor<f32[1, 2]>", "%a = TLOAD %x : tile<f32[1, 2]>\n%d = TMRGSORT %a, %a\nreturn %d"
     )
     for row in ([2, 1], [np.nan, 1]):
         assert "unsorted" in str(refusal(source, np.float32([row])))
         with pytest.raises(InputError, match="unsorted"):
-            tilewright.run(source, tiny, inputs=[np.float32([row])])
+            tilewright.run(source, g1, inputs=[np.float32([row])])
 
 
 def test_a_gather_after_a_scatter_needs_a_barrier_and_then_sees_it_in_a_loop(tiny):
