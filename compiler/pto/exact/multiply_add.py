@@ -29,17 +29,17 @@ def multiply_add(b: Builder, left: Value, right: Value, x: Value) -> Value:
     if x.dtype == "f16":
         # An f32 holds any such product exactly.
         return resized(b, _odd_sum(b, product, x), "f16")
-    finite = _finite(b, *(as_bits(b, resized(b, each, "f32")) for each in (left, right, x)), x.dtype)
+    finite = _finite(b, left, right, x)
     regular = b.elementwise("and", is_regular(b, left), is_regular(b, right))
     # Beside an infinite `x`, a product of regular numbers must not count as infinite when it overflows.
     special = b.elementwise("fadd", choose(b, b.elementwise("xor", regular, 1), product, 0), x, x.dtype)
     return choose(b, b.elementwise("and", regular, is_finite(b, x)), finite, special)
 
 
-def _finite(b: Builder, left: Value, right: Value, x: Value, dtype: str) -> Value:
-    """Works on the significands of these bits, where nothing overflows or underflows, and then rescales."""
+def _finite(b: Builder, left: Value, right: Value, x: Value) -> Value:
+    """Works on the significands, where nothing overflows or underflows, and then rescales."""
     (first, first_exponent), (second, second_exponent), (third, third_exponent) = (
-        _signed(b, bits) for bits in (left, right, x)
+        _signed(b, each) for each in (left, right, x)
     )
     high, low = (convert(b, part, "f32") for part in product_parts(b, first, second))
     product, product_error = _two_sum(b, b.elementwise("fmul", high, 2.0**PART_BITS), low)
@@ -56,10 +56,11 @@ def _finite(b: Builder, left: Value, right: Value, x: Value, dtype: str) -> Valu
         "add", b.elementwise("shl", significand, _GUARD_BITS), with_sign(b, side, bits)
     )
     exponent = b.elementwise("sub", b.elementwise("add", exponent, own), _GUARD_BITS)
-    return pack(b, bits, significand, exponent, dtype, "rne")
+    return pack(b, bits, significand, exponent, x.dtype, "rne")
 
 
-def _signed(b: Builder, bits: Value) -> tuple[Value, Value]:
+def _signed(b: Builder, x: Value) -> tuple[Value, Value]:
+    bits = as_bits(b, resized(b, x, "f32"))
     significand, exponent = unpack(b, bits)
     return with_sign(b, significand, bits), exponent
 
