@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import onnx
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from tilewright.compiler.narrowing import converted
 from tilewright.compiler.onnx import standard
@@ -27,8 +28,6 @@ def lower_to_host(node: Node) -> tuple[Value, ...]:
 
 def run_step(step: HostStep, inputs: Sequence[Array]) -> list[Array]:
     """Runs the payload in its declared types."""
-    from google.protobuf.message import DecodeError
-
     try:
         model = onnx.ModelProto.FromString(step.payload)
         (node,), feeds = model.graph.node, {}

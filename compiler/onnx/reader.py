@@ -6,7 +6,7 @@ from typing import Any
 
 import onnx
 import onnx.inliner
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from tilewright.compiler.onnx.graph import Malformed, Operator, Tensor, Unrunnable
 from tilewright.compiler.onnx.initializers import read_sparse, read_tensor

@@ -32,9 +32,9 @@ def node_proto(operator: Operator, opset: int) -> onnx.NodeProto:
     node = helper.make_node(operator.op, operator.inputs, operator.outputs, operator.name)
     for name, value in operator.attributes.items():
         plain = numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
-        kind = onnx.AttributeProto.AttributeType.Value(schema.attributes[name].type.name)
+        kind = onnx.AttributeProto.AttributeType.Value(schema.attributes[name].type.name)  # type: ignore[attr-defined]
         try:
-            node.attribute.append(helper.make_attribute(name, plain, attr_type=kind))  # type: ignore[arg-type]
+            node.attribute.append(helper.make_attribute(name, plain, attr_type=kind))
         except (TypeError, ValueError, AssertionError) as error:
             raise Malformed(f"its attribute '{name}' has the wrong type") from error
     return node

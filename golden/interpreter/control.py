@@ -40,7 +40,8 @@ def in_order_of_execution(ops: Sequence[Op], values: dict[str, Array]) -> Iterat
 
 def _partners(ops: Sequence[Op]) -> dict[int, int]:
     """From each marker to the one that ends its body, and from an end back to the body's start."""
-    partners, opened = {}, []
+    partners: dict[int, int] = {}
+    opened: list[int] = []
     for at, op in enumerate(ops):
         if op.name in ("else", "end_if", "end_loop"):
             start = opened.pop()

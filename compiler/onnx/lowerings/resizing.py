@@ -1,6 +1,7 @@
 """Resize, one axis at a time: each result is one entry of the input, or a weighted sum of a few."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from tilewright.compiler.quantized import layout
 from tilewright.isa.dtypes import Array
 from tilewright.isa.pto.ir import Value
 
-_NEAREST = {
+_NEAREST: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda places: np.ceil(places - 0.5),
     "round_prefer_ceil": lambda places: np.floor(places + 0.5),
     "floor": np.floor,
