@@ -5,13 +5,15 @@ import tempfile
 from itertools import chain
 from pathlib import Path
 
-from benchmarks import board, cycles, wall_times
+from benchmarks import attention, board, cycles, minilm, resnets, wall_times
 from tilewright.isa.errors import InputError
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("sections", nargs="*", help="times, cycles, optimisations, board; all by default")
+    parser.add_argument(
+        "sections", nargs="*", help="times, cycles, optimisations, board, resnets, floats; all by default"
+    )
     parser.add_argument("--update-baseline", action="store_true", help="accept the measured cycle counts")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
@@ -27,6 +29,8 @@ def main() -> None:
             "cycles": cycles.against_peers(folder, arguments.update_baseline),
             "optimisations": cycles.optimisation_gains(folder),
             "board": board.latencies(folder),
+            "resnets": resnets.resnets(folder),
+            "floats": chain(attention.attention(), minilm.encoder()),
         }
         if unknown := set(arguments.sections) - sections.keys():
             parser.error(f"there is no section {', '.join(sorted(unknown))}")
