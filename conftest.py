@@ -13,6 +13,7 @@ TINY_SETTINGS = (
     "sram.kib=32",
     "sram.banks=4",
     "bus.bits=32",
+    "cores=2",
     "float=true",
     "vector.lanes=2",
     "drain.lanes=2",
@@ -28,6 +29,11 @@ def g1():
 @pytest.fixture(scope="session")
 def g2():
     return load_machine("g2")
+
+
+@pytest.fixture(scope="session")
+def g3():
+    return load_machine("g3")
 
 
 @pytest.fixture(scope="session")

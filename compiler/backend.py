@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from tilewright.compiler.machine.exchange import add_exchanges
+from tilewright.compiler.sharding import choose_shares, shared_tensors
 from tilewright.compiler.machine.layout import assemble_kernel
 from tilewright.compiler.machine.lowering import lower_tiles
 from tilewright.compiler.machine.registers import Registers
@@ -28,10 +30,11 @@ class LoweredKernel:
 def lower_kernel(function: Function, machine: Machine, options: Options) -> LoweredKernel:
     """`function` has no host operation, and each of its outputs is the result of an operation."""
     staged = make_stages(function, fuse=options.fusion)
-    plan = plan_memory(staged, machine, options)
-    tiles = tile_kernel(staged, plan, machine, options)
-    ops, constants = lower_tiles(tiles, plan, machine, options)
-    code, origins, checks = assemble_kernel(ops, Registers(tiles, machine), machine, options)
+    shares = choose_shares(staged, machine, options)
+    plan = plan_memory(staged, machine, options, shared_tensors(staged, shares))
+    tiles = tile_kernel(staged, plan, shares, machine, options)
+    cores, constants = lower_tiles(tiles, plan, machine, options)
+    code, origins, checks = assemble_kernel(add_exchanges(cores, machine), Registers(tiles, machine), machine, options)
     inputs, outputs = (
         tuple(plan.external[v.name] for v in edge) for edge in (function.inputs, function.outputs)
     )

@@ -1,6 +1,6 @@
 """Gives each tensor of a kernel a home: the scratchpad while it is live, or a segment."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
@@ -40,7 +40,8 @@ def round_up(size: int, multiple: int) -> int:
     return ceil_div(size, multiple) * multiple
 
 
-def plan_memory(staged: Staged, machine: Machine, options: Options) -> MemoryPlan:
+def plan_memory(staged: Staged, machine: Machine, options: Options, shared: Collection[str] = ()) -> MemoryPlan:
+    """Resident tensors are core 0's, so those that are `shared` with other cores are not resident."""
     external, lives = _bind_edges(staged, machine), lifetimes(staged)
     overlaid = {}
     for stage in staged.stages:
@@ -49,12 +50,13 @@ def plan_memory(staged: Staged, machine: Machine, options: Options) -> MemoryPla
     homeless = [life for life in lives if life.name not in external and life.tensor not in overlaid]
 
     def spilled(places: Mapping[str, range]) -> int:
-        return sum(life.traffic for life in homeless if life.name not in places)
+        return sum(life.traffic for life in private if life.name not in places)
 
-    places = _place_all(homeless, len(staged.stages), machine.arch, options)
+    private = [life for life in homeless if life.name not in shared]
+    places = _place_all(private, len(staged.stages), machine.arch, options)
     if spilled(places):
         # First come, first served lets a tensor that only waits keep out the ones that are being worked on.
-        urgent = sorted(homeless, key=lambda life: (-life.depth, life.waits))
+        urgent = sorted(private, key=lambda life: (-life.depth, life.waits))
         places = min(_place_all(urgent, len(staged.stages), machine.arch, options), places, key=spilled)
 
     in_scratch: list[tuple[Lifetime, range]] = []

@@ -21,6 +21,7 @@ class Options:
     wait_pruning: bool = True
     tap_packing: bool = True
     depthwise_mode: bool = True
+    sharding: bool = True
 
     @classmethod
     def names(cls) -> list[str]:

@@ -14,9 +14,9 @@ from tilewright.isa.machine import InstructionSpec, Machine
 class MachineFault(Exception):
     """Stops a run. `name` is one of the specification's faults."""
 
-    def __init__(self, name: str, pc: int) -> None:
+    def __init__(self, name: str, pc: int, core: int = 0) -> None:
         super().__init__(name)
-        self.name, self.pc = name, pc
+        self.name, self.pc, self.core = name, pc, core
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Issued:
     spec: InstructionSpec
     instruction: Instruction
     places: Mapping[str, Footprint]
+    core: int = 0
 
     @property
     def words(self) -> int:
@@ -41,11 +42,11 @@ class _Loop:
 
 
 class Sequencer:
-    def __init__(self, machine: Machine, code: bytes, segments: Sequence[Segment]) -> None:
+    def __init__(self, machine: Machine, code: bytes, segments: Sequence[Segment], core: int = 0, start: int = 0) -> None:
         self._machine, self._code, self._segments = machine, code, segments
         self._registers = [0] * machine.limits.scalar_registers
         self._loops: list[_Loop] = []
-        self._pc = 0
+        self._pc, self._core = start, core
         self._unpatched: dict[int, Issued] = {}
 
     @property
@@ -117,4 +118,22 @@ class Sequencer:
                 if place.end > segment.length or (place.writes and not segment.writable):
                     raise MachineFault("segment_range", self._pc)
                 places[name] = replace(place, base=segment.base + place.base)
-        return Issued(self._pc, spec, instruction, places)
+        return Issued(self._pc, spec, instruction, places, self._core)
+
+
+class EndlessLoops:
+    """A branch back to a state seen before, with nothing done between, is an endless loop."""
+
+    def __init__(self, sequencer: Sequencer) -> None:
+        self._sequencer = sequencer
+        self._seen: set[tuple[int, ...]] = set()
+
+    def closes(self, issued: Issued) -> bool:
+        """Sees each instruction once the sequencer is done with it."""
+        if issued.spec.action not in ("branch", "scalar", "loop") or issued.instruction.signal:
+            self._seen.clear()
+        elif issued.spec.action == "branch" and not issued.instruction.wait:
+            if self._sequencer.state in self._seen:
+                return True
+            self._seen.add(self._sequencer.state)
+        return False

@@ -10,8 +10,8 @@ from tilewright.hw.parts.fifo import Fifo
 from tilewright.isa.machine import Architecture
 
 _INCREMENTING_BURST = 1
-_MAX_OUTSTANDING = 128
-_MAX_OPEN_WRITES = 16
+MAX_OUTSTANDING = 128
+MAX_OPEN_WRITES = 16
 
 
 def axi_signature(arch: Architecture) -> wiring.Signature:
@@ -42,13 +42,13 @@ class AxiManager(wiring.Component):
 
     The core may be reset at any time, but the bus may not be left in mid-transaction. So while `enable`
     is low this takes no requests, completes open write bursts with empty beats and absorbs responses.
-    `idle` says that nothing is outstanding.
+    `idle` says that nothing is outstanding. `writer` goes along with each word, and is then `w_writer`.
     """
 
     def __init__(self, arch: Architecture) -> None:
         self._arch = arch
         super().__init__(
-            {"core": In(bus.core_bus(arch)), "axi": Out(axi_signature(arch)), "enable": In(1), "idle": Out(1)}
+            {"core": In(bus.core_bus(arch)), "axi": Out(axi_signature(arch)), "enable": In(1), "idle": Out(1), "writer": In(range(arch.cores)), "w_writer": Out(range(arch.cores))}
         )
 
     def elaborate(self, platform: object) -> Module:
@@ -67,13 +67,13 @@ class AxiManager(wiring.Component):
     def _reads(self, m: Module) -> Signal:
         """Returns the number of outstanding bursts."""
         axi, fetch, load = self.axi, self.core.fetch, self.core.load
-        outstanding = Signal(range(_MAX_OUTSTANDING + 1), name="reads")
+        outstanding = Signal(range(MAX_OUTSTANDING + 1), name="reads")
         m.submodules.ar = ar = SkidBuffer(data.StructLayout({"burst": bus.BURST, "is_load": 1}))
         m.submodules.r = r = SkidBuffer(
             data.StructLayout({"beat": bus.read_beat(self._arch), "is_load": 1, "last": 1})
         )
 
-        accepting = self.enable & (outstanding < _MAX_OUTSTANDING)
+        accepting = self.enable & (outstanding < MAX_OUTSTANDING)
         m.d.comb += [
             ar.i.valid.eq(accepting & (fetch.request.valid | load.request.valid)),
             ar.i.p.burst.eq(Mux(fetch.request.valid, fetch.request.payload, load.request.payload)),
@@ -107,15 +107,15 @@ class AxiManager(wiring.Component):
     def _writes(self, m: Module) -> Signal:
         """Returns the number of outstanding bursts."""
         axi, store = self.axi, self.core.store
-        outstanding = Signal(range(_MAX_OUTSTANDING + 1), name="writes")
+        outstanding = Signal(range(MAX_OUTSTANDING + 1), name="writes")
         m.submodules.aw = aw = SkidBuffer(bus.BURST)
-        m.submodules.w = w = SkidBuffer(data.StructLayout({"beat": bus.write_beat(self._arch), "last": 1}))
-        m.submodules.lengths = lengths = Fifo(range(bus.BURST_BEATS), _MAX_OPEN_WRITES)
+        m.submodules.w = w = SkidBuffer(data.StructLayout({"beat": bus.write_beat(self._arch), "last": 1, "writer": len(self.writer)}))
+        m.submodules.lengths = lengths = Fifo(range(bus.BURST_BEATS), MAX_OPEN_WRITES)
 
         opened = store.request.valid & store.request.ready
         m.d.comb += [
             store.request.ready.eq(
-                self.enable & (outstanding < _MAX_OUTSTANDING) & aw.i.ready & lengths.i.ready
+                self.enable & (outstanding < MAX_OUTSTANDING) & aw.i.ready & lengths.i.ready
             ),
             aw.i.valid.eq(opened),
             aw.i.payload.eq(store.request.payload),
@@ -139,6 +139,8 @@ class AxiManager(wiring.Component):
             axi.wvalid.eq(w.o.valid),
             axi.wdata.eq(w.o.p.beat.data),
             axi.wstrb.eq(w.o.p.beat.strobe),
+            w.i.p.writer.eq(self.writer),
+            self.w_writer.eq(w.o.p.writer),
             axi.wlast.eq(w.o.p.last),
             w.o.ready.eq(axi.wready),
         ]

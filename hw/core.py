@@ -10,7 +10,7 @@ from amaranth.lib.wiring import Out
 from tilewright.hw.bus import core_bus
 from tilewright.hw.dma.load import LoadUnit
 from tilewright.hw.dma.store import StoreUnit
-from tilewright.hw.events import Events
+from tilewright.hw.events import Events, event_port
 from tilewright.hw.matrix.unit import MatrixUnit
 from tilewright.hw.parts.logic import any_of, registered
 from tilewright.hw.ports import unit_instructions
@@ -18,7 +18,7 @@ from tilewright.hw.queue import Queue, queue_units
 from tilewright.hw.run_control import verdict_layout
 from tilewright.hw.scratchpad import Scratchpad
 from tilewright.hw.segments import SEGMENT_PORT
-from tilewright.hw.sequencer.unit import Sequencer
+from tilewright.hw.sequencer.unit import Sequencer, spawn_members
 from tilewright.hw.vector.unit import VectorUnit
 from tilewright.isa.machine import Machine
 
@@ -50,8 +50,8 @@ def trace_signature(machine: Machine) -> wiring.Signature:
     return wiring.Signature({name: Out(width) for name, width in widths.items()})
 
 
-def activity_layout(machine: Machine) -> data.StructLayout:
-    """What one cycle gives each counter that a core can feed."""
+def activity_layout(machine: Machine, cores: int = 1) -> data.StructLayout:
+    """What one cycle of so many cores gives each counter."""
     flags = [
         *("cycles", "instructions", "fetch_stall", "queue_stall", "bank_conflicts"),
         *("mac_busy", "mac_idle", "dma_mac_overlap", "matrix_weight_stall", "matrix_drain_stall"),
@@ -63,14 +63,16 @@ def activity_layout(machine: Machine) -> data.StructLayout:
         "load_bytes": machine.arch.bus_bytes,
         "store_bytes": machine.arch.bus_bytes,
         "sram_reads": 1 + len(_READERS),
+        "bus_contention": int(cores > 1) * 2,
     }
-    return data.StructLayout({name: range(amount + 1) for name, amount in greatest.items()})
+    return data.StructLayout({name: range(amount * cores + 1) for name, amount in greatest.items()})
 
 
 class Core(wiring.Component):
-    """Runs segment 0 from the end of its reset. Only the scratchpad's contents outlast a reset.
+    """Runs segment 0 from the end of its reset, and from `entry` if it has peers.
 
-    The verdict comes one cycle after a bus error or an event's overflow, or after nothing can move.
+    Only the scratchpad's contents outlast a reset. The verdict
+    comes one cycle after a bus error or an event's overflow, or after nothing can move.
     A unit that the specification gives no instruction is left out.
     """
 
@@ -83,6 +85,8 @@ class Core(wiring.Component):
                 "verdict": Out(verdict_layout(machine)),
                 "activity": Out(activity_layout(machine)),
                 "trace": Out(trace_signature(machine)),
+                **spawn_members(machine),
+                **({"peers": Out(event_port(machine.arch.cores))} if machine.arch.cores > 1 else {}),
             }
         )
 
@@ -90,7 +94,7 @@ class Core(wiring.Component):
         m = Module()
         machine = self._machine
         m.submodules.sequencer = sequencer = Sequencer(machine)
-        m.submodules.events = events = Events(machine)
+        m.submodules.events = events = Events(machine, len(machine.units))
         wiring.connect(m, sequencer.bus, wiring.flipped(self.bus.fetch))
         wiring.connect(m, sequencer.segments, wiring.flipped(self.segments))
         wiring.connect(m, sequencer.events, events.units[machine.units["sequencer"].index])
@@ -108,6 +112,16 @@ class Core(wiring.Component):
             m.d.comb += queues[name].unit_retire.eq(unit.retire)
             if name in ("load", "store"):
                 wiring.connect(m, unit.bus, wiring.flipped(getattr(self.bus, name)))
+
+        if machine.arch.cores > 1:
+            m.d.comb += [
+                sequencer.entry.eq(self.entry),
+                self.spawn.eq(sequencer.spawn),
+                self.spawn_target.eq(sequencer.spawn_target),
+                self.peers.give.eq(queues["store"].peers.give),
+                self.peers.take.eq(queues["load"].peers.take),
+                queues["load"].peers.available.eq(self.peers.available),
+            ]
 
         readers = [sequencer.sram, *(getattr(units[name], port) for name, port in _READERS if name in units)]
         writers = {name: units[name].write for name in _WRITERS if name in units}

@@ -1,6 +1,6 @@
 """The performance counters."""
 
-from amaranth import Module, Mux, Signal
+from amaranth import Const, Module, Mux, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -11,7 +11,7 @@ from tilewright.isa.machine import Machine
 COUNTER_BITS = 32
 
 #: These keep their greatest amount; all others add up their amounts.
-_PEAKS = frozenset({"queue_peak"})
+PEAKS = frozenset({"queue_peak"})
 
 
 def check_sources(machine: Machine, activity: data.StructLayout) -> None:
@@ -49,12 +49,15 @@ class Counters(wiring.Component):
         counters = []
         for name in self._names:
             amount = amounts[name]
-            counter = Signal(len(amount) if name in _PEAKS else COUNTER_BITS, name=name)
+            if not len(amount):
+                counters.append(Const(0))
+                continue
+            counter = Signal(len(amount) if name in PEAKS else COUNTER_BITS, name=name)
             with m.If(self.clear):
                 m.d.sync += counter.eq(0)
             with m.Elif(enabled):
                 m.d.sync += counter.eq(
-                    Mux(amount > counter, amount, counter) if name in _PEAKS else counter + amount
+                    Mux(amount > counter, amount, counter) if name in PEAKS else counter + amount
                 )
             counters.append(counter)
         m.d.comb += self.value.eq(pick(counters, self.index))

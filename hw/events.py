@@ -1,4 +1,4 @@
-"""The counting events through which the units meet."""
+"""The counting events through which a core's units meet, and through which cores do."""
 
 from amaranth import Module, Mux, Signal
 from amaranth.lib import wiring
@@ -8,18 +8,17 @@ from tilewright.hw.parts.logic import any_of
 from tilewright.isa.machine import Machine
 
 
-def event_port(machine: Machine) -> wiring.Signature:
+def event_port(units: int) -> wiring.Signature:
     """One unit's tokens. Bit i is about unit i: a token for it, one taken from it, one that it has sent."""
-    units = len(machine.units)
     return wiring.Signature({"give": Out(units), "take": Out(units), "available": In(units)})
 
 
 class Events(wiring.Component):
     """A counter for each ordered pair of units. A token is available in the cycle after it is given."""
 
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: Machine, units: int) -> None:
         self._bits = machine.limits.event_bits
-        super().__init__({"units": In(event_port(machine)).array(len(machine.units)), "overflow": Out(1)})
+        super().__init__({"units": In(event_port(units)).array(units), "overflow": Out(1)})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()

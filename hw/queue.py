@@ -7,6 +7,7 @@ from amaranth.lib.wiring import In, Out
 from tilewright.hw.events import event_port
 from tilewright.hw.parts.fifo import Fifo
 from tilewright.hw.ports import command_layout
+from tilewright.isa.hardware_contract import PEER_FIELDS
 from tilewright.isa.machine import Machine
 
 PC_BITS = 30
@@ -20,10 +21,15 @@ def queue_units(machine: Machine) -> list[str]:
     return [name for name in machine.units if name != "sequencer"]
 
 
+def peer_fields(machine: Machine, unit: str) -> list[str]:
+    return [name for name, owner in PEER_FIELDS.items() if owner == unit and machine.arch.cores > 1]
+
+
 def entry_layout(machine: Machine, unit: str) -> data.StructLayout:
     units = len(machine.units)
     return data.StructLayout(
         {"command": command_layout(machine, unit), "pc": PC_BITS, "wait": units, "signal": units, "sync": 1}
+        | dict.fromkeys(peer_fields(machine, unit), machine.arch.cores)
     )
 
 
@@ -42,7 +48,8 @@ class Queue(wiring.Component):
         super().__init__(
             {
                 "dispatch": In(stream.Signature(self._entry)),
-                "events": Out(event_port(machine)),
+                "events": Out(event_port(len(machine.units))),
+                **({"peers": Out(event_port(machine.arch.cores))} if peer_fields(machine, unit) else {}),
                 "command": Out(stream.Signature(command_layout(machine, unit))),
                 "unit_retire": In(1),
                 "retire": Out(1),
@@ -67,6 +74,8 @@ class Queue(wiring.Component):
 
         head = waiting.o.payload
         has_tokens = (head.wait & ~self.events.available) == 0
+        if "from_cores" in self._entry.members:
+            has_tokens &= (head.from_cores & ~self.peers.available) == 0
         may_start = waiting.o.valid & has_tokens
         syncs = may_start & head.sync & ~self.busy
         starts = self.command.valid & self.command.ready
@@ -81,6 +90,12 @@ class Queue(wiring.Component):
             started.o.ready.eq(self.unit_retire),
         ]
         m.d.sync += self.events.give.eq(Mux(self.retire, Mux(self.busy, started.o.p.signal, head.signal), 0))
+        giving = self.events.give != 0
+        if "from_cores" in self._entry.members:
+            m.d.comb += self.peers.take.eq(Mux(syncs, head.from_cores, 0))
+        if "to_cores" in self._entry.members:
+            m.d.sync += self.peers.give.eq(Mux(syncs, head.to_cores, 0))
+            giving |= self.peers.give != 0
         m.d.comb += [
             self.retire.eq(self.unit_retire | syncs),
             self.waiting_pc.eq(head.pc),
@@ -88,6 +103,6 @@ class Queue(wiring.Component):
             self.level.eq(waiting.level),
             self.busy.eq(started.o.valid),
             self.event_stall.eq(~self.busy & waiting.o.valid & ~has_tokens),
-            self.settled.eq((self.event_stall | ~self.busy & (self.level == 0)) & (self.events.give == 0)),
+            self.settled.eq((self.event_stall | ~self.busy & (self.level == 0)) & ~giving),
         ]
         return m

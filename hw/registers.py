@@ -40,7 +40,7 @@ class Registers(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         registers, run = self._machine.registers, self.run
-        status = {"busy": run.busy, "done": run.done, "fault": run.fault}
+        status = {"busy": run.busy, "done": run.done, "fault": run.fault, "core": run.core}
         config = {"interrupt": run.interrupt, "freeze": run.freeze}
         values = {
             "identity": Const(self._machine.identity),

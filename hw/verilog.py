@@ -10,7 +10,7 @@ from amaranth.lib import wiring
 
 from tilewright.isa.machine import Machine
 
-TOP_MODULE = "tilewright_top"
+TOP_MODULE, CORE_MODULE = "tilewright_top", "tilewright_core"
 
 #: Memories with this many rows or more power up undefined, as an SRAM does.
 UNINITIALISED_ROWS = 1024
@@ -19,15 +19,23 @@ UNINITIALISED_ROWS = 1024
 _LINT_WAIVERS = ("WIDTH", "CASEINCOMPLETE", "CASEOVERLAP", "CMPCONST", "UNSIGNED", "UNOPTFLAT")
 
 _MEMORY_INIT = re.compile(r"^ *cell \$meminit_v2 .*\n(?: *(?:parameter|connect) .*\n)+ *end\n", re.MULTILINE)
+_MODULE = re.compile(r"^(?:attribute .*\n)*module (\S+)\n((?:(?!end\n).*\n)*)end\n", re.MULTILINE)
+_CELL_TYPE = re.compile(r"(?<=^  cell )\S+", re.MULTILINE)
 _PROCESS_TRIGGER = re.compile(r"reg (\\\$auto\$verilog_backend\S*) += 0;")
 _ZERO_ROWS = re.compile(r"  initial begin\n(?:    (\S+ ?)\[\d+\] = \d+'[hd]0+;\n)+  end\n")
 
 
 def generate_verilog(machine: Machine) -> str:
-    """The whole accelerator, as module `tilewright_top`."""
+    """The whole accelerator, as module `tilewright_top`. Several cores are instances of one `tilewright_core`."""
+    from tilewright.hw.core import Core
+    from tilewright.hw.parts.instance import Instantiated
     from tilewright.hw.top import Top
 
-    return convert(Top(machine), TOP_MODULE)
+    if machine.arch.cores == 1:
+        return convert(Top(machine), TOP_MODULE)
+    core = Core(machine)
+    top = Top(machine, make_core=lambda reset: Instantiated(CORE_MODULE, core.signature, reset))
+    return convert(top, TOP_MODULE) + convert(core, CORE_MODULE)
 
 
 def convert(component: wiring.Component, name: str) -> str:
@@ -49,7 +57,23 @@ def rtlil_to_verilog(design: str) -> str:
 def to_rtlil(component: wiring.Component, name: str) -> str:
     """The same design in Yosys's own language."""
     with without_collection():
-        return drop_large_zeros(rtlil.convert(component, name=name, emit_src=False))
+        return merge_equal_modules(drop_large_zeros(rtlil.convert(component, name=name, emit_src=False)))
+
+
+def merge_equal_modules(design: str) -> str:
+    """Amaranth writes a module for every instance. One of each kind spares all later tools the repeats."""
+    kept: dict[str, str] = {}
+    names: dict[str, str] = {}
+    # A module comes before those in it.
+    for name, body in reversed(_MODULE.findall(design)):
+        body = _CELL_TYPE.sub(lambda cell: names.get(cell[0], cell[0]), body)
+        names[name] = kept.setdefault(body, name)
+    bodies = {name: body for body, name in kept.items()}
+
+    def once(module: re.Match[str]) -> str:
+        return module[0].replace(module[2], bodies[module[1]]) if module[1] in bodies else ""
+
+    return _MODULE.sub(once, design)
 
 
 @contextmanager

@@ -50,7 +50,7 @@ _FIXED_RULES: Mapping[str, _Rule] = {
     "sram.kib": _powers_of_two(32, 4096),
     "sram.banks": _powers_of_two(2, 32),
     "bus.bits": _powers_of_two(32, 512),
-    "cores": _Rule([1], "1, as machines with several cores are not supported yet"),
+    "cores": _span(1, 8),
     "float": _Rule([0, 1], "true or false"),
 }
 # These depend on the sizes above, and shrink to fit them if they were only inherited.
@@ -97,6 +97,7 @@ def _architecture(name: str, sizes: Sizes) -> Architecture:
         vector_lanes=sizes["vector.lanes"],
         drain_lanes=sizes["drain.lanes"],
         depthwise_taps=sizes["depthwise.taps"],
+        cores=sizes["cores"],
         floats=bool(sizes["float"]),
     )
 

@@ -7,6 +7,8 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from tilewright.isa.machine import Machine
+
 DEFAULT_CYCLE_LIMIT = 50_000_000
 MAX_CYCLE_LIMIT = 4_000_000_000
 
@@ -59,3 +61,22 @@ class Outcome:
     fault: str | None = None
     fault_pc: int = 0
     counters: Mapping[str, int] = field(default_factory=dict)
+    fault_core: int = 0
+
+
+def queue_name(core: int, unit: str) -> str:
+    """A queue's key in a trace."""
+    return f"core{core}_{unit}" if core else unit
+
+
+def unit_of(queue: str) -> str:
+    return queue.rpartition("_")[2]
+
+
+def queue_names(machine: Machine) -> list[str]:
+    units = [unit for unit in machine.units if unit != "sequencer"]
+    return [queue_name(core, unit) for core in range(machine.arch.cores) for unit in units]
+
+
+def cores_in(mask: int) -> list[int]:
+    return [core for core in range(mask.bit_length()) if mask >> core & 1]

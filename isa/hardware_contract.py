@@ -53,7 +53,7 @@ REGISTERS: Mapping[str, RegisterNeeds] = {
     "identity": RegisterNeeds("r"),
     "command": RegisterNeeds("w", fields=("start", "reset", "acknowledge")),
     "config": RegisterNeeds("rw", fields=("interrupt", "freeze")),
-    "status": RegisterNeeds("r", fields=("busy", "done", "fault")),
+    "status": RegisterNeeds("r", fields=("busy", "done", "fault", "core")),
     "fault_pc": RegisterNeeds("r"),
     "cycle_limit": RegisterNeeds("rw"),
     "freeze_at": RegisterNeeds("rw"),
@@ -96,6 +96,8 @@ _RESULT = "d_type d d1 d2 n0 n1 n2"
 #: The fields of each operand of a `map`, which has the operand if it has the access of that name.
 MAP_OPERANDS: Mapping[str, str] = {"a": "a_type a a1 a2 a_splat", "b": "b_type b b1 b2 b_source imm"}
 
+#: The fields by which a `sync` of a unit takes tokens from other cores, or gives them.
+PEER_FIELDS: Mapping[str, str] = {"from_cores": "load", "to_cores": "store"}
 MATRIX_ACTIONS = ("conv", "depthwise", "float_conv")
 ACTIONS: Mapping[str, Action] = {
     "halt": Action(("sequencer",)),
@@ -103,6 +105,7 @@ ACTIONS: Mapping[str, Action] = {
     "loop": Action(("sequencer",), "count end"),
     "branch": Action(("sequencer",), "condition ra imm target"),
     "fetch": Action(("sequencer",), "rd sram", {"value": "sram"}),
+    "spawn": Action(("sequencer",), "core target"),
     "scalar": Action(("sequencer",), "rd ra imm", operands=("a",)),
     "load": Action(("load",), _COPY, {"source": "external"}, {"d": "sram"}),
     "store": Action(("store",), _COPY, {"source": "sram"}, {"d": "external"}),

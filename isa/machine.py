@@ -15,7 +15,7 @@ Space = Literal["sram", "accumulator", "external"]
 
 @dataclass(frozen=True)
 class Architecture:
-    """The sizes of one machine."""
+    """The sizes of one machine. Each core has its own array, scratchpad and lanes; they share the bus."""
 
     name: str
     rows: int
@@ -27,10 +27,11 @@ class Architecture:
     drain_lanes: int
     depthwise_taps: int
     floats: bool = False
+    cores: int = 1
 
     @property
     def macs(self) -> int:
-        return self.rows * self.cols
+        return self.cores * self.rows * self.cols
 
     @property
     def line_bytes(self) -> int:
@@ -62,6 +63,7 @@ class Architecture:
             "sram.kib": self.sram_bytes // 1024,
             "sram.banks": self.banks,
             "bus.bits": self.bus_bytes * 8,
+            "cores": self.cores,
             "float": str(self.floats).lower(),
             "vector.lanes": self.vector_lanes,
             "drain.lanes": self.drain_lanes,
@@ -126,7 +128,11 @@ class InstructionSpec:
     implements: tuple[str, ...]
     doc: str
     requires_text: tuple[str, ...] = ()
-    needs_floats: bool = False
+    needs: str | None = None
+
+    @property
+    def needs_floats(self) -> bool:
+        return self.needs == "float"
 
 
 @dataclass(frozen=True)

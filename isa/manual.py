@@ -69,6 +69,7 @@ def _overview(machine: Machine) -> Iterator[str]:
                 "Floats",
                 f"{arch.float_rows} array rows; {float_lanes(arch)} vector lanes" if arch.floats else "None",
             ),
+            ("Cores", f"{arch.cores}, each with all of the above"),
             ("Memory bus", f"{8 * arch.bus_bytes} bits"),
         ],
     )
@@ -130,7 +131,7 @@ def _summary(group: _Group) -> str:
         "Instruction": [_code(spec.name) for spec in group],
         "Opcode": [f"{spec.opcode:#04x}" for spec in group],
         "Unit": [spec.unit for spec in group],
-        "Needs": ["float" * spec.needs_floats for spec in group],
+        "Needs": [spec.needs or "" for spec in group],
         "Lane": [spec.lane_text and _code(spec.lane_text) for spec in group],
         "PTO": [", ".join(map(_code, spec.implements)) for spec in group],
         "Meaning": [spec.doc for spec in group],

@@ -21,7 +21,11 @@ header.
 
 **Loops.** Hardware loops nest {loop_depth} deep. Code addresses count words.
 
-**Faults.** A fault stops the machine with a code and a word address. An instruction is checked at
+**Cores.** A run starts core 0, which may `spawn` the others. They share only external memory and the
+segments. Each ordered pair of cores has an event too, which `store.post` gives to and `load.await` takes
+from; a barrier is one of each, for all the others.
+
+**Faults.** A fault stops every core, with a code, a core and a word address. An instruction is checked at
 dispatch, in program order: for `program_range`, `illegal_instruction`, `sram_range`, `segment_range` and
 `loop_depth`, in that order. Such a fault is reported once the work before it has settled. The others are
 found as they happen."""
@@ -32,14 +36,14 @@ comparisons, `and`, `or`, `not` and `x if c else y`. Lines of `name = expression
 value. Nothing overflows: every term has a known range, and the loader refuses one that the hardware
 cannot hold. Only the drain and the lane of an element-wise instruction may multiply.
 
-A name is a field, one of `rows`, `cols` and `taps`, or an enum's value such as `ROUNDING_FLOOR`. In a
+A name is a field, one of `rows`, `cols`, `taps` and `cores`, or an enum's value such as `ROUNDING_FLOOR`. In a
 lane, `a` and `b` are the operands' values. A scalar's `a` is register `ra`. A fold starts from the
 window's first element; then `a` is the next element and `b` the running value, which wraps to `d_type` at
 every step.
 
-A float is the 32 bits of an f32, and a number with a decimal point stands for those bits. Vector lanes and the
-float drain have the functions that start with `f`, in instructions with `needs: float`. They keep subnormals,
-and each NaN that they give is the canonical one."""
+A float is the 32 bits of an f32, and a number with a decimal point stands for those bits. Vector lanes and
+the float drain have the functions that start with `f`, in instructions with `needs: float`. They keep
+subnormals, and each NaN that they give is the canonical one."""
 
 BUILTIN_FUNCTIONS = {
     "min(x, y)": "The lesser.",
@@ -58,7 +62,8 @@ BUILTIN_FUNCTIONS = {
     "fnarrow(x, ftype, rmode)": "The bits of `x` rounded to that type.",
     "ffloat(n, rmode)": "The integer `n` rounded to an f32.",
     "fwhole(x, rmode)": (
-        "`x` rounded to an integer; NaN gives 0. A magnitude of 2**32 or more keeps its low 32 bits and gets bit 32."
+        "`x` rounded to an integer; NaN gives 0. A magnitude of 2**32 or more keeps its low 32 bits and "
+        "gets bit 32."
     ),
 }
 

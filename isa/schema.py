@@ -83,7 +83,7 @@ class FormatEntry(Layout):
 
 class InstructionEntry(Layout):
     opcode: Code = Field(ge=0)
-    needs: Literal["float"] | None = None
+    needs: Literal["float", "cores"] | None = None
     unit: str
     action: str
     format: str

@@ -23,6 +23,15 @@ generations:
     doc: g2 with floats, for Transformers.
     extends: g2
     float: true
+  g3:
+    doc: 2,048 MACs in four cores on a 256-bit bus.
+    array: {rows: 32, cols: 16}
+    sram: {kib: 256, banks: 8}
+    bus: {bits: 256}
+    cores: 4
+    vector: {lanes: 8}
+    drain: {lanes: 16}
+    depthwise: {taps: 3}
 default_generation: g2
 
 limits:
@@ -280,7 +289,7 @@ instructions:
     unit: sequencer
     action: halt
     format: bare
-    doc: Ends the program once every queue has finished.
+    doc: Ends a core's program. The run ends once every queue of every started core has finished.
   sync:
     opcode: 0x02
     unit: sequencer
@@ -318,6 +327,16 @@ instructions:
       sram: {at: 32, bits: 22, doc: First byte.}
     accesses:
       - {name: value, read: sram, base: sram, size: 4}
+  spawn:
+    opcode: 0x06
+    needs: cores
+    unit: sequencer
+    action: spawn
+    format: bare
+    doc: Starts another core at `target`. Only the first `spawn` of each core, by core 0, has an effect.
+    fields:
+      core: {at: 21, bits: 3, min: 1, max: cores - 1, doc: The core to start.}
+      target: {at: 64, bits: 30, label: true, doc: Word address of its first instruction.}
   add: {opcode: 0x08, unit: sequencer, action: scalar, format: scalar, lane: a + imm, doc: Scalar sum.}
   sub: {opcode: 0x09, unit: sequencer, action: scalar, format: scalar, lane: a - imm, doc: Scalar difference.}
   min: {opcode: 0x0a, unit: sequencer, action: scalar, format: scalar, lane: "min(a, imm)", doc: Scalar signed minimum.}
@@ -334,6 +353,15 @@ instructions:
       - {name: source, read: external, base: offset, size: size, dims: [[n1, offset1], [n2, offset2]]}
       - {name: d, write: sram, base: sram, size: size, dims: [[n1, sram1], [n2, sram2]]}
   load.sync: {opcode: 0x11, unit: load, action: sync, format: bare, doc: Waits and signals once the load unit is idle.}
+  load.await:
+    opcode: 0x12
+    needs: cores
+    unit: load
+    action: sync
+    format: bare
+    doc: As `load.sync`, and takes a token from each core of `from_cores`.
+    fields:
+      from_cores: {at: 21, bits: 8, max: (1 << cores) - 1, default: 0, doc: Bit i names core i.}
   store:
     opcode: 0x18
     unit: store
@@ -345,6 +373,15 @@ instructions:
       - {name: source, read: sram, base: sram, size: size, dims: [[n1, sram1], [n2, sram2]]}
       - {name: d, write: external, base: offset, size: size, dims: [[n1, offset1], [n2, offset2]]}
   store.sync: {opcode: 0x19, unit: store, action: sync, format: bare, doc: Waits and signals once the store unit is idle.}
+  store.post:
+    opcode: 0x1a
+    needs: cores
+    unit: store
+    action: sync
+    format: bare
+    doc: As `store.sync`, and gives a token to each core of `to_cores`.
+    fields:
+      to_cores: {at: 21, bits: 8, max: (1 << cores) - 1, default: 0, doc: Bit i names core i.}
 
   conv:
     opcode: 0x20
@@ -772,6 +809,7 @@ registers:
       busy: {at: 0, bits: 1, doc: A program is running or bus transfers are still outstanding.}
       done: {at: 1, bits: 1, doc: The program halted or faulted.}
       fault: {at: 8, bits: 8, doc: The fault code; 0 if there was none.}
+      core: {at: 16, bits: 3, doc: The core at fault.}
   fault_pc: {offset: 0x010, access: r, doc: Word address of the instruction at fault. For a deadlock it is that of the first waiting queue in unit order or else of the sequencer.}
   cycle_limit: {offset: 0x014, access: rw, doc: Cycles after which a run faults; 0 for no limit.}
   freeze_at: {offset: 0x018, access: rw, doc: The cycle at which all counters stop; 0 for never.}
@@ -780,6 +818,7 @@ registers:
   segment_writable: {offset: 0x108, access: rw, count: segments, stride: 16, doc: 1 allows stores to a segment.}
   counter: {offset: 0x200, access: r, count: counters, stride: 4, doc: The counters in the order listed.}
 
+# With several cores each is the sum over them, but for `cycles` and `queue_peak`.
 counters:
   cycles: Cycles from start to done.
   instructions: Instructions dispatched or run by the sequencer.
@@ -807,3 +846,4 @@ counters:
   sram_reads: Lines read from the scratchpad.
   bank_conflicts: Cycles in which any port lost its bank.
   dma_mac_overlap: Cycles in which a vector entered the array while a load or store was under way.
+  bus_contention: Cycles in which the core had a burst open and another core's word moved in that direction.

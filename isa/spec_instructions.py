@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from tilewright.isa.diagnostics import quote, suggest
 from tilewright.isa.expression import INT32, UINT32, Expr, var
-from tilewright.isa.hardware_contract import ACTIONS, FIELD_ENUMS, MAP_OPERANDS, Action
+from tilewright.isa.hardware_contract import ACTIONS, FIELD_ENUMS, MAP_OPERANDS, PEER_FIELDS, Action
 from tilewright.isa.machine import WORD_BITS, Access, Field, InstructionSpec, Space
 from tilewright.isa.schema import AccessEntry, InstructionEntry, Layout
 from tilewright.isa.spec_context import SpecContext, check_disjoint
@@ -63,10 +63,12 @@ class InstructionResolver:
             claim(f"give the identifier {name.replace('.', '_')}", name, table / name)
             for index, operation in enumerate(entry.implements):
                 claim(f"implement {operation}", name, table / name / "implements" / index)
+        arch = self._context.arch
+        has = {None: True, "float": arch.floats, "cores": arch.cores > 1}
         return {
             name: self._instruction(name, entry, table / name)
             for name, entry in self._spec.instructions.items()
-            if self._context.arch.floats or entry.needs is None
+            if has[entry.needs]
         }
 
     def drain(self, instructions: Mapping[str, InstructionSpec]) -> Expr:
@@ -128,7 +130,8 @@ class InstructionResolver:
         _check_accesses(name, action, accesses, shape, place)
         self._check_address_widths(accesses, shape)
         lane = self._lane(name, entry, action, scope, place)
-        if entry.needs is None and (entry.action == "float_conv" or (lane and lane.uses_floats)):
+        _check_cores(name, entry, fields, self._context.arch.cores, place)
+        if entry.needs != "float" and (entry.action == "float_conv" or (lane and lane.uses_floats)):
             raise place.error(f"{name} works on floats, which not every machine has", "add `needs: float`")
         return InstructionSpec(
             name=name,
@@ -144,7 +147,7 @@ class InstructionResolver:
             implements=tuple(entry.implements),
             doc=entry.doc,
             requires_text=tuple(text for text, _ in shape.requires),
-            needs_floats=entry.needs == "float",
+            needs=entry.needs,
         )
 
     def _action(self, entry: InstructionEntry, shape: _Shape, place: Place) -> Action:
@@ -258,6 +261,19 @@ class InstructionResolver:
             hint = "give it a format that reads that operand"
             raise (place / "lane").value_error(f"{name} has no operand {absent[0]}", hint)
         return lane
+
+
+def _check_cores(name: str, entry: InstructionEntry, fields: Mapping[str, Field], cores: int, place: Place) -> None:
+    for key, unit in PEER_FIELDS.items():
+        if key in fields and (entry.unit, entry.action) != (unit, "sync"):
+            raise place.error(f"{name} has {key}, which only a `sync` of the {unit} unit can have")
+    ranges = dict.fromkeys(fields.keys() & PEER_FIELDS.keys(), (0, (1 << cores) - 1))
+    ranges |= {"core": (1, cores - 1)} if entry.action == "spawn" else {}
+    for key, (low, high) in ranges.items():
+        if entry.needs != "cores":
+            raise place.error(f"{name} reaches other cores, which not every machine has", "add `needs: cores`")
+        if fields[key].low < low or fields[key].high > high:
+            raise place.error(f"in {name}, {key} may name a core that is not there", f"keep it from {low} to {high}")
 
 
 def _check_holds(f: Field, place: Place, value: int, purpose: str) -> None:

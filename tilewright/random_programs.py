@@ -7,6 +7,7 @@ from tilewright.compiler.machine.events import place_events
 from tilewright.compiler.machine.ir import MachineOp
 from tilewright.isa import encoding
 from tilewright.isa.execution import Job, Segment
+from tilewright.isa.hardware_contract import PEER_FIELDS
 from tilewright.isa.machine import Machine
 from tilewright.isa.program import Origin
 from tilewright.random_instructions import random_instruction
@@ -32,7 +33,7 @@ def random_job(machine: Machine, seed: int, length: int = 40) -> Job:
     units = ["load", "store", "matrix", "matrix", "vector", "vector", "vector"]
     for unit in rng.choice(units, length):
         name = str(rng.choice(by_unit[unit]))
-        sram, fixed = range(start, start + size), {"segment": _DATA_SEGMENT}
+        sram, fixed = range(start, start + size), {"segment": _DATA_SEGMENT, **dict.fromkeys(PEER_FIELDS, 0)}
         instructions.append(
             random_instruction(machine, rng, name, sram=sram, segment_bytes=size, fixed=fixed)
         )

@@ -57,9 +57,12 @@ class FaultReport:
     pc: int
     instruction: str
     doc: str
+    #: None on a machine with one core.
+    core: int | None = None
 
     def __str__(self) -> str:
-        return f"machine fault {self.name} at pc {self.pc}: {self.instruction}\n  {self.doc}"
+        core = "" if self.core is None else f" on core {self.core}"
+        return f"machine fault {self.name} at pc {self.pc}{core}: {self.instruction}\n  {self.doc}"
 
 
 @dataclass(frozen=True)

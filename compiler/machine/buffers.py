@@ -122,4 +122,4 @@ def _reading(op: Op, role: str, arch: Architecture) -> tuple[str, float]:
     if role != "x":
         return "weights", kind.bytes / arch.cols
     pixels = op.result.type.elements // op.result.shape[-1]
-    return "inputs", pixels * ceil_div(op.operands["w"].type.bytes, arch.macs)
+    return "inputs", pixels * ceil_div(op.operands["w"].type.bytes, arch.rows * arch.cols)

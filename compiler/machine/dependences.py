@@ -19,14 +19,17 @@ Needs = dict[str, int]
 def find_dependences(ops: Sequence[MachineOp], machine: Machine) -> list[Needs]:
     sizes: dict[int | None, int] = {}
     for op in ops:
-        for memory, cells, _ in _accesses(op):
+        for memory, cells, _ in cell_accesses(op):
             sizes[memory] = max(sizes.get(memory, 0), cells.stop)
     last: dict[int | None, dict[tuple[str, bool], Array]] = {memory: {} for memory in sizes}
 
-    result = []
+    result, positions_of = [], {id(op): position for position, op in enumerate(ops)}
     for position, op in enumerate(ops):
         unit, needs = op.spec.unit, Needs()
-        accesses = list(_accesses(op))
+        # One that is not among these is in an earlier run of instructions, and so behind a fence.
+        if op.follows and id(op.follows) in positions_of:
+            needs[op.follows.spec.unit] = positions_of[id(op.follows)]
+        accesses = list(cell_accesses(op))
         for memory, cells, writes in accesses:
             for (other, wrote), positions in last[memory].items():
                 in_order = other == unit and (writes or not machine.units[unit].overlaps)
@@ -59,7 +62,7 @@ def hold_loads_to_their_stage(ops: Sequence[MachineOp], needs: Sequence[Needs]) 
     return result
 
 
-def _accesses(op: MachineOp) -> Iterator[tuple[int | None, slice, bool]]:
+def cell_accesses(op: MachineOp) -> Iterator[tuple[int | None, slice, bool]]:
     """Each as its segment (None for the scratchpad), the cells that it spans, and whether it writes."""
     for place in op.places.values():
         if place.space != "accumulator":

@@ -1,7 +1,7 @@
 """The machine IR: instructions with addresses, before they are ordered and given events."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from tilewright.isa.dtypes import item_bytes
@@ -64,6 +64,7 @@ class MachineOp:
     """An instruction with all its fields.
 
     `patches` adds a register to each of those fields, and `spans` is all that it may then touch besides.
+    It `follows` another instruction whatever they touch.
     """
 
     spec: InstructionSpec
@@ -72,6 +73,7 @@ class MachineOp:
     stage: int
     patches: tuple[tuple[str, int], ...] = ()
     spans: tuple[Span, ...] = ()
+    follows: "MachineOp | None" = field(default=None, compare=False, repr=False)
 
     @cached_property
     def places(self) -> Mapping[str, Footprint]:

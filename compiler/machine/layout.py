@@ -25,34 +25,46 @@ class _Label:
 
 
 def assemble_kernel(
-    items: Sequence[MachineOp | Marker], registers: Registers, machine: Machine, options: Options
+    cores: Mapping[int, Sequence[MachineOp | Marker]], registers: Registers, machine: Machine, options: Options
 ) -> tuple[bytes, Mapping[int, Origin], Mapping[int, str]]:
     """The code, each instruction's origin, and what each of its illegal words stands for."""
-    units = {item.spec.unit for item in items if isinstance(item, MachineOp)} - {_SEQUENCER}
-    code = _Code(registers, machine, sorted(units))
-    # A check only leaves the code, so the instructions on both sides of it may overlap.
-    for is_boundary, group in groupby(
-        items, lambda item: isinstance(item, Marker) and item.op.name != "check"
-    ):
-        if is_boundary:
-            code.fence()
-            for marker in group:
-                assert isinstance(marker, Marker)
-                code.control(marker)
-        else:
-            code.run(list(group), options)
+    code = _Code(registers, machine)
+    entries = {core: _Label() for core in sorted(cores)}
+    for core in filter(None, entries):
+        code.spawn(core, entries[core], Origin(cores[core][0].origin.layer))
+    for core, entry in entries.items():
+        code.program(cores[core], entry, options)
     return code.finish()
 
 
 class _Code:
-    def __init__(self, registers: Registers, machine: Machine, units: Sequence[str]) -> None:
-        self._registers, self._machine, self._units = registers, machine, units
+    def __init__(self, registers: Registers, machine: Machine) -> None:
+        self._registers, self._machine = registers, machine
+        self._units: list[str] = []
         self._pc = 0
         self._emitted: list[tuple[Instruction, Mapping[str, _Label]]] = []
         self._origins: dict[int, Origin] = {}
         self._open: list[tuple[Marker, _Label, _Label]] = []
         self._traps: dict[str, _Label] = {}
         self._unfenced: dict[str, Origin] = {}
+
+    def spawn(self, core: int, entry: _Label, origin: Origin) -> None:
+        self._emit(self._registers.op("spawn", origin, core=core, target=0).instruction(), origin, target=entry)
+
+    def program(self, items: Sequence[MachineOp | Marker], entry: _Label, options: Options) -> None:
+        """All that one core runs."""
+        self._units = sorted({item.spec.unit for item in items if isinstance(item, MachineOp)} - {_SEQUENCER})
+        entry.pc, self._unfenced = self._pc, {}
+        # A check only leaves the code, so the instructions on both sides of it may overlap.
+        for is_boundary, group in groupby(items, lambda item: isinstance(item, Marker) and item.op.name != "check"):
+            if is_boundary:
+                self.fence()
+                for marker in group:
+                    assert isinstance(marker, Marker)
+                    self.control(marker)
+            else:
+                self.run(list(group), options)
+        self._emit(Instruction(self._machine.halt.name), None)
 
     def run(self, items: Sequence[MachineOp | Marker], options: Options) -> None:
         """Instructions with no loop or choice among them. Their waits and signals pair up within the run."""
@@ -137,14 +149,15 @@ class _Code:
         branch = self._registers.op("branch", origin, condition=code, ra=register, imm=value, target=0)
         self._emit(branch.instruction(), origin, target=target)
 
-    def _emit(self, instruction: Instruction, origin: Origin, **labels: _Label) -> None:
+    def _emit(self, instruction: Instruction, origin: Origin | None, **labels: _Label) -> None:
         self._emitted.append((instruction, labels))
-        self._origins[self._pc] = origin
+        if origin:
+            self._origins[self._pc] = origin
         self._pc += encoding.length(self._machine, instruction)
 
     def finish(self) -> tuple[bytes, Mapping[int, Origin], Mapping[int, str]]:
-        machine, halt = self._machine, Instruction(self._machine.halt.name)
-        for pc, label in enumerate(self._traps.values(), self._pc + encoding.length(machine, halt)):
+        machine = self._machine
+        for pc, label in enumerate(self._traps.values(), self._pc):
             label.pc = pc
         instructions = (
             replace(one, fields={**one.fields, **{name: label.pc for name, label in labels.items()}})
@@ -154,5 +167,5 @@ class _Code:
         )
         unused = next(opcode for opcode in count() if opcode not in machine.by_opcode)
         illegal = encoding.pack(machine.header, {"opcode": unused}).to_bytes(WORD_BYTES, "little")
-        code = encoding.encode_all(machine, [*instructions, halt]) + illegal * len(self._traps)
+        code = encoding.encode_all(machine, list(instructions)) + illegal * len(self._traps)
         return code, self._origins, {label.pc: message for message, label in self._traps.items()}

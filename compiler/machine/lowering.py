@@ -25,24 +25,28 @@ from tilewright.isa.pto.operations import CONTROL, DECLARE, SCALAR, TILE_MATRIX,
 
 def lower_tiles(
     function: Function, plan: MemoryPlan, machine: Machine, options: Options
-) -> tuple[list[MachineOp | Marker], bytes]:
-    """Instructions in an order that is right if run one at a time, and the constants segment."""
+) -> tuple[dict[int, list[MachineOp | Marker]], bytes]:
+    """Each core's instructions in an order that is right if run one at a time, and the constants segment."""
     stages: list[list[Op]] = []
     for op in function.ops:
         if op.name == DECLARE:
             stages.append([])
         stages[-1].append(op)
     lowering = _Lowering(function, plan, machine, options)
-    return [op for index, ops in enumerate(stages) for op in lowering.stage(index, ops)], bytes(
-        lowering.pool.data
-    )
+    cores: dict[int, list[MachineOp | Marker]] = {0: []}
+    index = -1
+    for ops in stages:
+        core = ops[0].attributes.get("core", 0)
+        index += core == 0
+        cores.setdefault(core, []).extend(lowering.stage(index, core, ops))
+    return cores, bytes(lowering.pool.data)
 
 
 class _Lowering:
     def __init__(self, function: Function, plan: MemoryPlan, machine: Machine, options: Options) -> None:
         self.function, self.plan, self.machine, self.options = function, plan, machine, options
         self.pool = ConstantPool(function.constants, machine.arch.bus_bytes)
-        self.allocator = Allocator(machine.arch, options)
+        self.allocators = [Allocator(machine.arch, options) for _ in range(machine.arch.cores)]
         self.places: dict[str, Place] = {}
         self.buffers: dict[str, Buffer] = {}
         self.holds: dict[str, Region | None] = {}
@@ -50,9 +54,9 @@ class _Lowering:
         self.registers = Registers(function, machine)
         self.index, self.declaration = 0, Op(DECLARE, ())
 
-    def stage(self, index: int, stage: Sequence[Op]) -> Iterator[MachineOp | Marker]:
+    def stage(self, index: int, core: int, stage: Sequence[Op]) -> Iterator[MachineOp | Marker]:
         self.index, (self.declaration, *ops) = index, stage
-        self._place_tiles(ops)
+        self._place_tiles(ops, self.allocators[core])
         for op in ops:
             if op.name in CONTROL:
                 yield Marker(op, Origin(op.layer))
@@ -66,13 +70,13 @@ class _Lowering:
             else:
                 yield from self._compute(op)
 
-    def _place_tiles(self, ops: Sequence[Op]) -> None:
+    def _place_tiles(self, ops: Sequence[Op], allocator: Allocator) -> None:
         found = find_buffers(
             ops, self.plan.resident, self.function.constants, self.machine.arch, self.options
         )
         occupied = {span.start: span for span in self.plan.occupied[self.index]}
         reads = [(occupied[self.plan.resident[name]], ports) for name, ports in found.resident_reads.items()]
-        placed = self.allocator.place_stage(found.rings, list(occupied.values()), reads)
+        placed = allocator.place_stage(found.rings, list(occupied.values()), reads)
         if placed is None:
             raise self._error(ops[0], "its tiles do not fit the scratchpad; raise sram.kib")
         self.places = {name: self._region(op) for name, op in found.in_tensor.items()}

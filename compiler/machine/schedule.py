@@ -16,11 +16,16 @@ def program_order(ops: Sequence[MachineOp], needs: Sequence[Needs], machine: Mac
     free_at = dict.fromkeys(machine.units, 0)
     starts: list[int] = []
     ends: list[int] = []
+    posted = 0
     for op, wanted in zip(ops, needs, strict=True):
         unit = op.spec.unit
         start = max([free_at[unit], *(ends[position] for position in wanted.values())])
+        if "from_cores" in op.fields:
+            # Were a post dispatched later, two cores could fill their queues waiting for each other's.
+            start = max(start, posted)
         busy = max(busy_cycles(machine.arch, op.spec, op.fields), op.spec.words)
         starts.append(start)
         ends.append(start + busy + latency.get(unit, _VECTOR_LATENCY))
+        posted = start + 1 if "to_cores" in op.fields else posted
         free_at[unit] = start + busy if unit in ("load", "matrix") else ends[-1]
     return sorted(range(len(ops)), key=starts.__getitem__)

@@ -1,13 +1,13 @@
 """Emits the tile operations of one stage."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from tilewright.compiler.memory_plan import MemoryPlan, granule_bytes
 from tilewright.compiler.options import Options
 from tilewright.compiler.stages import Stage, Staged
-from tilewright.compiler.tiling.boxes import Box, box_shape
+from tilewright.compiler.tiling.boxes import Box, box_shape, boxes
 from tilewright.isa.dtypes import item_bytes
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
@@ -31,21 +31,37 @@ def sub_region(region: Region, box: Box) -> Region:
 
 
 class StageBuilder:
-    """`budget` is the scratchpad bytes that the stage's tiles may take together."""
+    """`budget` is the scratchpad bytes that the stage's tiles may take together.
+
+    With `shares`, the builder is for one `core`, which computes its own box of the result.
+    """
 
     def __init__(
-        self, staged: Staged, index: int, plan: MemoryPlan, machine: Machine, options: Options
+        self, staged: Staged, index: int, plan: MemoryPlan, machine: Machine, options: Options, shares: Sequence[Box] = (), core: int = 0
     ) -> None:
         self.stage: Stage = staged.stages[index]
         self.machine, self.options, self.is_first = machine, options, index == 0
         self._staged, self._plan, self._index = staged, plan, index
         self._loaded: dict[Hashable, dict[Region, Value]] = {}
         first = self.stage.ops[0]
-        self.ops = [Op(DECLARE, tuple(map(staged.storage, self.stage.made)), layer=first.layer, at=first.at)]
+        self._shares, self._core, self.sharers = shares, core, max(len(shares), 1)
+        made, attributes = ((), {"core": core}) if core else (tuple(map(staged.storage, self.stage.made)), {})
+        self.ops = [Op(DECLARE, made, {}, attributes, first.layer, at=first.at)]
         tables = sum(op.operands["table"].type.bytes for op in self.stage.ops if "table" in op.operands)
         rounding = 2 * sum(len(op.operands) + 1 for op in self.stage.ops) * granule_bytes(machine.arch)
         gap = plan.largest_gap(index, machine.arch)
         self.budget = gap - tables - min(rounding, gap // 4)
+
+    @property
+    def share(self) -> Box:
+        return self._shares[self._core] if self._shares else tuple(map(range, self.stage.result.shape))
+
+    def tiles(self, sizes: tuple[int, ...]) -> Iterator[Box]:
+        """Boxes of those sizes that cover the share."""
+        return map(self.in_share, boxes(box_shape(self.share), sizes))
+
+    def in_share(self, box: Box) -> Box:
+        return tuple(own[axis.start : axis.stop] for own, axis in zip(self.share, box, strict=True))
 
     def is_resident(self, value: Value) -> bool:
         return self._staged.storage(value).name in self._plan.resident
@@ -76,7 +92,7 @@ class StageBuilder:
     ) -> Value:
         """The result is given as the region of a tensor that it is, or else as a type."""
         kind = result if isinstance(result, Type) else Type(result.shape, result.tensor.dtype, "tile")
-        tile = Value(f"{self._index}.{len(self.ops)}", kind)
+        tile = Value(f"{self._index}.{len(self.ops)}" + f".{self._core}" * (self._core > 0), kind)
         holds = result if isinstance(result, Region) and name != "TLOAD" else None
         self.ops.append(Op(name, (tile,), operands, attributes, layer, holds))
         return tile

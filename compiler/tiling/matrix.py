@@ -1,5 +1,6 @@
 """Tiles for convolutions and matrix products."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
@@ -8,7 +9,7 @@ from typing import Any
 from tilewright.compiler.passes.fit_matrix import has_depthwise_mode
 from tilewright.compiler.tiling.boxes import Box, WindowAxis, box_shape, boxes, pieces
 from tilewright.compiler.tiling.builder import StageBuilder, sub_region
-from tilewright.compiler.tiling.matrix_search import Plan, Problem, choose_plan, output_tiles
+from tilewright.compiler.tiling.matrix_search import Plan, Problem, choose_plan, estimate, output_tiles
 from tilewright.isa.dtypes import FLOATS, item_bytes
 from tilewright.isa.pto.ir import Op, Region, Type, Value
 
@@ -20,13 +21,28 @@ _DRAIN = ("multiplier", "shift", "rounding", "zero", "low", "high")
 def tile_matrix(builder: StageBuilder) -> None:
     op = builder.stage.ops[0]
     problem = _problem(builder, op)
-    plan = choose_plan(builder.machine, problem, builder.options)
+    own = _share_of(problem, builder)
+    plan = choose_plan(builder.machine, own, builder.options)
     if plan is None:
         raise builder.does_not_fit()
     if "table" in op.operands and builder.options.load_reuse:
         builder.load("table", builder.region(op.operands["table"]), op.layer)
-    for box in _result_boxes(problem, plan):
-        builder.finish(_as_given(op, box), _emit_sum(builder, op, problem, plan, box))
+    for box in _result_boxes(own, plan):
+        given = builder.in_share(_as_given(op, box))
+        builder.finish(given, _emit_sum(builder, op, problem, plan, _with_rows(given)))
+
+
+def matrix_cycles(builder: StageBuilder) -> float:
+    """The cost model's estimate for the builder's share."""
+    own = _share_of(_problem(builder, builder.stage.ops[0]), builder)
+    plan = choose_plan(builder.machine, own, builder.options)
+    return (plan and estimate(builder.machine, own, plan, builder.options)) or math.inf
+
+
+def _share_of(p: Problem, builder: StageBuilder) -> Problem:
+    batch, out_h, out_w, outputs = box_shape(_with_rows(builder.share))
+    groups = max(outputs // p.group_outputs, 1)
+    return replace(p, batch=batch, out_h=out_h, out_w=out_w, outputs=outputs, groups=groups, sharers=builder.sharers)
 
 
 def _problem(builder: StageBuilder, op: Op) -> Problem:
@@ -90,13 +106,24 @@ def _result_boxes(problem: Problem, plan: Plan) -> Iterator[Box]:
     pixels = list(boxes((problem.batch, problem.out_h, problem.out_w), (1, plan.out_h, plan.out_w)))
     channels = output_tiles(problem, plan.outputs)
     if plan.pixels_outermost:
-        return ((*pixel, channel) for pixel in pixels for channel in channels)
-    return ((*pixel, channel) for channel in channels for pixel in pixels)
+        return ((*pixels[i], channels[j]) for i, j in _sweeps(len(pixels), len(channels), plan.lead))
+    return ((*pixels[i], channels[j]) for j, i in _sweeps(len(channels), len(pixels), plan.lead))
+
+
+def _sweeps(outer: int, inner: int, lead: int) -> Iterator[tuple[int, int]]:
+    """The first sweep is over `lead` outer tiles, and grows from a corner."""
+    first = product(range(min(lead, outer)), range(inner))
+    yield from sorted(first, key=lambda pair: (max(pair), pair[1], pair[0]))
+    yield from product(range(lead, outer), range(inner))
 
 
 def _as_given(op: Op, box: Box) -> Box:
     """A matrix product has no axis for rows of pixels."""
     return (box[0], *box[2:]) if op.name == "matmul" else box
+
+
+def _with_rows(box: Box) -> Box:
+    return (box[0], range(1), *box[1:]) if len(box) == 3 else box
 
 
 def _emit_sum(builder: StageBuilder, op: Op, p: Problem, plan: Plan, box: Box) -> Value:
@@ -107,7 +134,8 @@ def _emit_sum(builder: StageBuilder, op: Op, p: Problem, plan: Plan, box: Box) -
     parts = list(
         product(planes, pieces(p.kh, plan.kh), pieces(p.kw, plan.kw), pieces(p.channels, plan.channels))
     )
-    keep_weights, keep_input = plan.keep and plan.pixels_outermost, plan.keep and not plan.pixels_outermost
+    keep_weights = plan.lead > 1 or (plan.keep and plan.pixels_outermost)
+    keep_input = plan.lead > 1 or (plan.keep and not plan.pixels_outermost)
     name = "tw.depthwise" if p.depthwise else f"tw.{op.name}"
 
     def load(role: str, part: Box | None, keep: bool) -> Value:

@@ -15,6 +15,7 @@ from tilewright.isa.machine import Architecture, Machine
 from tilewright.isa.pipeline import float_lanes
 
 _MOST_CHANNELS = 2048
+_MOST_LEAD = 4
 # Sequencer cycles, and bytes fetched, for the instructions of one step.
 _STEP_ISSUE_CYCLES = 80
 _STEP_CODE_BYTES = 128
@@ -27,6 +28,7 @@ class Problem:
     """A convolution; a matrix product is one with a single row and a 1x1 kernel.
 
     `channels` counts the inputs of one group. `planes` is 2 when an input takes two byte passes.
+    `sharers` cores have such a problem at once, and take turns on the bus.
     """
 
     batch: int
@@ -51,6 +53,7 @@ class Problem:
     result_bytes: int
     ending: Ending
     budget: int
+    sharers: int = 1
 
     @property
     def group_outputs(self) -> int:
@@ -60,6 +63,11 @@ class Problem:
     def element_bytes(self) -> int:
         return 2 if self.floats else 1
 
+    @property
+    def loads_both(self) -> bool:
+        """Whether neither operand can be there, or on its way, before the stage starts."""
+        return self.loads_input and self.loads_weights and not self.constant_weights and self.groups == 1
+
     def pass_depth(self, arch: Architecture) -> int:
         return arch.float_rows if self.floats else arch.rows
 
@@ -68,7 +76,8 @@ class Problem:
 class Plan:
     """Tile sizes. A sum is split where `kh`, `kw` or `channels` is less than the problem's.
 
-    With `keep`, every tile of the inner loop's operand stays in the scratchpad.
+    With `keep`, every tile of the inner loop's operand stays in the scratchpad. The first `lead` tiles of the
+    outer loop then take turns with those as they arrive, so that the array has work sooner.
     """
 
     out_h: int
@@ -80,6 +89,7 @@ class Plan:
     pixels_outermost: bool
     keep: bool
     double_buffered: bool
+    lead: int = 1
 
 
 def output_tiles(problem: Problem, size: int) -> list[range]:
@@ -88,7 +98,7 @@ def output_tiles(problem: Problem, size: int) -> list[range]:
     return [piece for start in range(0, problem.outputs, span) for piece in pieces(span, size, start)]
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=2048)
 def choose_plan(machine: Machine, problem: Problem, options: Options) -> Plan | None:
     """The plan with the fewest estimated cycles; without `search`, the first that fits."""
     best: tuple[float, Plan] | None = None
@@ -157,7 +167,9 @@ def _plans(machine: Machine, p: Problem, sum_sizes: tuple[int, int, int], option
     for double, (out_h, out_w), count, order in product(
         (True, False)[not options.ping_pong :], shapes, counts, orders
     ):
-        yield Plan(out_h, out_w, min(count * unit, span), *sum_sizes, *order, double)
+        grows = double and order[1] and p.loads_both and p.batch == 1
+        for lead in range(1, _MOST_LEAD + 1 if grows else 2):
+            yield Plan(out_h, out_w, min(count * unit, span), *sum_sizes, *order, double, lead)
 
 
 def estimate(machine: Machine, p: Problem, plan: Plan, options: Options) -> float | None:
@@ -189,8 +201,8 @@ def estimate(machine: Machine, p: Problem, plan: Plan, options: Options) -> floa
     x_once = reuses and (plan.pixels_outermost or plan.keep or x_tiles == 1)
     w_once = reuses and (not plan.pixels_outermost or plan.keep or w_tiles == 1)
     copies = 1 + plan.double_buffered
-    x_held = x_tiles if plan.keep and not plan.pixels_outermost else min(copies * p.planes, x_tiles)
-    w_held = w_tiles if plan.keep and plan.pixels_outermost else min(copies, w_tiles)
+    x_held = x_tiles if plan.keep and not plan.pixels_outermost else min(copies * p.planes + plan.lead - 1, x_tiles)
+    w_held = w_tiles if plan.keep and plan.pixels_outermost else min(copies + plan.lead - 1, w_tiles)
     results_held = min(copies, pixel_tiles * channel_tiles)
     kept = (x_held + w_held) * arch.sram_bytes // 1024 if plan.keep else 0
     if x_held * x_bytes + w_held * w_bytes + results_held * elements * p.ending.held + kept > p.budget:
@@ -198,27 +210,32 @@ def estimate(machine: Machine, p: Problem, plan: Plan, options: Options) -> floa
 
     def bus(size: int, row: int) -> float:
         return (
-            size / row * (row + arch.bus_bytes - math.gcd(row, arch.bus_bytes)) / arch.bus_bytes
+            size / row * (row + arch.bus_bytes - math.gcd(row, arch.bus_bytes)) * p.sharers / arch.bus_bytes
             if size
             else 0
         )
 
     x_row = in_channels * p.element_bytes * (in_w if in_channels == p.channels * p.groups else 1)
     result_row = plan.outputs * (plan.out_w if plan.outputs == p.outputs else 1)
-    x_cycles, w_cycles = bus(x_bytes, x_row), bus(w_bytes, plan.outputs * p.element_bytes)
+    # A constant's tiles are stored as they are wanted, each as one row.
+    w_row = w_bytes if p.constant_weights and plan.outputs < arch.bus_bytes else plan.outputs * p.element_bytes
+    x_cycles, w_cycles = bus(x_bytes, x_row), bus(w_bytes, w_row)
     side_cycles, store_cycles = (
         bus(elements * size, result_row) for size in (p.ending.loaded, p.ending.stored)
     )
     loading = (
         x_cycles * (x_tiles if x_once else steps)
         + w_cycles * (w_tiles if w_once else steps)
-        + (side_cycles / parts + _STEP_CODE_BYTES / arch.bus_bytes) * steps
+        + (side_cycles / parts + _STEP_CODE_BYTES * p.sharers / arch.bus_bytes) * steps
     )
     summing = _array_cycles(machine, p, plan, options) * parts
     vector_cycles = (
         p.ending.vector_operations * elements / (float_lanes(arch) if p.floats else arch.vector_lanes)
     )
     first = x_cycles + w_cycles * (0.25 if p.weights_come_early else 1)
+    if plan.keep and p.loads_both:
+        outer, inner = ((x_tiles, x_cycles), (w_tiles, w_cycles))[:: 1 if plan.pixels_outermost else -1]
+        first = _first_sweep_stall(plan.lead, outer, inner, summing / steps)
     last = vector_cycles + store_cycles
     if not plan.double_buffered and steps > 1:
         return summing + loading + (last / parts + 3 * MEMORY_LATENCY) * steps
@@ -230,6 +247,17 @@ def estimate(machine: Machine, p: Problem, plan: Plan, options: Options) -> floa
             busiest += steps * w_bytes / arch.cols / 2
     # The small charge on loading leaves the bus free for the next layer's weights.
     return max(first + busiest, loading + summing / steps) + last + 0.05 * loading + _STEP_CYCLES * steps
+
+
+def _first_sweep_stall(lead: int, outer: tuple[int, float], inner: tuple[int, float], step: float) -> float:
+    """The most that loading is ever behind. Each operand is given as its tiles and the cycles to load one."""
+
+    def behind(outers: int, inners: int, steps_done: int) -> float:
+        return outers * outer[1] + inners * inner[1] - steps_done * step
+
+    lead, count = min(lead, outer[0]), inner[0]
+    stalls = [behind(min(i + 1, lead), i + 1, i * min(i + 1, lead)) for i in (*range(min(lead, count)), count - 1)]
+    return max(*stalls, behind(lead + 1, count, lead * count) if outer[0] > lead else 0)
 
 
 def _turning_stalls(p: Problem, plan: Plan, summing: int, x_cycles: float, w_cycles: float) -> float:

@@ -1,10 +1,12 @@
 """Turns each stage into tile operations."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from tilewright.compiler.memory_plan import MemoryPlan
 from tilewright.compiler.options import Options
 from tilewright.compiler.stages import Staged
+from tilewright.compiler.tiling.boxes import Box
 from tilewright.compiler.tiling.builder import StageBuilder
 from tilewright.compiler.tiling.control import tile_access, tile_control, tile_variable
 from tilewright.compiler.tiling.matrix import tile_matrix
@@ -24,10 +26,11 @@ _TILERS = {
 }
 
 
-def tile_kernel(staged: Staged, plan: MemoryPlan, machine: Machine, options: Options) -> Function:
+def tile_kernel(staged: Staged, plan: MemoryPlan, shares: Sequence[Sequence[Box] | None], machine: Machine, options: Options) -> Function:
     ops: list[Op] = []
-    for index, stage in enumerate(staged.stages):
-        builder = StageBuilder(staged, index, plan, machine, options)
-        _TILERS[stage.ops[0].name](builder)
-        ops += builder.ops
+    for index, (stage, boxes) in enumerate(zip(staged.stages, shares, strict=True)):
+        for core in range(len(boxes) if boxes else 1):
+            builder = StageBuilder(staged, index, plan, machine, options, boxes or (), core)
+            _TILERS[stage.ops[0].name](builder)
+            ops += builder.ops
     return replace(staged.function, ops=tuple(ops))

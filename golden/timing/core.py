@@ -1,8 +1,10 @@
-"""One core's parts, joined. The clock and the bus come from outside."""
+"""One core's parts, joined. The clock, the bus and the events come from outside."""
 
-from tilewright.golden.sequencer import MachineFault
+from collections.abc import Callable, Iterator
+
+from tilewright.golden.sequencer import Issued, MachineFault
 from tilewright.golden.timing.banks import Banks
-from tilewright.golden.timing.bus import Bus
+from tilewright.golden.timing.bus import BusPort
 from tilewright.golden.timing.clock import Clock
 from tilewright.golden.timing.events import Events
 from tilewright.golden.timing.fetcher import Prefetch
@@ -11,9 +13,7 @@ from tilewright.golden.timing.matrix import MatrixTiming
 from tilewright.golden.timing.queue import Queue
 from tilewright.golden.timing.sequencer import SequencerTiming
 from tilewright.golden.timing.store import StoreTiming
-from tilewright.golden.timing.trace import instruction_trace
 from tilewright.golden.timing.vector import VectorTiming
-from tilewright.isa.execution import Job
 from tilewright.isa.machine import Machine
 
 #: Cycles from when nothing can move to the run's last cycle.
@@ -21,22 +21,25 @@ _VERDICT_LATENCY = 1
 
 
 class CoreTiming:
-    """Runs the job's program as the clock runs."""
+    """Runs a trace as the clock runs. `start` and `spawn` are the sequencer's."""
 
-    def __init__(self, clock: Clock, bus: Bus, machine: Machine, job: Job) -> None:
-        arch, program_bytes = machine.arch, job.segments[0].length
+    def __init__(
+        self, clock: Clock, bus: BusPort, events: Events, machine: Machine, trace: Iterator[Issued | MachineFault],
+        *, program_bytes: int, start: tuple[int, int], spawn: Callable[[int, int, int], None],
+    ) -> None:
+        arch = machine.arch
 
         def prefetch(position: int, start: int) -> Prefetch:
             return Prefetch(clock, bus, arch, program_bytes=program_bytes, position=position, start=start)
 
-        self.banks, self._events = Banks(clock, machine), Events(clock, machine)
+        self.banks, self._events = Banks(clock, machine), events
         self.queues = {
             unit: Queue(clock, self._events, machine.limits.queue_depth)
             for unit in machine.units
             if unit != "sequencer"
         }
         self.sequencer = SequencerTiming(
-            clock, machine, self.banks, self._events, self.queues, prefetch, instruction_trace(machine, job)
+            clock, machine, self.banks, self._events, self.queues, prefetch, trace, start=start, spawn=spawn
         )
         self.load = LoadTiming(clock, arch, self.banks, bus, self.queues["load"])
         self.store = StoreTiming(clock, arch, self.banks, bus, self.queues["store"])
@@ -47,11 +50,11 @@ class CoreTiming:
         settled = (queue.settled for queue in self.queues.values())
         return max(self.sequencer.cycle, self._events.settled, *settled) + _VERDICT_LATENCY
 
-    def verdict(self) -> MachineFault | None:
+    def verdict(self, core: int) -> MachineFault | None:
         """How the run has ended, once nothing can move."""
         if self.sequencer.fault:
             return self.sequencer.fault
         for queue in self.queues.values():
             if stuck := queue.stuck:
-                return MachineFault("deadlock", stuck.pc)
-        return None if self.sequencer.stopped else MachineFault("deadlock", self.sequencer.pc)
+                return MachineFault("deadlock", stuck.pc, core)
+        return None if self.sequencer.stopped else MachineFault("deadlock", self.sequencer.pc, core)

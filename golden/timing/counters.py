@@ -1,7 +1,8 @@
-"""The specification's counters, from what a core's parts have recorded."""
+"""The specification's counters, from what the cores' parts have recorded."""
 
 from collections.abc import Iterable, Sequence
 
+from tilewright.golden.timing.bus import Bus
 from tilewright.golden.timing.core import CoreTiming
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
@@ -13,19 +14,35 @@ Span = tuple[int, int]
 _MAC_BUSY_DELAY = 1
 
 
-def read_counters(machine: Machine, core: CoreTiming, cycles: int) -> dict[str, int]:
+def read_counters(machine: Machine, cores: Sequence[CoreTiming], bus: Bus) -> dict[str, int]:
+    cycles = max(core.last_cycle() for core in cores)
+    each = [_of_core(core, cycles) for core in cores]
+    counts = {name: sum(own[name] for own in each) for name in each[0]}
+    counts |= {
+        "cycles": cycles,
+        "queue_peak": max(queue.peak() for core in cores for queue in core.queues.values()),
+        "mac_idle": cycles * machine.arch.cores - counts["mac_busy"],
+        "bus_contention": bus.reads.contention() + bus.writes.contention() if len(cores) > 1 else 0,
+    }
+    if unknown := [name for name in machine.counters if name not in counts]:
+        raise InputError(
+            f"the cycle model has no source for the counter {', '.join(unknown)}; "
+            f"it can count {', '.join(counts)}"
+        )
+    # A run that ends at once leaves work half counted.
+    return {name: max(round(counts[name]), 0) for name in machine.counters}
+
+
+def _of_core(core: CoreTiming, cycles: int) -> dict[str, float]:
     sequencer, matrix, ports = core.sequencer, core.matrix, core.banks.ports
     spans = {unit: _union(queue.busy_spans()) for unit, queue in core.queues.items()}
     busy = {unit: sum(end - first for first, end in each) for unit, each in spans.items()}
     mac_busy = sum(slots for _, _, slots in matrix.spans)
     counts = {
-        "cycles": cycles,
         "instructions": sequencer.instructions,
         "fetch_stall": sequencer.fetch_stall,
         "queue_stall": sequencer.queue_stall,
-        "queue_peak": max(queue.peak() for queue in core.queues.values()),
         "mac_busy": mac_busy,
-        "mac_idle": cycles - mac_busy,
         "matrix_weight_stall": matrix.weight_stall,
         "matrix_drain_stall": matrix.drain_stall,
         "matrix_bank_stall": ports["inputs"].stalled_cycles,
@@ -40,13 +57,7 @@ def read_counters(machine: Machine, core: CoreTiming, cycles: int) -> dict[str, 
     }
     for unit, queue in core.queues.items():
         counts |= {f"{unit}_busy": busy[unit], f"{unit}_event_stall": queue.event_stall(cycles)}
-    if unknown := [name for name in machine.counters if name not in counts]:
-        raise InputError(
-            f"the cycle model has no source for the counter {', '.join(unknown)}; "
-            f"it can count {', '.join(counts)}"
-        )
-    # A run that ends at once leaves work half counted.
-    return {name: max(round(counts[name]), 0) for name in machine.counters}
+    return counts
 
 
 def _union(spans: Iterable[Span]) -> list[Span]:

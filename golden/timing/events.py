@@ -1,38 +1,42 @@
-"""The counting events. The n-th wait for one always meets its n-th signal."""
+"""The counting events, within cores and between them. The n-th wait for one always meets its n-th signal."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 from tilewright.golden.sequencer import Issued, MachineFault
 from tilewright.golden.timing.clock import Clock, Log, Waiting
+from tilewright.isa.execution import cores_in
 from tilewright.isa.machine import Machine
 
 #: Cycles from a retirement until its tokens can be taken.
 TOKEN_LATENCY = 2
 
+#: A core with a giving and a taking unit, or a giving and a taking core.
+_Event = tuple[int, str, str] | tuple[int, int]
+
 
 class Events:
     def __init__(self, clock: Clock, machine: Machine) -> None:
         self._bits = machine.limits.event_bits
-        self._given: dict[tuple[str, str], Log[int]] = {
-            (giver, taker): Log(clock) for giver in machine.units for taker in machine.units
-        }
-        self._taken: Counter[tuple[str, str]] = Counter()
+        self._given: dict[_Event, Log[int]] = defaultdict(lambda: Log(clock))
+        self._taken: Counter[_Event] = Counter()
         #: The cycle in which the last token of all has been counted.
         self.settled = 0
 
     def give(self, issued: Issued, retired: int) -> None:
-        for taker in issued.instruction.signal:
-            event = issued.spec.unit, taker
+        events: list[_Event] = [(issued.core, issued.spec.unit, taker) for taker in issued.instruction.signal]
+        events += [(issued.core, taker) for taker in cores_in(issued.instruction.fields.get("to_cores", 0))]
+        for event in events:
             self._given[event].add(retired + TOKEN_LATENCY)
             self.settled = max(self.settled, retired + TOKEN_LATENCY)
             if len(self._given[event].entries) - self._taken[event] >> self._bits:
-                raise MachineFault("event_overflow", issued.pc)
+                raise MachineFault("event_overflow", issued.pc, issued.core)
 
     def take(self, issued: Issued) -> Waiting[int]:
         """The first cycle in which the instruction has all its tokens."""
+        events: list[_Event] = [(issued.core, giver, issued.spec.unit) for giver in sorted(issued.instruction.wait)]
+        events += [(giver, issued.core) for giver in cores_in(issued.instruction.fields.get("from_cores", 0))]
         cycle = 0
-        for giver in sorted(issued.instruction.wait):
-            event = giver, issued.spec.unit
+        for event in events:
             cycle = max(cycle, (yield from self._given[event].entry(self._taken[event])))
             self._taken[event] += 1
         return cycle

@@ -2,7 +2,7 @@
 
 import math
 
-from tilewright.golden.timing.bus import Bus
+from tilewright.golden.timing.bus import BusPort
 from tilewright.golden.timing.clock import Alarm, Clock, Log, Process, Waiting
 from tilewright.golden.timing.rates import ceil_div
 from tilewright.golden.timing.structure import FETCH_BLOCK_BYTES, FETCH_BUFFER_BYTES
@@ -20,7 +20,7 @@ class Prefetch:
     """The words from one jump to the next. The first block is asked for in the cycle `start`."""
 
     def __init__(
-        self, clock: Clock, bus: Bus, arch: Architecture, *, program_bytes: int, position: int, start: int
+        self, clock: Clock, bus: BusPort, arch: Architecture, *, program_bytes: int, position: int, start: int
     ) -> None:
         self.position = position
         self._first_block = position // _BLOCK_WORDS
@@ -49,7 +49,7 @@ class Prefetch:
         """What has been asked for by then still takes its time on the bus."""
         self._abandoned = cycle
 
-    def _request(self, clock: Clock, bus: Bus, cycle: int, end: int) -> Process:
+    def _request(self, clock: Clock, bus: BusPort, cycle: int, end: int) -> Process:
         block_beats = _BLOCK_WORDS // self._beat_words
         cursor, index = self.position // self._beat_words, 0
         while cursor < end:

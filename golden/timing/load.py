@@ -4,7 +4,7 @@ from collections import deque
 from itertools import count
 
 from tilewright.golden.timing.banks import Banks
-from tilewright.golden.timing.bus import Bus
+from tilewright.golden.timing.bus import BusPort
 from tilewright.golden.timing.clock import Clock, Log, Process, Waiting
 from tilewright.golden.timing.queue import Queue
 from tilewright.golden.timing.structure import BURST_BEATS, LOAD_BEATS_IN_FLIGHT
@@ -18,7 +18,7 @@ _WRITE_LATENCY = 1
 class LoadTiming:
     """Asks for one burst after another, across rows and instructions, while few enough words are owed."""
 
-    def __init__(self, clock: Clock, arch: Architecture, banks: Banks, bus: Bus, queue: Queue) -> None:
+    def __init__(self, clock: Clock, arch: Architecture, banks: Banks, bus: BusPort, queue: Queue) -> None:
         self.beats = self.bytes = 0
         self._clock, self._arch, self._banks, self._bus, self._queue = clock, arch, banks, bus, queue
         self._last_request = 0

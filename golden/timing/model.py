@@ -3,34 +3,48 @@
 import numpy as np
 
 from tilewright.golden.sequencer import MachineFault
-from tilewright.golden.timing.bus import Bus
+from tilewright.golden.timing.bus import Bus, BusPort
 from tilewright.golden.timing.clock import Clock
 from tilewright.golden.timing.core import CoreTiming
 from tilewright.golden.timing.counters import read_counters
+from tilewright.golden.timing.events import Events
 from tilewright.golden.timing.rates import MEMORY_LATENCY
+from tilewright.golden.timing.trace import InstructionTraces
 from tilewright.isa.errors import InputError
-from tilewright.isa.execution import Job, Outcome, Retired
+from tilewright.isa.execution import Job, Outcome, Retired, queue_name, queue_names
 from tilewright.isa.machine import Machine
+
+#: Cycles are numbered from 1, and core 0 leaves its reset in the second.
+_FIRST_RELEASE = 2
 
 
 def run_cycle_model(machine: Machine, job: Job, *, latency: int = MEMORY_LATENCY) -> Outcome:
     """External memory answers after `latency` cycles. The outcome has no writes, and the job's own memory."""
     if latency < 1:
         raise InputError(f"the memory's latency must be at least 1 cycle, not {latency}")
-    clock = Clock()
-    core = CoreTiming(clock, Bus(latency), machine, job)
+    clock, bus, traces = Clock(), Bus(latency), InstructionTraces(machine, job)
+    events = Events(clock, machine)
+    cores: dict[int, CoreTiming] = {}
+
+    def spawn(core: int, pc: int, cycle: int) -> None:
+        if core not in cores:
+            parts = clock, BusPort(bus, core), events, machine, traces.of(core, pc)
+            cores[core] = CoreTiming(*parts, program_bytes=job.segments[0].length, start=(pc, cycle), spawn=spawn)
+
+    spawn(0, 0, _FIRST_RELEASE)
     try:
         clock.run()
-        fault = core.verdict()
+        faults = [fault for number, core in sorted(cores.items()) if (fault := core.verdict(number))]
+        fault = min(faults, key=lambda fault: fault.name == "deadlock", default=None)
     except MachineFault as at_once:
         fault = at_once
     addresses, data = np.zeros(0, np.int64), np.zeros(0, np.uint8)
-    trace = {
-        unit: [
-            Retired(issued.pc, addresses, data, cycle)
-            for (issued, _), cycle in zip(queue.dispatched.entries, queue.retired.entries, strict=False)
-        ]
-        for unit, queue in core.queues.items()
-    }
-    counters = read_counters(machine, core, core.last_cycle())
-    return Outcome(job.memory, trace, fault.name if fault else None, fault.pc if fault else 0, counters)
+    trace: dict[str, list[Retired]] = {queue: [] for queue in queue_names(machine)}
+    for number, core in cores.items():
+        for unit, queue in core.queues.items():
+            done = zip(queue.dispatched.entries, queue.retired.entries, strict=False)
+            trace[queue_name(number, unit)] = [Retired(one.pc, addresses, data, cycle) for (one, _), cycle in done]
+    counters = read_counters(machine, list(cores.values()), bus)
+    if fault is None:
+        return Outcome(job.memory, trace, counters=counters)
+    return Outcome(job.memory, trace, fault.name, fault.pc, counters, fault.core)

@@ -13,9 +13,6 @@ from tilewright.golden.timing.walks import bank_of
 from tilewright.isa.machine import WORD_BITS, Machine
 from tilewright.isa.pipeline import READ_LATENCY
 
-#: Cycles are numbered from 1, and the core leaves its reset in the second.
-_FIRST_CYCLE = 1
-_FIRST_FETCH = 2
 #: Cycles from a jump, through the buffer's flush, until the target is asked for.
 _JUMP_LATENCY = 2
 #: Cycles to add a register to a field that lies within one word.
@@ -54,14 +51,20 @@ class SequencerTiming:
         queues: Mapping[str, Queue],
         prefetch: Callable[[int, int], Prefetch],
         trace: Iterator[Issued | MachineFault],
+        *,
+        start: tuple[int, int],
+        spawn: Callable[[int, int, int], None],
     ) -> None:
-        self.cycle, self.pc = _FIRST_CYCLE, 0
+        """`start` has the first word, and the cycle in which the core leaves its reset."""
+        # One of several cores begins with a jump.
+        jumps, (self.pc, released), self._spawn = machine.arch.cores > 1, start, spawn
+        self.cycle = released + 1 if jumps else released - 1
         self.stopped = False
         self.fault: MachineFault | None = None
         self.instructions = self.fetch_stall = self.queue_stall = self.lines_read = 0
         self._clock, self._arch, self._banks, self._events = clock, machine.arch, banks, events
         self._queues, self._prefetch = queues, prefetch
-        self._words = prefetch(0, _FIRST_FETCH)
+        self._words = prefetch(self.pc, released + jumps * _JUMP_LATENCY)
         self._loops: list[_Loop] = []
         clock.spawn(self._run(trace))
 
@@ -105,6 +108,8 @@ class SequencerTiming:
             yield from self._banks.serve("sequencer", 1, ((bank_of(self._arch, f["sram"]), 1),))
             self.lines_read += 1
             self.cycle = self._clock.now - 1 + READ_LATENCY
+        elif action == "spawn" and not issued.core:
+            self._spawn(f["core"], f["target"], self.cycle + 1)
         elif action == "loop" and not f["count"]:
             self._jump(f["end"])
         elif action == "loop":

@@ -3,7 +3,7 @@
 from itertools import count
 
 from tilewright.golden.timing.banks import Banks
-from tilewright.golden.timing.bus import PORT_LATENCY, Bus
+from tilewright.golden.timing.bus import PORT_LATENCY, BusPort
 from tilewright.golden.timing.clock import Clock, Process
 from tilewright.golden.timing.queue import Queue
 from tilewright.golden.timing.rates import blocks_touched, ceil_div
@@ -26,7 +26,7 @@ _LAST_WORD_TO_RESPONSE = 2 * PORT_LATENCY + 1
 class StoreTiming:
     """One instruction at a time, a bus word a cycle, and then the wait for the last response."""
 
-    def __init__(self, clock: Clock, arch: Architecture, banks: Banks, bus: Bus, queue: Queue) -> None:
+    def __init__(self, clock: Clock, arch: Architecture, banks: Banks, bus: BusPort, queue: Queue) -> None:
         self.beats = self.bytes = 0
         self._clock, self._arch, self._banks, self._bus, self._queue = clock, arch, banks, bus, queue
         clock.spawn(self._run())
@@ -63,5 +63,10 @@ class StoreTiming:
         for bank, words in stays(self._arch, f["sram"], dims):
             seen += words
             lines = seen * beats // aligned - read
-            yield from self._banks.serve("store", lines, ((bank, 1),))
             read += lines
+            while lines:
+                # Cores take turns on the bus, a burst at a time.
+                piece = min(lines, BURST_BEATS) if self._arch.cores > 1 else lines
+                yield self._bus.write(self._clock.now, piece)
+                yield from self._banks.serve("store", piece, ((bank, 1),))
+                lines -= piece

@@ -1,55 +1,57 @@
-"""The instructions of a run, in program order."""
+"""The instructions of a run, in each core's program order."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 
-from tilewright.golden.machine import INSTRUCTION_BYTES_LIMIT, INSTRUCTION_LIMIT, run_golden
-from tilewright.golden.sequencer import Issued, MachineFault, Sequencer
+from tilewright.golden.core_run import INSTRUCTION_BYTES_LIMIT
+from tilewright.golden.machine import INSTRUCTION_LIMIT, run_golden
+from tilewright.golden.sequencer import EndlessLoops, Issued, MachineFault, Sequencer
 from tilewright.golden.timing.rates import busy_cycles
-from tilewright.isa.execution import Job
+from tilewright.isa.execution import Job, Outcome
 from tilewright.isa.machine import Machine
 
 
-def instruction_trace(machine: Machine, job: Job) -> Iterator[Issued | MachineFault]:
-    """Ends with `halt`, or with the fault that stops the sequencer."""
-    try:
-        for issued in _program_order(machine, job):
-            # The model's own time grows with an instruction's, so it gives up as the golden model does.
-            if busy_cycles(machine.arch, issued.spec, issued.instruction.fields) > INSTRUCTION_BYTES_LIMIT:
-                raise MachineFault("timeout", issued.pc)
-            if any(p.space == "external" and p.end > len(job.memory) for p in issued.places.values()):
-                raise MachineFault("bus_error", issued.pc)
+class InstructionTraces:
+    def __init__(self, machine: Machine, job: Job) -> None:
+        self._machine, self._job = machine, job
+
+    def of(self, core: int, start: int) -> Iterator[Issued | MachineFault]:
+        """Ends with `halt`, or with the fault that stops the core's sequencer."""
+        arch, size = self._machine.arch, len(self._job.memory)
+        try:
+            for issued in self._program_order(core, start):
+                # The model's own time grows with an instruction's, so it gives up as the golden model does.
+                if busy_cycles(arch, issued.spec, issued.instruction.fields) > INSTRUCTION_BYTES_LIMIT:
+                    raise MachineFault("timeout", issued.pc)
+                if any(p.space == "external" and p.end > size for p in issued.places.values()):
+                    raise MachineFault("bus_error", issued.pc)
+                yield issued
+        except MachineFault as fault:
+            yield MachineFault(fault.name, fault.pc, core)
+
+    def _program_order(self, core: int, start: int) -> Iterator[Issued]:
+        sequencer = Sequencer(self._machine, self._job.code, self._job.segments, core, start)
+        endless = EndlessLoops(sequencer)
+        for index in range(INSTRUCTION_LIMIT):
+            issued = sequencer.next()
+            if issued.spec.action == "fetch":
+                # From here on, control may depend on data.
+                traces, outcome = self._golden
+                yield from traces[core][index:]
+                if outcome.fault:
+                    raise MachineFault(outcome.fault, outcome.fault_pc)
+                return
             yield issued
-    except MachineFault as fault:
-        yield fault
-
-
-def _program_order(machine: Machine, job: Job) -> Iterator[Issued]:
-    sequencer = Sequencer(machine, job.code, job.segments)
-    seen_states: set[tuple[int, ...]] = set()
-    for index in range(INSTRUCTION_LIMIT):
-        issued = sequencer.next()
-        action, instruction = issued.spec.action, issued.instruction
-        if action == "fetch":
-            yield from _from_golden_run(machine, job, first=index)
-            return
-        yield issued
-        if action == "halt":
-            return
-        sequencer.act(issued)
-        # A branch back to a state seen before, with nothing done between, is an endless loop.
-        if action not in ("branch", "scalar", "loop") or instruction.signal:
-            seen_states.clear()
-        elif action == "branch" and not instruction.wait:
-            if sequencer.state in seen_states:
+            if issued.spec.action == "halt":
+                return
+            sequencer.act(issued)
+            if endless.closes(issued):
                 break
-            seen_states.add(sequencer.state)
-    raise MachineFault("timeout", issued.pc)
+        raise MachineFault("timeout", issued.pc)
 
-
-def _from_golden_run(machine: Machine, job: Job, *, first: int) -> Iterator[Issued]:
-    """From the first `fetch` on, control may depend on data."""
-    trace: list[Issued] = []
-    outcome = run_golden(machine, job, trace=False, on_issue=trace.append)
-    yield from trace[first:]
-    if outcome.fault:
-        raise MachineFault(outcome.fault, outcome.fault_pc)
+    @cached_property
+    def _golden(self) -> tuple[dict[int, list[Issued]], Outcome]:
+        traces: dict[int, list[Issued]] = defaultdict(list)
+        outcome = run_golden(self._machine, self._job, trace=False, on_issue=lambda one: traces[one.core].append(one))
+        return traces, outcome

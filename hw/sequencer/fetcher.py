@@ -20,6 +20,7 @@ class Fetcher(wiring.Component):
 
     It asks for a block whenever the buffer has room for one, so it never stalls the bus. A `jump` drops
     all that was asked for. A bus error travels with its word and matters only if that is taken.
+    One of several cores asks for nothing until it has `started`, with a jump to its first word.
     """
 
     def __init__(self, arch: Architecture) -> None:
@@ -34,6 +35,7 @@ class Fetcher(wiring.Component):
                 "past_end": Out(1),
                 "jump": In(1),
                 "target": In(PC_BITS),
+                **({"started": In(1)} if arch.cores > 1 else {}),
             }
         )
 
@@ -70,6 +72,8 @@ class Fetcher(wiring.Component):
 
         asks = ~flush & ~request.valid & (cursor < end) & (reserved <= capacity - block)
         asks &= awaited <= 2 * capacity - block
+        if arch.cores > 1:
+            asks &= self.started
         in_last_block = cursor[block_bits:] == end[block_bits:]
         beats = Signal(range(block + 1))
         m.d.comb += beats.eq(Mux(in_last_block, end[:block_bits], block) - cursor[:block_bits])

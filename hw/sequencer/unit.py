@@ -2,7 +2,7 @@
 
 from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
-from amaranth.lib.wiring import Out
+from amaranth.lib.wiring import In, Out
 
 from tilewright.hw import bus
 from tilewright.hw.decoder import Decoder, extract
@@ -10,7 +10,7 @@ from tilewright.hw.events import event_port
 from tilewright.hw.parts.logic import any_of, delay_line
 from tilewright.hw.parts.register_file import RegisterFile
 from tilewright.hw.ports import READ_LATENCY, command_layout, read_port, unit_instructions
-from tilewright.hw.queue import PC_BITS, entry_layout, queue_units
+from tilewright.hw.queue import PC_BITS, entry_layout, peer_fields, queue_units
 from tilewright.hw.segments import SEGMENT_PORT
 from tilewright.hw.sequencer.bounds import BoundsChecker
 from tilewright.hw.sequencer.fetcher import Fetcher
@@ -21,6 +21,12 @@ from tilewright.isa.machine import WORD_BITS, Machine
 
 def fault_bits(machine: Machine) -> int:
     return max(fault.code for fault in machine.faults.values()).bit_length()
+
+
+def spawn_members(machine: Machine) -> dict[str, wiring.Member]:
+    """A core starts at `entry`. Bit i of `spawn` pulses to start core i at `spawn_target`."""
+    cores = machine.arch.cores
+    return {"entry": In(PC_BITS), "spawn": Out(cores), "spawn_target": Out(PC_BITS)} if cores > 1 else {}
 
 
 class Sequencer(wiring.Component):
@@ -42,7 +48,7 @@ class Sequencer(wiring.Component):
                 "bus": Out(bus.read_channel(machine.arch)),
                 "segments": Out(SEGMENT_PORT),
                 "sram": Out(read_port(machine.arch)),
-                "events": Out(event_port(machine)),
+                "events": Out(event_port(len(machine.units))),
                 "dispatch": Out(wiring.Signature(dispatch)),
                 "pc": Out(PC_BITS),
                 "stopped": Out(1),
@@ -51,6 +57,7 @@ class Sequencer(wiring.Component):
                 "issued": Out(1),
                 "fetch_stall": Out(1),
                 "queue_stall": Out(1),
+                **spawn_members(machine),
             }
         )
         self._fetcher = Fetcher(machine.arch)
@@ -90,7 +97,11 @@ class Sequencer(wiring.Component):
         m.d.comb += self.settled.eq((self.stopped | self.queue_stall | blocked) & (self.events.give == 0))
         new_kind, new_length = self._look_up_opcode(m)
         granted = delay_line(m, self.sram.valid & self.sram.ready, READ_LATENCY, "granted", reset=True)
-        with m.FSM():
+        with m.FSM() as fsm:
+            if self._machine.arch.cores > 1:
+                with m.State("start"):
+                    m.d.comb += [fetcher.jump.eq(1), fetcher.target.eq(self.entry)]
+                    m.next = "header"
             self._assembly_states(m, new_kind, new_length)
             with m.State("check"):
                 m.d.comb += bounds.start.eq(1)
@@ -116,6 +127,8 @@ class Sequencer(wiring.Component):
                 self._read_sram(m, arrived=granted[-1])
             with m.State("stopped"):
                 m.d.comb += self.stopped.eq(1)
+        if self._machine.arch.cores > 1:
+            m.d.comb += [fetcher.started.eq(~fsm.ongoing("start")), self.spawn_target.eq(self._field("spawn", "target"))]
         return m
 
     def _is(self, action: str) -> Value:
@@ -233,6 +246,9 @@ class Sequencer(wiring.Component):
                 entry.signal.eq(self._header.signal),
                 entry.sync.eq(decoder.is_any(decoder.specs(action="sync"))),
             ]
+            for name in peer_fields(machine, unit):
+                owners = [spec for spec in decoder.specs() if name in spec.fields]
+                m.d.comb += entry[name].eq(Mux(decoder.is_any(owners), decoder.field(owners, name), 0))
 
     def _dispatch(self, m: Module) -> None:
         queues = {unit: getattr(self.dispatch, unit) for unit in queue_units(self._machine)}
@@ -279,6 +295,8 @@ class Sequencer(wiring.Component):
             self._loops.push.valid.eq(self._is("loop") & ~skips),
             self._fetcher.jump.eq(self._is("loop") & skips | self._is("branch") & self._branch_taken()),
         ]
+        if self._machine.arch.cores > 1:
+            m.d.comb += self.spawn.eq(self._is("spawn") << self._field("spawn", "core"))
         with m.If(self._is("fetch")):
             m.d.sync += self.sram.valid.eq(1)
             m.next = "read sram"

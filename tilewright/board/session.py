@@ -90,7 +90,7 @@ class Session:
                 if is_output or not self._holds(base + start, piece):
                     piece[:] = np.frombuffer(self.link.read(base + start, len(piece)), np.uint8)
         fault_pc = self.link.get(self._at("fault_pc"))[0] if fault else 0
-        return Outcome(memory, {}, fault, fault_pc, self._counters())
+        return Outcome(memory, {}, fault, fault_pc, self._counters(), extract(fields["core"], status))
 
     def _check_identity(self) -> None:
         (identity,) = self.link.get(self._at("identity"))

@@ -79,7 +79,7 @@ class MachineTarget(Target):
             ended = KernelRun(kernel, job, Outcome(run.core.external, {}, fault.name, fault.pc))
             self.fault = str(account(self._machine, self._program, [ended], {}, "golden").fault)
             # A fault in fetching comes before its instruction is issued, with the registers as they are now.
-            waiting = [queue[0][0] for queue in run.queues.values() if queue and fault.name == "deadlock"]
+            waiting = [queue[0][0] for queue in run.cores[fault.core].queues.values() if queue and fault.name == "deadlock"]
             self._issued, self.place = next(iter(waiting), None), self._place(fault.pc)
         else:
             self.memory.tensors |= read_outputs(kernel, job, run.core.external)
@@ -104,11 +104,11 @@ class MachineTarget(Target):
             self.observer(Event(self._place(issued.pc), tuple(results), tuple(writes)))
 
     def queues(self) -> dict[str, list[Place]]:
-        queues = self.memory.run.queues if self.memory.run else {}
+        queues = self.memory.run.current.queues if self.memory.run else {}
         return {unit: [self._place(issued.pc) for issued, _ in queue] for unit, queue in queues.items()}
 
     def tokens(self) -> dict[tuple[str, str], int]:
-        tokens = self.memory.run.tokens if self.memory.run else {}
+        tokens = self.memory.run.current.tokens if self.memory.run else {}
         return {pair: len(given) for pair, given in tokens.items() if given}
 
     def condition(self, words: str) -> tuple[str, Callable[[Place], bool]]:

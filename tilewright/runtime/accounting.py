@@ -66,7 +66,8 @@ def _fault(machine: Machine, run: KernelRun) -> FaultReport | None:
     name, pc = run.outcome.fault, run.outcome.fault_pc
     if name is None:
         return None
+    core = run.outcome.fault_core if machine.arch.cores > 1 else None
     if name == "illegal_instruction" and pc in run.kernel.checks:
-        return FaultReport("check_failed", pc, "a check of the program", run.kernel.checks[pc])
+        return FaultReport("check_failed", pc, "a check of the program", run.kernel.checks[pc], core)
     doc = machine.faults[name].doc if name in machine.faults else ""
-    return FaultReport(name, pc, instruction_text(machine, run.kernel, pc), doc)
+    return FaultReport(name, pc, instruction_text(machine, run.kernel, pc), doc, core)

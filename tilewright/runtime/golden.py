@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tilewright.golden.machine import GoldenRun
 from tilewright.golden.sequencer import Issued, MachineFault
 from tilewright.isa.dtypes import Array
-from tilewright.isa.execution import Job, Outcome, Retired
+from tilewright.isa.execution import Job, Outcome, Retired, queue_name
 from tilewright.isa.footprint import Footprint
 from tilewright.isa.machine import Machine
 from tilewright.sim.progress import Progress
@@ -43,7 +43,7 @@ def run_observed(
     def retire(issued: Issued, replaced: Array, data: Array) -> None:
         if trace and issued.spec.unit in run.trace:
             addresses = _Covered(issued.places["d"]) if data.size else np.zeros(0, np.int64)
-            run.trace[issued.spec.unit].append(Retired(issued.pc, addresses, data))
+            run.trace[queue_name(issued.core, issued.spec.unit)].append(Retired(issued.pc, addresses, data))
         if observer and data.size:
             observer(issued, run.core.sram, replaced, data)
 
@@ -57,7 +57,5 @@ def run_observed(
             if on_issue:
                 on_issue(issued)
     except MachineFault as fault:
-        return Outcome(run.core.external, run.trace, fault.name, fault.pc)
-    finally:
-        run.on_retire = None  # Or the cycle through `retire` keeps the race checker's tables alive.
-    return Outcome(run.core.external, run.trace)
+        return run.outcome(fault)
+    return run.outcome()

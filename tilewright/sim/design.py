@@ -13,6 +13,7 @@ from tilewright.sim.errors import BuildError
 from tilewright.sim.processes import forked
 from tilewright.sim.progress import Progress
 from tilewright.sim.tools import Tool
+from tilewright.sim.wiring import machine_macros
 
 log = logging.getLogger(__name__)
 
@@ -45,9 +46,8 @@ def generator_key(machine: Machine, *more_packages: str) -> str:
 
 def build_testbench(machine: Machine, tool: Tool, rtl: Path | None, *, waves: bool = False) -> Build:
     """The simulation of the generated accelerator, or of the one in the file `rtl`."""
-    arch = machine.arch
     sources = {
-        "sizes.v": f"`define BUS_BYTES {arch.bus_bytes}\n`define LINE_BYTES {arch.line_bytes}\n",
+        "machine.v": machine_macros(machine),
         **{name: Path(__file__).with_name(name).read_text() for name in _TESTBENCH_FILES},
         "accelerator.v": read_bytes(rtl).decode(errors="replace") if rtl else accelerator_verilog(machine),
     }

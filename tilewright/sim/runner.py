@@ -14,7 +14,7 @@ import numpy as np
 from tilewright.files import replacing
 from tilewright.isa.encoding import extract, pack
 from tilewright.isa.errors import InputError
-from tilewright.isa.execution import DEFAULT_CYCLE_LIMIT, MAX_CYCLE_LIMIT, Job, Outcome, Segment
+from tilewright.isa.execution import DEFAULT_CYCLE_LIMIT, MAX_CYCLE_LIMIT, Job, Outcome, Segment, queue_names, unit_of
 from tilewright.isa.machine import Machine
 from tilewright.sim.design import build_testbench
 from tilewright.sim.errors import RuleViolation, SimulationError
@@ -59,7 +59,7 @@ def run_rtl(
         plusargs = _prepare(machine, job, folder, cycle_limit, latency, stall, seed)
         if waveform:
             plusargs["wave_first"] = 0
-        for unit in () if writes else machine.units:
+        for unit in () if writes else queue_names(machine):
             (folder / f"{unit}.writes").symlink_to(os.devnull)
         _simulate(machine, folder, simulator, rtl, plusargs, waveform, instructions)
         return _collect(machine, job, folder, rtl)
@@ -200,15 +200,14 @@ def _collect(machine: Machine, job: Job, folder: Path, rtl: Path | None) -> Outc
         unit: read_trace(
             folder,
             unit,
-            line_bytes=arch.bus_bytes if unit == "store" else arch.line_bytes,
-            wrap=1 << 32 if unit == "store" else arch.sram_bytes,
+            line_bytes=arch.bus_bytes if unit_of(unit) == "store" else arch.line_bytes,
+            wrap=1 << 32 if unit_of(unit) == "store" else arch.sram_bytes,
             # The cycle before the interrupt is the last that the counter saw.
             start_time=answer["irq_time"] - 1 - counters["cycles"],
             cycles=counters["cycles"],
             faulted=fault is not None,
         )
-        for unit in machine.units
-        if unit != "sequencer"
+        for unit in queue_names(machine)
     }
     memory = np.fromfile(folder / "memory.bin", np.uint8, len(job.memory))
-    return Outcome(memory, trace, fault, fault_pc if fault else 0, counters)
+    return Outcome(memory, trace, fault, fault_pc if fault else 0, counters, extract(machine.registers["status"].fields["core"], status))

@@ -42,10 +42,7 @@ module tb (
   wire [1:0] host_bresp, host_rresp;
   wire [31:0] host_rdata;
 
-  wire load_retire, store_retire, matrix_retire, vector_retire, load_write, matrix_write, vector_write;
-  wire [31:0] load_pc, store_pc, matrix_pc, vector_pc, load_address, matrix_address, vector_address;
-  wire [LINE-1:0] load_mask, matrix_mask, vector_mask;
-  wire [8*LINE-1:0] load_data, matrix_data, vector_data;
+  `TRACE_WIRES
 
   tilewright_top dut (
       .clk(clk), .rst(rst), .irq(irq),
@@ -63,25 +60,12 @@ module tb (
       .s_axil_bresp(host_bresp), .s_axil_bvalid(host_bvalid), .s_axil_bready(1'b1),
       .s_axil_araddr(host_address), .s_axil_arvalid(host_arvalid), .s_axil_arready(host_arready),
       .s_axil_rdata(host_rdata), .s_axil_rresp(host_rresp), .s_axil_rvalid(host_rvalid), .s_axil_rready(1'b1),
-      .trace_load_retire(load_retire), .trace_load_pc(load_pc), .trace_load_write(load_write),
-      .trace_load_address(load_address), .trace_load_mask(load_mask), .trace_load_data(load_data),
-      .trace_store_retire(store_retire), .trace_store_pc(store_pc),
-      .trace_matrix_retire(matrix_retire), .trace_matrix_pc(matrix_pc), .trace_matrix_write(matrix_write),
-      .trace_matrix_address(matrix_address), .trace_matrix_mask(matrix_mask), .trace_matrix_data(matrix_data),
-      .trace_vector_retire(vector_retire), .trace_vector_pc(vector_pc), .trace_vector_write(vector_write),
-      .trace_vector_address(vector_address), .trace_vector_mask(vector_mask), .trace_vector_data(vector_data)
+      `TRACE_PORTS
   );
 
   tb_memory #(.BUS(BUS)) memory (.*);
 
-  tb_trace #(.BYTES(LINE), .UNIT("load")) load_log (
-      clk, rst, flush, now, load_retire, load_pc, load_write, load_address, load_mask, load_data);
-  tb_trace #(.BYTES(BUS), .UNIT("store")) store_log (
-      clk, rst, flush, now, store_retire, store_pc, wvalid && wready, waddr, wstrb, wdata);
-  tb_trace #(.BYTES(LINE), .UNIT("matrix")) matrix_log (
-      clk, rst, flush, now, matrix_retire, matrix_pc, matrix_write, matrix_address, matrix_mask, matrix_data);
-  tb_trace #(.BYTES(LINE), .UNIT("vector")) vector_log (
-      clk, rst, flush, now, vector_retire, vector_pc, vector_write, vector_address, vector_mask, vector_data);
+  `TRACE_LOGS
 
   initial begin
     served = 0;

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from tilewright.isa.dtypes import DTYPES, Array, item_bytes
+from tilewright.isa.execution import unit_of
 from tilewright.isa.machine import Machine
 from tilewright.isa.program import LayerOutput, Program
 from tilewright.report import Accuracy, Mismatch, OutputAccuracy
@@ -108,7 +109,7 @@ class LayerTensors:
                 if probed:
                     writes = [probed_write(run, retired, known)]
                 else:
-                    writes = list(stored_writes(run, retired)) if unit == "store" else []
+                    writes = list(stored_writes(run, retired)) if unit_of(unit) == "store" else []
                 if any(write and write.storage == storage and offset in write.offsets for write in writes):
                     return replace(
                         at_instruction(mismatch, self._machine, run.kernel, retired.pc), kernel=number

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tilewright.isa.dtypes import DTYPES, Array
-from tilewright.isa.execution import Outcome, Retired
+from tilewright.isa.execution import Outcome, Retired, unit_of
 from tilewright.isa.machine import Machine
 from tilewright.isa.program import Program
 from tilewright.report import Mismatch
@@ -107,7 +107,7 @@ def _with_element(
     tensors |= {storage: output.tensor for storage, output in known.items()}
     writes = [
         probed_write(golden, retired, known),
-        *(stored_writes(golden, retired) if unit == "store" else ()),
+        *(stored_writes(golden, retired) if unit_of(unit) == "store" else ()),
     ]
     dtype, positions = DTYPES["u8"], np.array([byte])
     for write in writes:
@@ -130,7 +130,7 @@ def _wrong_ending(golden: Outcome, rtl: Outcome) -> Mismatch | None:
     end = rtl.counters.get("cycles")
     if golden.fault == rtl.fault and golden.fault in TIMING_FAULTS:
         return None
-    if (golden.fault, golden.fault_pc) != (rtl.fault, rtl.fault_pc):
+    if (golden.fault, golden.fault_core, golden.fault_pc) != (rtl.fault, rtl.fault_core, rtl.fault_pc):
         problem = f"it ends {_ending(rtl)}, and the golden model {_ending(golden)}"
         if rtl.fault == "timeout":
             # The trouble lies where work stopped, which is long before the limit.
@@ -143,6 +143,9 @@ def _wrong_ending(golden: Outcome, rtl: Outcome) -> Mismatch | None:
         return rtl_mismatch(
             problem, cycle=end, pc=min(unfinished, default=rtl.fault_pc if rtl.fault else golden.fault_pc)
         )
+    others_ran = any(queue and unit != unit_of(unit) for end in (golden, rtl) for unit, queue in end.trace.items())
+    if golden.fault not in (None, "deadlock") and (others_ran or golden.fault_core):
+        return None  # How far the other cores had come depends on timing.
     for unit, expected in golden.trace.items():
         actual = rtl.trace[unit]
         if len(expected) != len(actual):
@@ -160,4 +163,5 @@ def _wrong_ending(golden: Outcome, rtl: Outcome) -> Mismatch | None:
 
 
 def _ending(outcome: Outcome) -> str:
-    return f"in the fault {outcome.fault} at pc {outcome.fault_pc}" if outcome.fault else "without a fault"
+    core = f" on core {outcome.fault_core}" if outcome.fault_core else ""
+    return f"in the fault {outcome.fault} at pc {outcome.fault_pc}{core}" if outcome.fault else "without a fault"

@@ -1,0 +1,120 @@
+"""Orders the cores' accesses to external memory, by posts and awaits.
+
+A core waits only for the instructions whose bytes it needs, so one that has some rows of an image waits for its
+neighbours' edges and no more.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from tilewright.compiler.machine.dependences import cell_accesses
+from tilewright.compiler.machine.ir import MachineOp, Marker
+from tilewright.isa import encoding
+from tilewright.isa.dtypes import Array
+from tilewright.isa.errors import InputError
+from tilewright.isa.machine import Machine
+from tilewright.isa.program import CONSTANT_SEGMENT
+
+Items = Sequence[MachineOp | Marker]
+
+
+class _Transfer(NamedTuple):
+    """A load or a store. Tokens must pair up, so they go outside its loops and choices:
+    an await before `first` and a post after `last`."""
+
+    op: MachineOp
+    core: int
+    first: int
+    last: int
+
+
+def add_exchanges(cores: Mapping[int, Items], machine: Machine) -> dict[int, list[MachineOp | Marker]]:
+    """The cores of one stage write different elements and read none of them, so only stages need ordering."""
+    if len(cores) == 1:
+        return {core: list(items) for core, items in cores.items()}
+    awaits: dict[tuple[int, int], int] = defaultdict(int)
+    posts: dict[tuple[int, int], int] = defaultdict(int)
+    awaited: dict[tuple[int, int], int] = {}
+    for (core, first), needs in sorted(_needs(cores).items()):
+        for giver, last in needs.items():
+            if last > awaited.get((giver, core), -1):
+                awaited[giver, core] = last
+                awaits[core, first] |= 1 << giver
+                posts[giver, last] |= 1 << core
+    return {core: list(_with_tokens(core, items, awaits, posts, machine)) for core, items in cores.items()}
+
+
+def _needs(cores: Mapping[int, Items]) -> dict[tuple[int, int], dict[int, int]]:
+    """For a core and a position, the position that each other core must have passed."""
+    transfers = sorted((one for core in cores for one in _transfers(core, cores[core])), key=lambda one: one.op.stage)
+    sizes: dict[int, int] = defaultdict(int)
+    for segment, cells, writes in (access for one in transfers for access in _external(one.op)):
+        if writes or segment in sizes:
+            sizes[segment] = max(sizes[segment], cells.stop)
+    latest: dict[int, dict[tuple[int, bool], Array]] = defaultdict(dict)
+    needs: dict[tuple[int, int], dict[int, int]] = defaultdict(dict)
+    for _, group in groupby(transfers, lambda one: one.op.stage):
+        accesses = [(one, *access) for one in group for access in _external(one.op) if access[0] in sizes]
+        for one, segment, cells, writes in accesses:
+            for (core, wrote), positions in latest[segment].items():
+                if core != one.core and (wrote or writes) and (found := int(positions[cells].max(initial=-1))) >= 0:
+                    own = needs[one.core, one.first]
+                    own[core] = max(own.get(core, 0), found)
+        for one, segment, cells, writes in accesses:
+            if (one.core, writes) not in latest[segment]:
+                latest[segment][one.core, writes] = np.full(sizes[segment], -1, np.int32)
+            latest[segment][one.core, writes][cells] = one.last
+    return needs
+
+
+def _external(op: MachineOp) -> list[tuple[int, slice, bool]]:
+    return [(s, cells, writes) for s, cells, writes in cell_accesses(op) if s is not None and s != CONSTANT_SEGMENT]
+
+
+def _transfers(core: int, items: Items) -> Iterator[_Transfer]:
+    depth = first = 0
+    inside: list[MachineOp] = []
+    for position, item in enumerate(items):
+        first = first if depth else position
+        if isinstance(item, Marker):
+            depth += (item.op.name in ("loop", "if")) - (item.op.name in ("end_loop", "end_if"))
+        elif _external(item):
+            inside.append(item)
+        if not depth:
+            yield from (_Transfer(op, core, first, position) for op in inside)
+            inside = []
+
+
+def _with_tokens(
+    core: int,
+    items: Items,
+    awaits: Mapping[tuple[int, int], int],
+    posts: Mapping[tuple[int, int], int],
+    machine: Machine,
+) -> Iterator[MachineOp | Marker]:
+    """Awaits are in the load queue and posts in the store queue, so each also follows the other queue's part."""
+    last_await = last_load = None
+    for position, item in enumerate(items):
+        if givers := awaits.get((core, position)):
+            yield (last_await := _token(machine, "from_cores", givers, item))
+        if isinstance(item, MachineOp) and _external(item):
+            if item.spec.unit == "load":
+                last_load = item
+            else:
+                item = replace(item, follows=last_await)
+        yield item
+        if takers := posts.get((core, position)):
+            yield replace(_token(machine, "to_cores", takers, item), follows=last_load)
+
+
+def _token(machine: Machine, field: str, cores: int, beside: MachineOp | Marker) -> MachineOp:
+    spec = next((spec for spec in machine.instructions.values() if field in spec.fields), None)
+    if spec is None:
+        raise InputError(f"no instruction of the specification has the field {field}; add --disable sharding")
+    stage = beside.stage if isinstance(beside, MachineOp) else 0
+    return MachineOp(spec, encoding.with_defaults(spec, {field: cores}), replace(beside.origin, probe=None), stage)
