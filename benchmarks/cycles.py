@@ -61,6 +61,7 @@ def optimisation_gains(folder: Path) -> Iterator[str]:
     rows = [
         [f"`{option}`", *(f"{cycles(name, option) / best[name] - 1:+.1%}" for name in paths)]
         for option in Options.names()
+        if option != "sharding"
     ]
     yield table(
         ["Cycles without", *(name if name in NETWORKS else f"{name} (cycle model)" for name in paths)], rows

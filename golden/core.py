@@ -55,7 +55,8 @@ class Core:
     def _run_matrix(
         self, spec: InstructionSpec, fields: Mapping[str, int], places: Mapping[str, Footprint]
     ) -> Array:
-        starts, earlier = self.machine.enums["start"], np.zeros((), np.int64)
+        starts = self.machine.enums["start"]
+        earlier: Array = np.zeros((), np.int64)
         if fields["start"] != starts["zero"]:
             pixels = fields["out_h"] * fields["out_w"]
             earlier = self._sums[:, :pixels, : fields["n"]]

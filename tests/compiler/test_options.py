@@ -34,9 +34,10 @@ def network():
 
 
 @pytest.mark.parametrize("name", [*Options.names(), "all"])
-def test_switching_one_off(g2, network, name):
-    without = assert_compiles_right(network, g2, Options.without([name]))
-    assert without.steps[0].code != compile_function(network, g2).program.steps[0].code
+def test_switching_one_off(g2, g3, network, name):
+    machine = g3 if name == "sharding" else g2
+    without = assert_compiles_right(network, machine, Options.without([name]))
+    assert without.steps[0].code != compile_function(network, machine).program.steps[0].code
 
 
 def test_only_the_edges_leave_the_scratchpad(g2, network):

@@ -46,7 +46,7 @@ def test_the_largest_machine_fits_the_fields():
         ("vector.lanes=32", "scratchpad line.*is 16$"),
         ("drain.lanes=16 array.cols=12", "columns.*is 8$"),
         ("depthwise.taps=5 array.rows=4", "is 4$"),
-        ("cores=4", "several cores are not supported"),
+        ("cores=9", "nearest legal value is 8"),
         ("float=2", "true or false"),
         ("array.row=8", "did you mean 'array.rows'"),
         ("array.rows", "KEY=VALUE"),

@@ -1,0 +1,84 @@
+"""Stages cut among cores, on the golden model, whose race checker proves the tokens."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tests.compiler.checks import assert_compiles_right, instructions
+from tests.pto_checks import assert_compiles_right as assert_program_right
+from tests.pto_checks import program
+from tests.random_primitives import random_array, random_function
+from tilewright.compiler import sharding
+from tilewright.compiler.options import Options
+from tilewright.compiler.stages import make_stages
+from tilewright.isa.loader import load_machine
+from tilewright.isa.program import CONSTANT_SEGMENT, Layer
+from tilewright.isa.pto.builder import Builder
+
+DRAIN = {"x_zero": 0, "w_zero": 0, "multiplier": 1, "shift": 12, "rounding": "up", "zero": 0, "low": -128, "high": 127}
+
+
+def convolutions(shape, count=2):
+    builder, rng, channels = Builder(), np.random.default_rng(0), shape[3]
+    x, geometry = builder.input(shape, "i8"), {"stride": (1, 1), "dilation": (1, 1), "padding": (1,) * 4, "groups": 1}
+    for _ in range(count):
+        w = builder.constant(random_array(rng, (3, 3, channels, channels), "i8"))
+        x = builder.emit("conv2d", shape, "i8", {"x": x, "w": w}, **geometry, **DRAIN)
+    return builder.finish([x], layers=[Layer("only", "test")])
+
+
+def cut_axes(function, machine):
+    boxes = sharding.choose_shares(make_stages(function, fuse=True), machine, Options())[-1]
+    return [axis for axis, parts in enumerate(zip(*boxes, strict=True)) if len(set(parts)) > 1]
+
+
+def test_a_large_image_is_cut_into_rows_with_halos(g3):
+    function = convolutions((1, 64, 31, 32))
+    assert cut_axes(function, g3) == [1]
+    awaited = [i.fields["from_cores"] for i in instructions(g3, assert_compiles_right(function, g3)) if i.name == "load.await"]
+    assert awaited and all(mask.bit_count() <= 2 for mask in awaited), "a core waits only for its neighbours"
+
+
+def test_large_weights_are_cut_by_channel_and_fetched_once(g3):
+    function = convolutions((1, 6, 6, 256))
+    assert cut_axes(function, g3) == [3]
+    loads = [i.fields for i in instructions(g3, assert_compiles_right(function, g3)) if i.name == "load"]
+    fetched = sum(f["size"] * f["n1"] * f["n2"] for f in loads if f["segment"] == CONSTANT_SEGMENT)
+    assert fetched == sum(data.nbytes for data in function.constants.values())
+
+
+def test_heads_are_cut_apart(g3):
+    builder = Builder()
+    operands = {"x": builder.input((8, 64, 128), "i8"), "w": builder.input((8, 128, 64), "i8")}
+    function = builder.finish([builder.emit("matmul", (8, 64, 64), "i8", operands, **DRAIN)], layers=[Layer("a", "b")])
+    assert cut_axes(function, g3) == [0]
+    assert_compiles_right(function, g3)
+
+
+def test_little_work_stays_on_one_core(g3):
+    names = {i.name for i in instructions(g3, assert_compiles_right(convolutions((1, 2, 2, 4)), g3))}
+    assert "spawn" not in names
+
+
+def test_a_loop_between_sharded_stages(g3):
+    body = """%p = matmul %a, %b {accum_dtype=i32}
+    %r = loop %i = 0 to 3 carry (%sum = %p) {
+      %next = add %sum, %p
+      yield %next
+    }
+    %small = cast %r {dtype=i8}
+    %q = matmul %small, %b {accum_dtype=i32}
+    return %q"""
+    assert_program_right(program("%a: tensor<i8[256, 128]>, %b: tensor<i8[128, 128]>", body), g3)
+
+
+@pytest.mark.parametrize("seed", [*range(20), *(pytest.param(s, marks=pytest.mark.full) for s in range(20, 120))])
+def test_any_cut_of_a_random_program(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    machine = load_machine("g1", settings=[f"cores={rng.integers(2, 9)}", "array.cols=4", "sram.kib=32"])
+    # The shortest queues make a wrong order of dispatch a deadlock.
+    machine = replace(machine, limits=replace(machine.limits, queue_depth=2))
+    for name in ("matrix_cycles", "vector_cycles"):
+        monkeypatch.setattr(sharding, name, lambda builder: rng.random() * (1e9 if builder.sharers == 1 else 2e9))
+    assert_compiles_right(random_function(rng), machine)
