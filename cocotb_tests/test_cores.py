@@ -25,7 +25,10 @@ def store(offset, size=100, **more):
 
 def relay(*, ordered):
     """Core 1 copies a part of the source, and core 0 copies that copy."""
-    first = [op("load.await", from_cores=2)] * ordered + [load(RESULT, 0, signal="store"), store(500, wait="load")]
+    first = [op("load.await", from_cores=2)] * ordered + [
+        load(RESULT, 0, signal="store"),
+        store(500, wait="load"),
+    ]
     second = [load(SOURCE, 7, signal="store"), store(0, wait="load"), op("store.post", to_cores=1)]
     return [SPAWN, *first, HALT, "second", *second, HALT]
 
@@ -45,7 +48,9 @@ def test_a_token_passes_data_from_core_to_core(tiny, stall):
 
 
 def test_without_the_token_it_is_a_race(tiny):
-    with pytest.raises(RaceError, match=r"on core 1: it writes external byte .* on core 0 reads.*load\.await"):
+    with pytest.raises(
+        RaceError, match=r"on core 1: it writes external byte .* on core 0 reads.*load\.await"
+    ):
         run_golden(tiny, make_job(tiny, relay(ordered=False)))
 
 

@@ -40,7 +40,9 @@ def round_up(size: int, multiple: int) -> int:
     return ceil_div(size, multiple) * multiple
 
 
-def plan_memory(staged: Staged, machine: Machine, options: Options, shared: Collection[str] = ()) -> MemoryPlan:
+def plan_memory(
+    staged: Staged, machine: Machine, options: Options, shared: Collection[str] = ()
+) -> MemoryPlan:
     """Resident tensors are core 0's, so those that are `shared` with other cores are not resident."""
     external, lives = _bind_edges(staged, machine), lifetimes(staged)
     overlaid = {}

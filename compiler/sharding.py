@@ -24,7 +24,7 @@ _EXCHANGE_CYCLES = 6 * MEMORY_LATENCY
 
 
 def choose_shares(staged: Staged, machine: Machine, options: Options) -> list[Shares]:
-    """Copies are bound by the bus and gain nothing. Loops and choices stay with the core that has the scalars."""
+    """Copies are bound by the bus. Loops and choices stay with the core that has the scalars."""
     shares: list[Shares] = [None] * len(staged.stages)
     if machine.arch.cores == 1 or not options.sharding:
         return shares
@@ -38,7 +38,9 @@ def choose_shares(staged: Staged, machine: Machine, options: Options) -> list[Sh
         cycles_of = matrix_cycles if name in MATRIX else vector_cycles
         builder = StageBuilder(staged, index, alone, machine, options)
         # What would have been resident must also be moved by the stages at its other end.
-        evicted = sum(value.type.bytes for value in (*stage.operands, stage.result) if builder.is_resident(value))
+        evicted = sum(
+            value.type.bytes for value in (*stage.operands, stage.result) if builder.is_resident(value)
+        )
         best = cycles_of(builder) - _EXCHANGE_CYCLES - evicted / machine.arch.bus_bytes / 2
         for boxes in _splits(stage, machine) if best > 0 else ():
             cycles = cycles_of(StageBuilder(staged, index, apart, machine, options, boxes))
@@ -63,13 +65,16 @@ def _splits(stage: Stage, machine: Machine) -> Iterator[tuple[Box, ...]]:
     most = [ceil_div(length, unit) for length, unit in zip(shape, units, strict=True)]
     for parts in _products(most, cores):
         used = math.prod(parts)
-        is_full = all(count == limit or used // count * (count + 1) > cores for count, limit in zip(parts, most, strict=True))
+        is_full = all(
+            count == limit or used // count * (count + 1) > cores
+            for count, limit in zip(parts, most, strict=True)
+        )
         if used > 1 and (is_full or 2 * used == cores):
             yield tuple(product(*map(_cut, shape, units, parts)))
 
 
 def _products(limits: Sequence[int], most: int) -> Iterator[tuple[int, ...]]:
-    """Counts within `limits` whose product is at most `most`. Outer axes are cut first, as that keeps rows long."""
+    """Counts within `limits` whose product is at most `most`. Outer cuts, which keep rows long, come first."""
     if not limits:
         yield ()
         return

@@ -86,7 +86,9 @@ class CoreRun:
     @property
     def stuck_pc(self) -> int | None:
         """Where the core waits, once nothing can move; None if it has finished."""
-        return next((queue[0][0].pc for queue in self.queues.values() if queue), None if self.halted else self.pc)
+        return next(
+            (queue[0][0].pc for queue in self.queues.values() if queue), None if self.halted else self.pc
+        )
 
     def _run_in_sequencer(self, issued: Issued) -> None:
         self._start(issued, self.known[SEQUENCER])
@@ -123,7 +125,9 @@ class CoreRun:
             raise self._located(issued, error) from None
         if shared.keep_trace:
             addresses = issued.places["d"].addresses() if data.size else np.zeros(0, np.int64)
-            shared.trace[queue_name(self.number, issued.spec.unit)].append(Retired(issued.pc, addresses, data))
+            shared.trace[queue_name(self.number, issued.spec.unit)].append(
+                Retired(issued.pc, addresses, data)
+            )
         if shared.on_retire:
             shared.on_retire(issued, replaced, data)
         self._signal(issued)

@@ -74,22 +74,34 @@ class RaceChecker:
         for (core, unit, wrote), last in self._tables(issued, place).items():
             ordered, history = known[actor(self._machine, core, unit)], self._history[core, unit]
             # A unit's writes land in order, after the reads of all its earlier instructions.
-            if ordered == len(history) or not (wrote or place.writes) or ((core, unit) == own and place.writes):
+            if (
+                ordered == len(history)
+                or not (wrote or place.writes)
+                or ((core, unit) == own and place.writes)
+            ):
                 continue
             cells = window(last, place)
             if cells.max() > ordered:
                 index = int(cells.argmax())
                 other_pc, other_name = history[cells.flat[index] - 1]
-                other, cure = f"{other_name} at pc {other_pc}", f"signal={own[1]} to that one and wait={unit} to this"
+                other, cure = (
+                    f"{other_name} at pc {other_pc}",
+                    f"signal={own[1]} to that one and wait={unit} to this",
+                )
                 if core != issued.core:
-                    other, cure = f"{other} on core {core}", "a store.post after that one and a load.await before this"
+                    other, cure = (
+                        f"{other} on core {core}",
+                        "a store.post after that one and a load.await before this",
+                    )
                 raise RaceError(
                     f"it {'writes' if place.writes else 'reads'} {_SPACE_NAMES[place.space]} byte "
                     f"{place.addresses()[index]:#x}, which {other} {'writes' if wrote else 'reads'}, "
                     f"and no event orders the two; add {cure}"
                 )
 
-    def _reads_own_result(self, issued: Issued, name: str, places: Mapping[str, Footprint], number: int) -> bool:
+    def _reads_own_result(
+        self, issued: Issued, name: str, places: Mapping[str, Footprint], number: int
+    ) -> bool:
         spec, operand, result = issued.spec, places[name], places.get("d")
         if result is None or result.space != operand.space:
             return False
@@ -98,7 +110,9 @@ class RaceChecker:
         in_place = spec.action in ("map", "lookup") and name != "table" and not result.overlaps_itself
         if in_place and replace(operand, writes=True) == result:
             return False
-        return bool((window(self._tables(issued, operand)[issued.core, spec.unit, True], operand) == number).any())
+        return bool(
+            (window(self._tables(issued, operand)[issued.core, spec.unit, True], operand) == number).any()
+        )
 
 
 def _without_repeats(place: Footprint) -> Footprint:

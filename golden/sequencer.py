@@ -42,7 +42,9 @@ class _Loop:
 
 
 class Sequencer:
-    def __init__(self, machine: Machine, code: bytes, segments: Sequence[Segment], core: int = 0, start: int = 0) -> None:
+    def __init__(
+        self, machine: Machine, code: bytes, segments: Sequence[Segment], core: int = 0, start: int = 0
+    ) -> None:
         self._machine, self._code, self._segments = machine, code, segments
         self._registers = [0] * machine.limits.scalar_registers
         self._loops: list[_Loop] = []

@@ -14,7 +14,7 @@ from tilewright.isa.machine import Architecture
 
 
 class RoundRobin(wiring.Component):
-    """`choice` is the first of `requests` after the last that was `served`, so none waits for another twice."""
+    """`choice` is the first of `requests` after the last that was `served`, so none is passed twice."""
 
     def __init__(self, count: int) -> None:
         super().__init__({"requests": In(count), "served": In(1), "choice": Out(range(count))})
@@ -33,7 +33,7 @@ class RoundRobin(wiring.Component):
 
 
 class BusArbiter(wiring.Component):
-    """Takes the cores' bursts in turn on each channel, and routes words and responses by that order. Latency 0.
+    """Takes the cores' bursts in turn on each channel, and routes the answers by that order. Latency 0.
 
     `writer` is the core whose word is on the write channel. `contention` counts, in each direction, the cores
     that have a burst open while another's word moves.
@@ -75,8 +75,12 @@ class BusArbiter(wiring.Component):
         m.submodules.unanswered = unanswered = Fifo(range(self._count), MAX_OUTSTANDING)
         m.d.comb += [
             self.writer.eq(owner.p.core),
-            shared.beat.valid.eq(owner.valid & pick((channel.beat.valid for channel in channels), self.writer)),
-            shared.beat.payload.eq(pick((channel.beat.payload.as_value() for channel in channels), self.writer)),
+            shared.beat.valid.eq(
+                owner.valid & pick((channel.beat.valid for channel in channels), self.writer)
+            ),
+            shared.beat.payload.eq(
+                pick((channel.beat.payload.as_value() for channel in channels), self.writer)
+            ),
             unanswered.i.valid.eq(shared.request.valid & shared.request.ready),
             unanswered.i.payload.eq(choice),
             unanswered.o.ready.eq(shared.response),
@@ -90,7 +94,9 @@ class BusArbiter(wiring.Component):
             ]
         return activity
 
-    def _order(self, m: Module, name: str, depth: int) -> tuple[wiring.PureInterface, Value, tuple[Value, Value]]:
+    def _order(
+        self, m: Module, name: str, depth: int
+    ) -> tuple[wiring.PureInterface, Value, tuple[Value, Value]]:
         """Passes requests on. Gives the oldest open burst, the core whose turn it is, and two masks of cores:
         those with a burst open, and the one whose word moves."""
         shared, requests = getattr(self.shared, name), [getattr(core, name).request for core in self.cores]
@@ -102,7 +108,9 @@ class BusArbiter(wiring.Component):
             turns.requests.eq(Cat(request.valid for request in requests)),
             turns.served.eq(shared.request.valid & shared.request.ready),
             shared.request.valid.eq(turns.requests.any() & bursts.i.ready),
-            shared.request.payload.eq(pick((request.payload.as_value() for request in requests), turns.choice)),
+            shared.request.payload.eq(
+                pick((request.payload.as_value() for request in requests), turns.choice)
+            ),
             bursts.i.valid.eq(turns.served),
             bursts.i.p.core.eq(turns.choice),
             bursts.i.p.length.eq(shared.request.p.length),

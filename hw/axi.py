@@ -48,7 +48,14 @@ class AxiManager(wiring.Component):
     def __init__(self, arch: Architecture) -> None:
         self._arch = arch
         super().__init__(
-            {"core": In(bus.core_bus(arch)), "axi": Out(axi_signature(arch)), "enable": In(1), "idle": Out(1), "writer": In(range(arch.cores)), "w_writer": Out(range(arch.cores))}
+            {
+                "core": In(bus.core_bus(arch)),
+                "axi": Out(axi_signature(arch)),
+                "enable": In(1),
+                "idle": Out(1),
+                "writer": In(range(arch.cores)),
+                "w_writer": Out(range(arch.cores)),
+            }
         )
 
     def elaborate(self, platform: object) -> Module:
@@ -109,7 +116,9 @@ class AxiManager(wiring.Component):
         axi, store = self.axi, self.core.store
         outstanding = Signal(range(MAX_OUTSTANDING + 1), name="writes")
         m.submodules.aw = aw = SkidBuffer(bus.BURST)
-        m.submodules.w = w = SkidBuffer(data.StructLayout({"beat": bus.write_beat(self._arch), "last": 1, "writer": len(self.writer)}))
+        m.submodules.w = w = SkidBuffer(
+            data.StructLayout({"beat": bus.write_beat(self._arch), "last": 1, "writer": len(self.writer)})
+        )
         m.submodules.lengths = lengths = Fifo(range(bus.BURST_BEATS), MAX_OPEN_WRITES)
 
         opened = store.request.valid & store.request.ready

@@ -70,19 +70,31 @@ class Cluster(wiring.Component):
         for name, _ in self.activity.shape():
             amounts = [core.activity[name] for core in cores]
             total = reduce(lambda a, b: Mux(a > b, a, b), amounts) if name in PEAKS else sum(amounts)
-            m.d.comb += self.activity[name].eq({"cycles": 1, "bus_contention": arbiter.contention}.get(name, total))
+            m.d.comb += self.activity[name].eq(
+                {"cycles": 1, "bus_contention": arbiter.contention}.get(name, total)
+            )
         return m
 
     def _judge(self, m: Module, cores: Sequence[wiring.Component], started: Value, overflow: Value) -> None:
         """Later statements override earlier ones, so the lowest core is named."""
         faults, verdict = self._machine.faults, self.verdict
         stuck = [core.verdict.finished & (core.verdict.fault != 0) for core in cores]
-        failed = [flag & (core.verdict.fault != faults["deadlock"].code) for flag, core in zip(stuck, cores, strict=True)]
+        failed = [
+            flag & (core.verdict.fault != faults["deadlock"].code)
+            for flag, core in zip(stuck, cores, strict=True)
+        ]
         settled = (Cat(core.verdict.finished for core in cores) | ~started).all()
-        m.d.comb += [verdict.finished.eq(settled | Cat(failed).any() | overflow), verdict.pc.eq(cores[0].verdict.pc)]
+        m.d.comb += [
+            verdict.finished.eq(settled | Cat(failed).any() | overflow),
+            verdict.pc.eq(cores[0].verdict.pc),
+        ]
         for flags in (stuck, failed):
             for index, core in reversed(list(enumerate(cores))):
                 with m.If(flags[index]):
-                    m.d.comb += [verdict.fault.eq(core.verdict.fault), verdict.pc.eq(core.verdict.pc), verdict.core.eq(index)]
+                    m.d.comb += [
+                        verdict.fault.eq(core.verdict.fault),
+                        verdict.pc.eq(core.verdict.pc),
+                        verdict.core.eq(index),
+                    ]
         with m.If(overflow):
             m.d.comb += verdict.fault.eq(faults["event_overflow"].code)

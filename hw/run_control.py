@@ -13,7 +13,13 @@ def host_signature(machine: Machine) -> wiring.Signature:
     """The fields of the registers that control a run, as the host sees them. The commands are pulses."""
     commands = {name: Out(1) for name in ("start", "reset", "acknowledge")}
     settings = {"interrupt": 1, "freeze": 1, "cycle_limit": WORD_BITS, "freeze_at": WORD_BITS}
-    status = {"busy": 1, "done": 1, "fault": fault_bits(machine), "fault_pc": PC_BITS, "core": range(machine.arch.cores)}
+    status = {
+        "busy": 1,
+        "done": 1,
+        "fault": fault_bits(machine),
+        "fault_pc": PC_BITS,
+        "core": range(machine.arch.cores),
+    }
     return wiring.Signature(
         commands
         | {name: Out(width) for name, width in settings.items()}
@@ -23,7 +29,9 @@ def host_signature(machine: Machine) -> wiring.Signature:
 
 def verdict_layout(machine: Machine) -> data.StructLayout:
     """Whether a core has `finished`, and with what fault. Until then `pc` says how far it has come."""
-    return data.StructLayout({"finished": 1, "fault": fault_bits(machine), "pc": PC_BITS, "core": range(machine.arch.cores)})
+    return data.StructLayout(
+        {"finished": 1, "fault": fault_bits(machine), "pc": PC_BITS, "core": range(machine.arch.cores)}
+    )
 
 
 class RunControl(wiring.Component):
@@ -59,7 +67,10 @@ class RunControl(wiring.Component):
 
         def end_run(*, done: int, fault: Value | int) -> None:
             m.d.sync += [running.eq(0), self.active.eq(0), host.done.eq(done), host.fault.eq(fault)]
-            m.d.sync += [host.fault_pc.eq(Mux(fault, verdict.pc, 0)), host.core.eq(Mux(fault, verdict.core, 0))]
+            m.d.sync += [
+                host.fault_pc.eq(Mux(fault, verdict.pc, 0)),
+                host.core.eq(Mux(fault, verdict.core, 0)),
+            ]
 
         m.d.comb += [
             host.busy.eq(running | ~self.bus_idle),

@@ -24,7 +24,9 @@ class Top(wiring.Component):
     `trace_writer` names the one whose word is on the write channel.
     """
 
-    def __init__(self, machine: Machine, *, indicators: bool = False, make_core: CoreMaker | None = None) -> None:
+    def __init__(
+        self, machine: Machine, *, indicators: bool = False, make_core: CoreMaker | None = None
+    ) -> None:
         self._machine, self._indicators, cores = machine, indicators, machine.arch.cores
         self._make_core = make_core or (lambda reset: held_in_reset(Core(machine), reset))
         groups = {
@@ -57,7 +59,11 @@ class Top(wiring.Component):
         else:
             m.submodules.cluster = core = Cluster(machine, self._make_core)
             segments, traces = core.segments, core.traces
-            m.d.comb += [core.active.eq(run.active), memory_port.writer.eq(core.writer), self.trace_writer.eq(memory_port.w_writer)]
+            m.d.comb += [
+                core.active.eq(run.active),
+                memory_port.writer.eq(core.writer),
+                self.trace_writer.eq(memory_port.w_writer),
+            ]
 
         wiring.connect(m, control_port.registers, registers.port)
         wiring.connect(m, registers.run, run.host)

@@ -26,7 +26,7 @@ _ZERO_ROWS = re.compile(r"  initial begin\n(?:    (\S+ ?)\[\d+\] = \d+'[hd]0+;\n
 
 
 def generate_verilog(machine: Machine) -> str:
-    """The whole accelerator, as module `tilewright_top`. Several cores are instances of one `tilewright_core`."""
+    """The whole accelerator, as module `tilewright_top`. Its cores, if several, are `tilewright_core`."""
     from tilewright.hw.core import Core
     from tilewright.hw.parts.instance import Instantiated
     from tilewright.hw.top import Top

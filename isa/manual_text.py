@@ -36,8 +36,8 @@ comparisons, `and`, `or`, `not` and `x if c else y`. Lines of `name = expression
 value. Nothing overflows: every term has a known range, and the loader refuses one that the hardware
 cannot hold. Only the drain and the lane of an element-wise instruction may multiply.
 
-A name is a field, one of `rows`, `cols`, `taps` and `cores`, or an enum's value such as `ROUNDING_FLOOR`. In a
-lane, `a` and `b` are the operands' values. A scalar's `a` is register `ra`. A fold starts from the
+A name is a field, one of `rows`, `cols`, `taps` and `cores`, or an enum's value such as `ROUNDING_FLOOR`.
+In a lane, `a` and `b` are the operands' values. A scalar's `a` is register `ra`. A fold starts from the
 window's first element; then `a` is the next element and `b` the running value, which wraps to `d_type` at
 every step.
 

@@ -56,7 +56,12 @@ class SpecContext:
     def __init__(self, spec: Specification, root: Place, arch: Architecture) -> None:
         self.spec, self.root, self.arch = spec, root, arch
         self._macros = self._read_functions()
-        self._constants = {"rows": arch.rows, "cols": arch.cols, "taps": arch.depthwise_taps, "cores": arch.cores}
+        self._constants = {
+            "rows": arch.rows,
+            "cols": arch.cols,
+            "taps": arch.depthwise_taps,
+            "cores": arch.cores,
+        }
         self._read_enums()
         self._scope = {name: expression.const(value) for name, value in self._constants.items()}
 

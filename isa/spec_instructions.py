@@ -263,7 +263,9 @@ class InstructionResolver:
         return lane
 
 
-def _check_cores(name: str, entry: InstructionEntry, fields: Mapping[str, Field], cores: int, place: Place) -> None:
+def _check_cores(
+    name: str, entry: InstructionEntry, fields: Mapping[str, Field], cores: int, place: Place
+) -> None:
     for key, unit in PEER_FIELDS.items():
         if key in fields and (entry.unit, entry.action) != (unit, "sync"):
             raise place.error(f"{name} has {key}, which only a `sync` of the {unit} unit can have")
@@ -271,9 +273,13 @@ def _check_cores(name: str, entry: InstructionEntry, fields: Mapping[str, Field]
     ranges |= {"core": (1, cores - 1)} if entry.action == "spawn" else {}
     for key, (low, high) in ranges.items():
         if entry.needs != "cores":
-            raise place.error(f"{name} reaches other cores, which not every machine has", "add `needs: cores`")
+            raise place.error(
+                f"{name} reaches other cores, which not every machine has", "add `needs: cores`"
+            )
         if fields[key].low < low or fields[key].high > high:
-            raise place.error(f"in {name}, {key} may name a core that is not there", f"keep it from {low} to {high}")
+            raise place.error(
+                f"in {name}, {key} may name a core that is not there", f"keep it from {low} to {high}"
+            )
 
 
 def _check_holds(f: Field, place: Place, value: int, purpose: str) -> None:

@@ -1,7 +1,7 @@
 """Orders the cores' accesses to external memory, by posts and awaits.
 
-A core waits only for the instructions whose bytes it needs, so one that has some rows of an image waits for its
-neighbours' edges and no more.
+A core waits only for the instructions whose bytes it needs, so one that has some rows of an image waits
+for its neighbours' edges and no more.
 """
 
 from collections import defaultdict
@@ -51,7 +51,9 @@ def add_exchanges(cores: Mapping[int, Items], machine: Machine) -> dict[int, lis
 
 def _needs(cores: Mapping[int, Items]) -> dict[tuple[int, int], dict[int, int]]:
     """For a core and a position, the position that each other core must have passed."""
-    transfers = sorted((one for core in cores for one in _transfers(core, cores[core])), key=lambda one: one.op.stage)
+    transfers = sorted(
+        (one for core in cores for one in _transfers(core, cores[core])), key=lambda one: one.op.stage
+    )
     sizes: dict[int, int] = defaultdict(int)
     for segment, cells, writes in (access for one in transfers for access in _external(one.op)):
         if writes or segment in sizes:
@@ -62,7 +64,11 @@ def _needs(cores: Mapping[int, Items]) -> dict[tuple[int, int], dict[int, int]]:
         accesses = [(one, *access) for one in group for access in _external(one.op) if access[0] in sizes]
         for one, segment, cells, writes in accesses:
             for (core, wrote), positions in latest[segment].items():
-                if core != one.core and (wrote or writes) and (found := int(positions[cells].max(initial=-1))) >= 0:
+                if (
+                    core != one.core
+                    and (wrote or writes)
+                    and (found := int(positions[cells].max(initial=-1))) >= 0
+                ):
                     own = needs[one.core, one.first]
                     own[core] = max(own.get(core, 0), found)
         for one, segment, cells, writes in accesses:
@@ -73,7 +79,11 @@ def _needs(cores: Mapping[int, Items]) -> dict[tuple[int, int], dict[int, int]]:
 
 
 def _external(op: MachineOp) -> list[tuple[int, slice, bool]]:
-    return [(s, cells, writes) for s, cells, writes in cell_accesses(op) if s is not None and s != CONSTANT_SEGMENT]
+    return [
+        (s, cells, writes)
+        for s, cells, writes in cell_accesses(op)
+        if s is not None and s != CONSTANT_SEGMENT
+    ]
 
 
 def _transfers(core: int, items: Items) -> Iterator[_Transfer]:
@@ -97,7 +107,7 @@ def _with_tokens(
     posts: Mapping[tuple[int, int], int],
     machine: Machine,
 ) -> Iterator[MachineOp | Marker]:
-    """Awaits are in the load queue and posts in the store queue, so each also follows the other queue's part."""
+    """Awaits are in the load queue and posts in the store queue, so the other queue is tied to each."""
     last_await = last_load = None
     for position, item in enumerate(items):
         if givers := awaits.get((core, position)):
@@ -117,4 +127,6 @@ def _token(machine: Machine, field: str, cores: int, beside: MachineOp | Marker)
     if spec is None:
         raise InputError(f"no instruction of the specification has the field {field}; add --disable sharding")
     stage = beside.stage if isinstance(beside, MachineOp) else 0
-    return MachineOp(spec, encoding.with_defaults(spec, {field: cores}), replace(beside.origin, probe=None), stage)
+    return MachineOp(
+        spec, encoding.with_defaults(spec, {field: cores}), replace(beside.origin, probe=None), stage
+    )

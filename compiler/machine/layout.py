@@ -25,7 +25,10 @@ class _Label:
 
 
 def assemble_kernel(
-    cores: Mapping[int, Sequence[MachineOp | Marker]], registers: Registers, machine: Machine, options: Options
+    cores: Mapping[int, Sequence[MachineOp | Marker]],
+    registers: Registers,
+    machine: Machine,
+    options: Options,
 ) -> tuple[bytes, Mapping[int, Origin], Mapping[int, str]]:
     """The code, each instruction's origin, and what each of its illegal words stands for."""
     code = _Code(registers, machine)
@@ -49,14 +52,18 @@ class _Code:
         self._unfenced: dict[str, Origin] = {}
 
     def spawn(self, core: int, entry: _Label, origin: Origin) -> None:
-        self._emit(self._registers.op("spawn", origin, core=core, target=0).instruction(), origin, target=entry)
+        self._emit(
+            self._registers.op("spawn", origin, core=core, target=0).instruction(), origin, target=entry
+        )
 
     def program(self, items: Sequence[MachineOp | Marker], entry: _Label, options: Options) -> None:
         """All that one core runs."""
         self._units = sorted({item.spec.unit for item in items if isinstance(item, MachineOp)} - {_SEQUENCER})
         entry.pc, self._unfenced = self._pc, {}
         # A check only leaves the code, so the instructions on both sides of it may overlap.
-        for is_boundary, group in groupby(items, lambda item: isinstance(item, Marker) and item.op.name != "check"):
+        for is_boundary, group in groupby(
+            items, lambda item: isinstance(item, Marker) and item.op.name != "check"
+        ):
             if is_boundary:
                 self.fence()
                 for marker in group:

@@ -37,7 +37,14 @@ class StageBuilder:
     """
 
     def __init__(
-        self, staged: Staged, index: int, plan: MemoryPlan, machine: Machine, options: Options, shares: Sequence[Box] = (), core: int = 0
+        self,
+        staged: Staged,
+        index: int,
+        plan: MemoryPlan,
+        machine: Machine,
+        options: Options,
+        shares: Sequence[Box] = (),
+        core: int = 0,
     ) -> None:
         self.stage: Stage = staged.stages[index]
         self.machine, self.options, self.is_first = machine, options, index == 0

@@ -42,7 +42,9 @@ def matrix_cycles(builder: StageBuilder) -> float:
 def _share_of(p: Problem, builder: StageBuilder) -> Problem:
     batch, out_h, out_w, outputs = box_shape(_with_rows(builder.share))
     groups = max(outputs // p.group_outputs, 1)
-    return replace(p, batch=batch, out_h=out_h, out_w=out_w, outputs=outputs, groups=groups, sharers=builder.sharers)
+    return replace(
+        p, batch=batch, out_h=out_h, out_w=out_w, outputs=outputs, groups=groups, sharers=builder.sharers
+    )
 
 
 def _problem(builder: StageBuilder, op: Op) -> Problem:

@@ -201,7 +201,11 @@ def estimate(machine: Machine, p: Problem, plan: Plan, options: Options) -> floa
     x_once = reuses and (plan.pixels_outermost or plan.keep or x_tiles == 1)
     w_once = reuses and (not plan.pixels_outermost or plan.keep or w_tiles == 1)
     copies = 1 + plan.double_buffered
-    x_held = x_tiles if plan.keep and not plan.pixels_outermost else min(copies * p.planes + plan.lead - 1, x_tiles)
+    x_held = (
+        x_tiles
+        if plan.keep and not plan.pixels_outermost
+        else min(copies * p.planes + plan.lead - 1, x_tiles)
+    )
     w_held = w_tiles if plan.keep and plan.pixels_outermost else min(copies + plan.lead - 1, w_tiles)
     results_held = min(copies, pixel_tiles * channel_tiles)
     kept = (x_held + w_held) * arch.sram_bytes // 1024 if plan.keep else 0
@@ -218,7 +222,9 @@ def estimate(machine: Machine, p: Problem, plan: Plan, options: Options) -> floa
     x_row = in_channels * p.element_bytes * (in_w if in_channels == p.channels * p.groups else 1)
     result_row = plan.outputs * (plan.out_w if plan.outputs == p.outputs else 1)
     # A constant's tiles are stored as they are wanted, each as one row.
-    w_row = w_bytes if p.constant_weights and plan.outputs < arch.bus_bytes else plan.outputs * p.element_bytes
+    w_row = (
+        w_bytes if p.constant_weights and plan.outputs < arch.bus_bytes else plan.outputs * p.element_bytes
+    )
     x_cycles, w_cycles = bus(x_bytes, x_row), bus(w_bytes, w_row)
     side_cycles, store_cycles = (
         bus(elements * size, result_row) for size in (p.ending.loaded, p.ending.stored)
@@ -256,7 +262,9 @@ def _first_sweep_stall(lead: int, outer: tuple[int, float], inner: tuple[int, fl
         return outers * outer[1] + inners * inner[1] - steps_done * step
 
     lead, count = min(lead, outer[0]), inner[0]
-    stalls = [behind(min(i + 1, lead), i + 1, i * min(i + 1, lead)) for i in (*range(min(lead, count)), count - 1)]
+    stalls = [
+        behind(min(i + 1, lead), i + 1, i * min(i + 1, lead)) for i in (*range(min(lead, count)), count - 1)
+    ]
     return max(*stalls, behind(lead + 1, count, lead * count) if outer[0] > lead else 0)
 
 

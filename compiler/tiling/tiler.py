@@ -26,7 +26,13 @@ _TILERS = {
 }
 
 
-def tile_kernel(staged: Staged, plan: MemoryPlan, shares: Sequence[Sequence[Box] | None], machine: Machine, options: Options) -> Function:
+def tile_kernel(
+    staged: Staged,
+    plan: MemoryPlan,
+    shares: Sequence[Sequence[Box] | None],
+    machine: Machine,
+    options: Options,
+) -> Function:
     ops: list[Op] = []
     for index, (stage, boxes) in enumerate(zip(staged.stages, shares, strict=True)):
         for core in range(len(boxes) if boxes else 1):

@@ -34,13 +34,17 @@ def vector_cycles(builder: StageBuilder) -> float:
         working += math.prod(share) * math.prod(op.attributes.get("window", ())) / lanes
     outside = sum(value.type.bytes for value in stage.operands if not builder.is_resident(value))
     word = min(arch.bus_bytes, row * item_bytes(stage.result.dtype))
-    moving = max(outside, builder.ending().stored * stage.result.type.elements) * part * builder.sharers / word
+    moving = (
+        max(outside, builder.ending().stored * stage.result.type.elements) * part * builder.sharers / word
+    )
     # The first load and the last store overlap nothing.
     return max(working, moving) + min(moving, _STREAMING_BYTES * builder.sharers / word)
 
 
 def tile_elementwise(builder: StageBuilder) -> None:
-    for box in builder.tiles(innermost_first(box_shape(builder.share), tile_elements(builder, builder.ending().held))):
+    for box in builder.tiles(
+        innermost_first(box_shape(builder.share), tile_elements(builder, builder.ending().held))
+    ):
         builder.finish(box)
 
 

@@ -24,8 +24,16 @@ class CoreTiming:
     """Runs a trace as the clock runs. `start` and `spawn` are the sequencer's."""
 
     def __init__(
-        self, clock: Clock, bus: BusPort, events: Events, machine: Machine, trace: Iterator[Issued | MachineFault],
-        *, program_bytes: int, start: tuple[int, int], spawn: Callable[[int, int, int], None],
+        self,
+        clock: Clock,
+        bus: BusPort,
+        events: Events,
+        machine: Machine,
+        trace: Iterator[Issued | MachineFault],
+        *,
+        program_bytes: int,
+        start: tuple[int, int],
+        spawn: Callable[[int, int, int], None],
     ) -> None:
         arch = machine.arch
 

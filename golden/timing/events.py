@@ -33,7 +33,9 @@ class Events:
 
     def take(self, issued: Issued) -> Waiting[int]:
         """The first cycle in which the instruction has all its tokens."""
-        events: list[_Event] = [(issued.core, giver, issued.spec.unit) for giver in sorted(issued.instruction.wait)]
+        events: list[_Event] = [
+            (issued.core, giver, issued.spec.unit) for giver in sorted(issued.instruction.wait)
+        ]
         events += [(giver, issued.core) for giver in cores_in(issued.instruction.fields.get("from_cores", 0))]
         cycle = 0
         for event in events:

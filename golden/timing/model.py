@@ -29,7 +29,9 @@ def run_cycle_model(machine: Machine, job: Job, *, latency: int = MEMORY_LATENCY
     def spawn(core: int, pc: int, cycle: int) -> None:
         if core not in cores:
             parts = clock, BusPort(bus, core), events, machine, traces.of(core, pc)
-            cores[core] = CoreTiming(*parts, program_bytes=job.segments[0].length, start=(pc, cycle), spawn=spawn)
+            cores[core] = CoreTiming(
+                *parts, program_bytes=job.segments[0].length, start=(pc, cycle), spawn=spawn
+            )
 
     spawn(0, 0, _FIRST_RELEASE)
     try:
@@ -43,7 +45,9 @@ def run_cycle_model(machine: Machine, job: Job, *, latency: int = MEMORY_LATENCY
     for number, core in cores.items():
         for unit, queue in core.queues.items():
             done = zip(queue.dispatched.entries, queue.retired.entries, strict=False)
-            trace[queue_name(number, unit)] = [Retired(one.pc, addresses, data, cycle) for (one, _), cycle in done]
+            trace[queue_name(number, unit)] = [
+                Retired(one.pc, addresses, data, cycle) for (one, _), cycle in done
+            ]
     counters = read_counters(machine, list(cores.values()), bus)
     if fault is None:
         return Outcome(job.memory, trace, counters=counters)

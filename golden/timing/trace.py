@@ -53,5 +53,7 @@ class InstructionTraces:
     @cached_property
     def _golden(self) -> tuple[dict[int, list[Issued]], Outcome]:
         traces: dict[int, list[Issued]] = defaultdict(list)
-        outcome = run_golden(self._machine, self._job, trace=False, on_issue=lambda one: traces[one.core].append(one))
+        outcome = run_golden(
+            self._machine, self._job, trace=False, on_issue=lambda one: traces[one.core].append(one)
+        )
         return traces, outcome

@@ -17,4 +17,6 @@ class Instantiated(wiring.Component):
             ("o" if member.flow == Out else "i", "__".join(map(str, path)), Value.cast(value))
             for path, member, value in self.signature.flatten(self)
         ]
-        return Instance(self._name, ("i", "clk", ClockSignal()), ("i", "rst", ResetSignal() | self._reset), *ports)
+        return Instance(
+            self._name, ("i", "clk", ClockSignal()), ("i", "rst", ResetSignal() | self._reset), *ports
+        )

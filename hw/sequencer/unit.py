@@ -128,7 +128,10 @@ class Sequencer(wiring.Component):
             with m.State("stopped"):
                 m.d.comb += self.stopped.eq(1)
         if self._machine.arch.cores > 1:
-            m.d.comb += [fetcher.started.eq(~fsm.ongoing("start")), self.spawn_target.eq(self._field("spawn", "target"))]
+            m.d.comb += [
+                fetcher.started.eq(~fsm.ongoing("start")),
+                self.spawn_target.eq(self._field("spawn", "target")),
+            ]
         return m
 
     def _is(self, action: str) -> Value:

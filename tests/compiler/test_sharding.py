@@ -16,12 +16,24 @@ from tilewright.isa.loader import load_machine
 from tilewright.isa.program import CONSTANT_SEGMENT, Layer
 from tilewright.isa.pto.builder import Builder
 
-DRAIN = {"x_zero": 0, "w_zero": 0, "multiplier": 1, "shift": 12, "rounding": "up", "zero": 0, "low": -128, "high": 127}
+DRAIN = {
+    "x_zero": 0,
+    "w_zero": 0,
+    "multiplier": 1,
+    "shift": 12,
+    "rounding": "up",
+    "zero": 0,
+    "low": -128,
+    "high": 127,
+}
 
 
 def convolutions(shape, count=2):
     builder, rng, channels = Builder(), np.random.default_rng(0), shape[3]
-    x, geometry = builder.input(shape, "i8"), {"stride": (1, 1), "dilation": (1, 1), "padding": (1,) * 4, "groups": 1}
+    x, geometry = (
+        builder.input(shape, "i8"),
+        {"stride": (1, 1), "dilation": (1, 1), "padding": (1,) * 4, "groups": 1},
+    )
     for _ in range(count):
         w = builder.constant(random_array(rng, (3, 3, channels, channels), "i8"))
         x = builder.emit("conv2d", shape, "i8", {"x": x, "w": w}, **geometry, **DRAIN)
@@ -36,7 +48,11 @@ def cut_axes(function, machine):
 def test_a_large_image_is_cut_into_rows_with_halos(g3):
     function = convolutions((1, 64, 31, 32))
     assert cut_axes(function, g3) == [1]
-    awaited = [i.fields["from_cores"] for i in instructions(g3, assert_compiles_right(function, g3)) if i.name == "load.await"]
+    awaited = [
+        i.fields["from_cores"]
+        for i in instructions(g3, assert_compiles_right(function, g3))
+        if i.name == "load.await"
+    ]
     assert awaited and all(mask.bit_count() <= 2 for mask in awaited), "a core waits only for its neighbours"
 
 
@@ -51,7 +67,9 @@ def test_large_weights_are_cut_by_channel_and_fetched_once(g3):
 def test_heads_are_cut_apart(g3):
     builder = Builder()
     operands = {"x": builder.input((8, 64, 128), "i8"), "w": builder.input((8, 128, 64), "i8")}
-    function = builder.finish([builder.emit("matmul", (8, 64, 64), "i8", operands, **DRAIN)], layers=[Layer("a", "b")])
+    function = builder.finish(
+        [builder.emit("matmul", (8, 64, 64), "i8", operands, **DRAIN)], layers=[Layer("a", "b")]
+    )
     assert cut_axes(function, g3) == [0]
     assert_compiles_right(function, g3)
 
@@ -73,12 +91,16 @@ def test_a_loop_between_sharded_stages(g3):
     assert_program_right(program("%a: tensor<i8[256, 128]>, %b: tensor<i8[128, 128]>", body), g3)
 
 
-@pytest.mark.parametrize("seed", [*range(20), *(pytest.param(s, marks=pytest.mark.full) for s in range(20, 120))])
+@pytest.mark.parametrize(
+    "seed", [*range(20), *(pytest.param(s, marks=pytest.mark.full) for s in range(20, 120))]
+)
 def test_any_cut_of_a_random_program(seed, monkeypatch):
     rng = np.random.default_rng(seed)
     machine = load_machine("g1", settings=[f"cores={rng.integers(2, 9)}", "array.cols=4", "sram.kib=32"])
     # The shortest queues make a wrong order of dispatch a deadlock.
     machine = replace(machine, limits=replace(machine.limits, queue_depth=2))
     for name in ("matrix_cycles", "vector_cycles"):
-        monkeypatch.setattr(sharding, name, lambda builder: rng.random() * (1e9 if builder.sharers == 1 else 2e9))
+        monkeypatch.setattr(
+            sharding, name, lambda builder: rng.random() * (1e9 if builder.sharers == 1 else 2e9)
+        )
     assert_compiles_right(random_function(rng), machine)

@@ -3,8 +3,12 @@ from tilewright.isa.manual import isa_manual
 
 
 def test_the_committed_manual_is_current(docs):
-    is_current = (docs / "isa.md").read_text(encoding="utf-8") == isa_manual(load_machine("g2f"))
-    assert is_current, "run `tilewright generate --arch g2f -o DIR` and copy DIR/isa.md to docs/"
+    is_current = (docs / "isa.md").read_text(encoding="utf-8") == isa_manual(
+        load_machine("g3", settings=["float=true"])
+    )
+    assert is_current, (
+        "run `tilewright generate --arch g3 --set float=true -o DIR` and copy DIR/isa.md to docs/"
+    )
 
 
 def test_every_name_is_documented(g2f):

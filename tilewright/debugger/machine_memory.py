@@ -56,7 +56,9 @@ class MachineMemory:
 
     def loops(self) -> list[tuple[int, ...]]:
         """The start, the end and the iterations left of each, outermost first."""
-        state = self.run.current.sequencer.state[1 + self._machine.limits.scalar_registers :] if self.run else ()
+        state = (
+            self.run.current.sequencer.state[1 + self._machine.limits.scalar_registers :] if self.run else ()
+        )
         return [state[first : first + 3] for first in range(0, len(state), 3)]
 
     def segment(self, number: int) -> Array:

@@ -79,7 +79,11 @@ class MachineTarget(Target):
             ended = KernelRun(kernel, job, Outcome(run.core.external, {}, fault.name, fault.pc))
             self.fault = str(account(self._machine, self._program, [ended], {}, "golden").fault)
             # A fault in fetching comes before its instruction is issued, with the registers as they are now.
-            waiting = [queue[0][0] for queue in run.cores[fault.core].queues.values() if queue and fault.name == "deadlock"]
+            waiting = [
+                queue[0][0]
+                for queue in run.cores[fault.core].queues.values()
+                if queue and fault.name == "deadlock"
+            ]
             self._issued, self.place = next(iter(waiting), None), self._place(fault.pc)
         else:
             self.memory.tensors |= read_outputs(kernel, job, run.core.external)

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -40,18 +41,30 @@ def content_key(*parts: str | bytes) -> str:
     return digest.hexdigest()[:24]
 
 
-def package_sources(*packages: str, skip: str = "") -> list[bytes]:
-    """The text of their modules, but for those in subpackages called `skip`."""
+def package_sources(*packages: str) -> list[bytes]:
+    """The text of their modules."""
     sources = []
     for package in packages:
         found = find_spec(package)
         assert found and found.origin
         root = Path(found.origin).parent
-        sources += [
-            path.read_bytes()
-            for path in sorted(root.rglob("*.py"))
-            if skip not in path.relative_to(root).parts
-        ]
+        sources += [path.read_bytes() for path in sorted(root.rglob("*.py"))]
+    return sources
+
+
+def with_imports(sources: list[bytes], package: str) -> list[bytes]:
+    """Adds the text of each module of `package` that they import, directly or not."""
+    found = find_spec(package)
+    assert found and found.origin
+    pattern = re.compile(rf"from {re.escape(package)}(?:\.([\w.]+) import| import (\([^)]*|.*))".encode())
+    sources, seen = list(sources), set()
+    for source in sources:
+        for module, names in pattern.findall(source):
+            for name in [module] if module else re.findall(rb"\w+", names):
+                path = Path(found.origin).parent / f"{name.decode().replace('.', '/')}.py"
+                if path not in seen and path.is_file():
+                    seen.add(path)
+                    sources.append(path.read_bytes())
     return sources
 
 

@@ -14,7 +14,15 @@ import numpy as np
 from tilewright.files import replacing
 from tilewright.isa.encoding import extract, pack
 from tilewright.isa.errors import InputError
-from tilewright.isa.execution import DEFAULT_CYCLE_LIMIT, MAX_CYCLE_LIMIT, Job, Outcome, Segment, queue_names, unit_of
+from tilewright.isa.execution import (
+    DEFAULT_CYCLE_LIMIT,
+    MAX_CYCLE_LIMIT,
+    Job,
+    Outcome,
+    Segment,
+    queue_names,
+    unit_of,
+)
 from tilewright.isa.machine import Machine
 from tilewright.sim.design import build_testbench
 from tilewright.sim.errors import RuleViolation, SimulationError
@@ -210,4 +218,11 @@ def _collect(machine: Machine, job: Job, folder: Path, rtl: Path | None) -> Outc
         for unit in queue_names(machine)
     }
     memory = np.fromfile(folder / "memory.bin", np.uint8, len(job.memory))
-    return Outcome(memory, trace, fault, fault_pc if fault else 0, counters, extract(machine.registers["status"].fields["core"], status))
+    return Outcome(
+        memory,
+        trace,
+        fault,
+        fault_pc if fault else 0,
+        counters,
+        extract(machine.registers["status"].fields["core"], status),
+    )

@@ -17,9 +17,16 @@ def machine_macros(machine: Machine) -> str:
             widths |= {f"{queue}_{name}": width for name, width in signals.items()}
             ports = [f"{queue}_{name}" for name in signals]
             if unit == "store":
-                ports += ["wvalid && wready" + f" && writer == {core}" * (arch.cores > 1), "waddr", "wstrb", "wdata"]
+                ports += [
+                    "wvalid && wready" + f" && writer == {core}" * (arch.cores > 1),
+                    "waddr",
+                    "wstrb",
+                    "wdata",
+                ]
             size = "BUS" if unit == "store" else "LINE"
-            logs.append(f'tb_trace #({size}, "{queue}") {queue}_log (clk, rst, flush, now, {", ".join(ports)});')
+            logs.append(
+                f'tb_trace #({size}, "{queue}") {queue}_log (clk, rst, flush, now, {", ".join(ports)});'
+            )
     macros = {
         "BUS_BYTES": str(arch.bus_bytes),
         "LINE_BYTES": str(arch.line_bytes),

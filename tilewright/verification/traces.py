@@ -143,7 +143,9 @@ def _wrong_ending(golden: Outcome, rtl: Outcome) -> Mismatch | None:
         return rtl_mismatch(
             problem, cycle=end, pc=min(unfinished, default=rtl.fault_pc if rtl.fault else golden.fault_pc)
         )
-    others_ran = any(queue and unit != unit_of(unit) for end in (golden, rtl) for unit, queue in end.trace.items())
+    others_ran = any(
+        queue and unit != unit_of(unit) for end in (golden, rtl) for unit, queue in end.trace.items()
+    )
     if golden.fault not in (None, "deadlock") and (others_ran or golden.fault_core):
         return None  # How far the other cores had come depends on timing.
     for unit, expected in golden.trace.items():
@@ -164,4 +166,6 @@ def _wrong_ending(golden: Outcome, rtl: Outcome) -> Mismatch | None:
 
 def _ending(outcome: Outcome) -> str:
     core = f" on core {outcome.fault_core}" if outcome.fault_core else ""
-    return f"in the fault {outcome.fault} at pc {outcome.fault_pc}{core}" if outcome.fault else "without a fault"
+    return (
+        f"in the fault {outcome.fault} at pc {outcome.fault_pc}{core}" if outcome.fault else "without a fault"
+    )
