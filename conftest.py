@@ -48,6 +48,12 @@ def tiny():
 
 
 @pytest.fixture(scope="session")
+def solo():
+    """`tiny` with one core and no floats. Only tests that need no Verilator build of it use it."""
+    return load_machine("g1", settings=[*TINY_SETTINGS, "cores=1", "float=false"])
+
+
+@pytest.fixture(scope="session")
 def tiny_flags():
     """The command line's way to say `tiny`."""
     return ["--arch", "g1", *(f"--set={setting}" for setting in TINY_SETTINGS)]

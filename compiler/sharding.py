@@ -74,7 +74,7 @@ def _splits(stage: Stage, machine: Machine) -> Iterator[tuple[Box, ...]]:
 
 
 def _products(limits: Sequence[int], most: int) -> Iterator[tuple[int, ...]]:
-    """Counts within `limits` whose product is at most `most`. Outer cuts, which keep rows long, come first."""
+    """Counts within `limits` whose product is at most `most`. Outer cuts come first: they keep rows long."""
     if not limits:
         yield ()
         return

@@ -32,16 +32,16 @@ def addresses(retired):
 
 
 @pytest.fixture
-def scripted(tiny, tmp_path):
+def scripted(solo, tmp_path):
     def run(*, memory=MEMORY, extra="", options=None, **changes):
-        macros = SCRIPT | {"IDENTITY": f"32'h{tiny.identity:x}"} | changes
+        macros = SCRIPT | {"IDENTITY": f"32'h{solo.identity:x}"} | changes
         text = (
             Path(__file__).with_name("scripted_top.v").read_text().replace("endmodule", f"{extra}endmodule")
         )
         rtl = tmp_path / "scripted top.v"
         rtl.write_text("".join(f"`define {name} {value}\n" for name, value in macros.items()) + text)
         job = Job(memory, (Segment(0, 4),))
-        return run_rtl(tiny, job, rtl=rtl, **{"simulator": "icarus", "cycle_limit": 1000} | (options or {}))
+        return run_rtl(solo, job, rtl=rtl, **{"simulator": "icarus", "cycle_limit": 1000} | (options or {}))
 
     return run
 
@@ -105,8 +105,8 @@ def test_the_top_of_a_large_memory_is_reached(scripted):
     assert outcome.memory[-32:-28].tolist() == [1, 2, 3, 4]
 
 
-def test_scratchpad_addresses_wrap(scripted, tiny):
-    top = tiny.arch.sram_bytes
+def test_scratchpad_addresses_wrap(scripted, solo):
+    top = solo.arch.sram_bytes
     assert addresses(scripted(SRAM_AT=top - 2, READ_BEATS=1).trace["load"][0]) == [
         top - 2,
         top - 1,

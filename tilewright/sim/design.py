@@ -21,6 +21,8 @@ _TESTBENCH_FILES = ("tb_macros.v", "tb_memory.v", "tb_trace.v", "tb.v")
 _DRIVER_SIGNALS = (
     *("clk", "request", "write", "address", "value", "served", "result"),
     *("running", "interrupted", "irq_time", "flush"),
+    *("watchdog", "reset_at", "bytes", "readable_bytes", "latency", "stall"),
+    *("error_first", "error_end", "stuck_first", "stuck_end"),
 )
 
 

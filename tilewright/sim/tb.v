@@ -22,6 +22,10 @@ module tb (
   reg rst = 1;
   reg [2:0] reset_cycles = 0;
   reg [31:0] now = 0, watchdog, wave_first, wave_last;
+  // Plusargs give these, and cocotb may change them between runs. `tb_memory` says what its own mean.
+  reg [31:0] bytes, readable_bytes, latency, stall, error_first = 0, error_end = 0, stuck_first = 0, stuck_end = 0;
+  // The cycle at which the whole system is reset, which also ends the wait for `interrupted`; 0 for never.
+  reg [31:0] reset_at = 0;
   reg wave_starts, wave_ends;
   integer heartbeat;
   wire irq;
@@ -74,6 +78,9 @@ module tb (
     irq_time = 0;
     heartbeat = $fopen("heartbeat", "w");
     if (!$value$plusargs("watchdog=%d", watchdog)) `VIOLATION("+watchdog is missing")
+    if (!($value$plusargs("bytes=%d", bytes) && $value$plusargs("readable_bytes=%d", readable_bytes)
+        && $value$plusargs("latency=%d", latency) && $value$plusargs("stall=%d", stall)))
+      `VIOLATION("a setting of the memory is missing")
     wave_starts = $value$plusargs("wave_first=%d", wave_first);
     wave_ends = $value$plusargs("wave_last=%d", wave_last);
   end
@@ -81,7 +88,7 @@ module tb (
   always @(posedge clk) begin
     if (rst) reset_cycles <= reset_cycles + 1;
     if (reset_cycles == 3) rst <= 0;
-    if (running) now <= now + 1;
+    now <= running ? now + 1 : 0;
     if (now[7:0] == 1) begin
       $fwrite(heartbeat, ".");
       $fflush(heartbeat);
@@ -96,13 +103,16 @@ module tb (
       interrupted <= 1;
       irq_time <= now;
     end
+    if (!running) interrupted <= 0;
+    if (reset_at != 0 && now == reset_at) {rst, reset_cycles, interrupted} <= {1'b1, 3'd0, 1'b1};
     if (wave_ends && now == wave_last) begin
       $display("WAVEFORM COMPLETE");
       $finish;
     end
   end
 
-  always @(posedge clk) if (!rst) begin
+  always @(posedge clk) if (rst) {host_busy, host_awvalid, host_wvalid, host_arvalid} <= 0;
+  else begin
     if (host_awready) host_awvalid <= 0;
     if (host_wready) host_wvalid <= 0;
     if (host_arready) host_arvalid <= 0;

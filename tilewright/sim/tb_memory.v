@@ -2,10 +2,12 @@
 //
 // The contents stay in the file `memory.bin`, so one build serves jobs of any size and none pays to load it.
 // A request taken in cycle t has its first read data, or its write response, in cycle t + latency at the
-// earliest. Each channel is held up in `stall` of 64 cycles. Beyond the memory, the answer is DECERR.
+// earliest. Each channel is held up in `stall` of 64 cycles. Beyond the memory, the answer is DECERR,
+// and from address `error_first` to before `error_end` it is SLVERR. From cycle `stuck_first` to before
+// `stuck_end` nothing moves.
 module tb_memory #(parameter BUS = 4) (
     input clk, rst, flush,
-    input [31:0] now,
+    input [31:0] now, bytes, readable_bytes, latency, stall, error_first, error_end, stuck_first, stuck_end,
     input [3:0] awid, input [31:0] awaddr, input [7:0] awlen, input [2:0] awsize, input [1:0] awburst,
     input awvalid, output reg awready,
     input [8*BUS-1:0] wdata, input [BUS-1:0] wstrb, input wlast, input wvalid, output wready,
@@ -16,19 +18,16 @@ module tb_memory #(parameter BUS = 4) (
     output reg [3:0] rid, output reg [8*BUS-1:0] rdata, output reg [1:0] rresp, output reg rlast,
     output reg rvalid, input rready
 );
-  localparam DEPTH = 256, OKAY = 2'd0, DECERR = 2'd3, INCR = 2'd1;
+  localparam DEPTH = 256, OKAY = 2'd0, SLVERR = 2'd2, DECERR = 2'd3, INCR = 2'd1;
 
-  reg [31:0] bytes, readable_bytes, latency, stall, noise;
+  reg [31:0] noise;
   integer file, status, i;
   reg [8*BUS-1:0] word, reversed;
 
   initial begin
     {awready, bid, bresp, bvalid, arready, rid, rdata, rresp, rlast, rvalid} = 0;
     file = $fopen("memory.bin", "r+b");
-    if (!($value$plusargs("bytes=%d", bytes) && $value$plusargs("readable_bytes=%d", readable_bytes)
-        && $value$plusargs("latency=%d", latency) && $value$plusargs("stall=%d", stall)
-        && $value$plusargs("noise=%d", noise)))
-      `VIOLATION("a setting of the memory is missing")
+    if (!$value$plusargs("noise=%d", noise)) `VIOLATION("+noise is missing")
   end
 
   task read_word(input [31:0] address);
@@ -43,6 +42,10 @@ module tb_memory #(parameter BUS = 4) (
 
   function [31:0] next_beat(input [31:0] address, input [2:0] size);
     next_beat = ((address >> size) + 1) << size;
+  endfunction
+
+  function fails(input [31:0] address);
+    fails = address >= error_first && address < error_end;
   endfunction
 
   task check_burst(input [31:0] address, input [7:0] len, input [2:0] size, input [1:0] burst);
@@ -61,7 +64,8 @@ module tb_memory #(parameter BUS = 4) (
   wire [48:0] ar = {arid, araddr, arlen, arsize, arburst}, aw = {awid, awaddr, awlen, awsize, awburst};
   wire [9*BUS:0] w = {wdata, wstrb, wlast};
 
-  always @(posedge clk) if (!rst) begin
+  always @(posedge clk) if (rst) {ar_held, aw_held, w_held} <= 0;
+  else begin
     if (`UNKNOWN({arvalid, awvalid, wvalid, rready && rvalid, bready && bvalid}))
       `VIOLATION("AXI: a handshake signal is X")
     if (arvalid && `UNKNOWN(ar) || awvalid && `UNKNOWN(aw) || wvalid && `UNKNOWN(wlast))
@@ -89,7 +93,11 @@ module tb_memory #(parameter BUS = 4) (
   assign wready = w_allowed && (w_expected || awvalid && awready);
   assign waddr = (w_expected ? expected_address : awaddr) & ~(BUS - 1);
 
-  always @(posedge clk) if (!rst) begin
+  always @(posedge clk) if (rst) begin
+    {read_in, read_out, write_in, write_filling, write_out} = 0;
+    {arready, rvalid, awready, bvalid, w_allowed, w_expected} <= 0;
+  end else begin
+    {hold_ar, hold_r, hold_aw, hold_w, hold_b} = 0;
     if (stall != 0 && now != 0) begin
       noise = noise ^ noise << 13;
       noise = noise ^ noise >> 17;
@@ -97,6 +105,7 @@ module tb_memory #(parameter BUS = 4) (
       {hold_ar, hold_r, hold_aw} = {noise[5:0] < stall, noise[11:6] < stall, noise[17:12] < stall};
       {hold_w, hold_b} = {noise[23:18] < stall, noise[29:24] < stall};
     end
+    if (now >= stuck_first && now < stuck_end) {hold_ar, hold_r, hold_aw, hold_w, hold_b} = 5'h1f;
 
     if (arvalid && arready) begin
       check_burst(araddr, arlen, arsize, arburst);
@@ -110,10 +119,10 @@ module tb_memory #(parameter BUS = 4) (
     if (!rvalid || rready) begin
       if (read_out != read_in && now >= read_due[read_out] && !hold_r) begin
         at = read_address[read_out];
-        if (at < readable_bytes) read_word(at & ~(BUS - 1));
+        if (at < readable_bytes && !fails(at)) read_word(at & ~(BUS - 1));
         else word = 0;
         {rvalid, rid, rdata, rlast} <= {1'b1, read_id[read_out], word, read_left[read_out] == 0};
-        rresp <= at < readable_bytes ? OKAY : DECERR;
+        rresp <= at >= readable_bytes ? DECERR : fails(at) ? SLVERR : OKAY;
         read_address[read_out] = next_beat(at, read_size[read_out]);
         if (read_left[read_out] == 0) read_out = read_out + 1;
         else read_left[read_out] = read_left[read_out] - 1;
@@ -139,8 +148,9 @@ module tb_memory #(parameter BUS = 4) (
       for (lane = 0; lane < BUS; lane = lane + 1) if (wstrb[lane]) begin
         if (waddr + lane < at || waddr + lane > write_address[write_filling] - 1)
           `VIOLATION("AXI: WSTRB selects a byte outside the beat")
-        if (waddr + lane < bytes) word[8*lane+:8] = wdata[8*lane+:8];
-        else write_response[write_filling] = DECERR;
+        if (waddr + lane >= bytes) write_response[write_filling] = DECERR;
+        else if (fails(at)) write_response[write_filling] = SLVERR;
+        else word[8*lane+:8] = wdata[8*lane+:8];
       end
       if (waddr < bytes) begin
         status = $fseek(file, waddr, 0);
