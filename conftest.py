@@ -49,7 +49,7 @@ def tiny():
 
 @pytest.fixture(scope="session")
 def solo():
-    """`tiny` with one core and no floats. Only tests that need no Verilator build of it use it."""
+    """`tiny` with one core and no floats. It is for tests that put it in a system of their own."""
     return load_machine("g1", settings=[*TINY_SETTINGS, "cores=1", "float=false"])
 
 
@@ -57,6 +57,11 @@ def solo():
 def tiny_flags():
     """The command line's way to say `tiny`."""
     return ["--arch", "g1", *(f"--set={setting}" for setting in TINY_SETTINGS)]
+
+
+@pytest.fixture(scope="session")
+def solo_flags(tiny_flags):
+    return [*tiny_flags, "--set=cores=1", "--set=float=false"]
 
 
 @pytest.fixture(scope="session")

@@ -54,9 +54,9 @@ class Line:
 
 
 @pytest.fixture(scope="module")
-def power_up(tiny):
+def power_up(solo):
     board = tilewright.load_board()
-    simulation = build_board(tiny, board)
+    simulation = build_board(solo, board)
     return lambda: SimulatedPort(simulation, board)
 
 
@@ -68,8 +68,8 @@ def line(power_up):
 
 
 @pytest.fixture
-def session(line, tiny):
-    return Session(line, tiny)
+def session(line, solo):
+    return Session(line, solo)
 
 
 def run(session, source, **options):
@@ -81,37 +81,37 @@ def equals_golden(report, machine, **options):
     return all(np.array_equal(report.outputs[name], expected[name]) for name in expected)
 
 
-def test_verify_on_the_simulated_board(power_up, tiny_flags, capfd):
-    assert main(["verify", str(DIGITS), "--on", "board", "--port", "sim", "--json", *tiny_flags]) == 0
+def test_verify_on_the_simulated_board(power_up, solo_flags, capfd):
+    assert main(["verify", str(DIGITS), "--on", "board", "--port", "sim", "--json", *solo_flags]) == 0
     result = json.loads(capfd.readouterr().out)
     assert (result["match"], result["on"], result["board"]["simulated"]) == (True, "board", True)
     assert result["cycles"] == result["counters"]["cycles"] > result["counters"]["mac_busy"] > 0
     assert {layer["cycles"] for layer in result["layers"]} == {None}
 
 
-def test_weights_are_sent_once_for_many_inputs(session, line, tiny):
-    program = tilewright.compile(DIGITS, tiny)
+def test_weights_are_sent_once_for_many_inputs(session, line, solo):
+    program = tilewright.compile(DIGITS, solo)
     weights, sent = len(program.steps[0].constants), [0]
     for seed in range(2):
         report = run(session, program, seed=seed)
-        assert equals_golden(report, tiny, seed=seed)
+        assert equals_golden(report, solo, seed=seed)
         sent.append(report.board.sent_bytes)
     assert sent[1] > weights > 3 * (sent[2] - sent[1])
-    another_host = run(Session(line, tiny), program, seed=2)
-    assert equals_golden(another_host, tiny, seed=2) and another_host.board.sent_bytes < weights
+    another_host = run(Session(line, solo), program, seed=2)
+    assert equals_golden(another_host, solo, seed=2) and another_host.board.sent_bytes < weights
 
 
-def test_two_programs_in_turn_keep_their_weights(session, tiny):
-    other = assemble(tiny, ADDS_IN_PLACE)
+def test_two_programs_in_turn_keep_their_weights(session, solo):
+    other = assemble(solo, ADDS_IN_PLACE)
     first, between, again = (run(session, source) for source in (DIGITS, other, DIGITS))
     assert again.board.sent_bytes - between.board.sent_bytes < first.board.sent_bytes / 4
-    assert equals_golden(again, tiny)
+    assert equals_golden(again, solo)
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(1, 6))])
-def test_a_random_program(session, tiny, seed):
-    job = random_job(tiny, seed)
-    outcome, golden = session.run(job, cycle_limit=10**7, whole_memory=True), run_golden(tiny, job)
+def test_a_random_program(session, solo, seed):
+    job = random_job(solo, seed)
+    outcome, golden = session.run(job, cycle_limit=10**7, whole_memory=True), run_golden(solo, job)
     assert outcome.fault == golden.fault and np.array_equal(outcome.memory, golden.memory)
 
 
@@ -129,26 +129,26 @@ def test_memory_keeps_every_row_and_bank_apart(session):
         link.write(link.memory_bytes - 7, bytes(8))
 
 
-def test_an_address_beyond_memory_is_a_bus_error(session, tiny):
-    link, registers = session.link, tiny.registers
+def test_an_address_beyond_memory_is_a_bus_error(session, solo):
+    link, registers = session.link, solo.registers
     link.set(registers["segment_base"].offset, link.memory_bytes, 64)
     link.set(registers["command"].offset, 1 << registers["command"].fields["start"].at)
     (status,) = link.get(registers["status"].offset)
-    assert extract(registers["status"].fields["fault"], status) == tiny.faults["bus_error"].code
+    assert extract(registers["status"].fields["fault"], status) == solo.faults["bus_error"].code
 
 
-def test_a_fault_is_reported_and_shown_and_the_next_run_works(session, line, tiny):
+def test_a_fault_is_reported_and_shown_and_the_next_run_works(session, line, solo):
     def lit():
         return {name for index, name in enumerate(LEDS) if line.leds >> index & 1}
 
-    assert (run(session, assemble(tiny, ADDS_IN_PLACE)).outputs["y"] == 5).all()
+    assert (run(session, assemble(solo, ADDS_IN_PLACE)).outputs["y"] == 5).all()
     assert lit() == {"memory ready", "running", "link"}
-    report = run(session, assemble(tiny, "add rd=r1 ra=r0\nsync wait=load\nhalt"))
+    report = run(session, assemble(solo, "add rd=r1 ra=r0\nsync wait=load\nhalt"))
     assert (report.fault.name, report.fault.pc) == ("deadlock", 2) and "fault" in lit()
     assert (
-        run(session, assemble(tiny, "again: branch target=again"), cycle_limit=9000).fault.name == "timeout"
+        run(session, assemble(solo, "again: branch target=again"), cycle_limit=9000).fault.name == "timeout"
     )
-    assert (run(session, assemble(tiny, ADDS_IN_PLACE)).outputs["y"] == 5).all()
+    assert (run(session, assemble(solo, ADDS_IN_PLACE)).outputs["y"] == 5).all()
 
 
 def test_a_board_that_holds_another_machine_is_refused_before_anything_is_sent(line, g2):
@@ -159,9 +159,9 @@ def test_a_board_that_holds_another_machine_is_refused_before_anything_is_sent(l
     assert sent == [Operation.OPEN, Operation.GET]
 
 
-def test_a_program_that_is_too_large_is_refused(session, tiny):
+def test_a_program_that_is_too_large_is_refused(session, solo):
     with pytest.raises(tilewright.InputError, match="the board has 33,554,432"):
-        run(session, assemble(tiny, ".output y i8[40000000]\nhalt"), cycle_limit=100)
+        run(session, assemble(solo, ".output y i8[40000000]\nhalt"), cycle_limit=100)
 
 
 def noise(kind, rate, seed):
@@ -179,15 +179,15 @@ def noise(kind, rate, seed):
 
 
 @pytest.mark.parametrize("kind", ["corrupt", "drop", "repeat"])
-def test_a_noisy_line_costs_retries_but_not_the_result(line, tiny, kind):
+def test_a_noisy_line_costs_retries_but_not_the_result(line, solo, kind):
     line.down, line.up = noise(kind, 0.004, 1), noise(kind, 0.004, 2)
-    report = run(Session(line, tiny), assemble(tiny, ADDS_IN_PLACE))
+    report = run(Session(line, solo), assemble(solo, ADDS_IN_PLACE))
     assert (report.outputs["y"] == 5).all() and report.board.retries > 2
     assert line.leds >> LEDS.index("damaged frame") & 1
 
 
-def test_a_start_whose_reply_is_lost_is_not_done_twice(session, line, tiny):
-    start = 1 << tiny.registers["command"].fields["start"].at
+def test_a_start_whose_reply_is_lost_is_not_done_twice(session, line, solo):
+    start = 1 << solo.registers["command"].fields["start"].at
     starts = []
 
     def down(data):
@@ -197,12 +197,12 @@ def test_a_start_whose_reply_is_lost_is_not_done_twice(session, line, tiny):
         return data
 
     line.down, line.up = down, lambda data: b"" if len(starts) == 1 else data
-    assert (run(session, assemble(tiny, ADDS_IN_PLACE)).outputs["y"] == 5).all()
+    assert (run(session, assemble(solo, ADDS_IN_PLACE)).outputs["y"] == 5).all()
     assert len(starts) == 2
 
 
 @pytest.mark.parametrize("direction, passed", [("down", 700), ("up", 330)])
-def test_a_cut_line_is_an_error_and_a_mended_one_works(session, line, tiny, direction, passed):
+def test_a_cut_line_is_an_error_and_a_mended_one_works(session, line, solo, direction, passed):
     def cut(data):
         nonlocal passed
         kept, passed = data[:passed], max(passed - len(data), 0)
@@ -210,22 +210,22 @@ def test_a_cut_line_is_an_error_and_a_mended_one_works(session, line, tiny, dire
 
     setattr(line, direction, cut)
     with pytest.raises(LinkError, match="stopped answering"):
-        run(session, assemble(tiny, ADDS_IN_PLACE))
+        run(session, assemble(solo, ADDS_IN_PLACE))
     setattr(line, direction, bytes)
-    assert (run(session, assemble(tiny, ADDS_IN_PLACE)).outputs["y"] == 5).all()
+    assert (run(session, assemble(solo, ADDS_IN_PLACE)).outputs["y"] == 5).all()
 
 
-def test_a_board_that_restarts_is_noticed(session, line, power_up, tiny):
+def test_a_board_that_restarts_is_noticed(session, line, power_up, solo):
     line.port.close()
     line.port = power_up()
     with pytest.raises(LinkError, match="was reset"):
-        run(session, assemble(tiny, ADDS_IN_PLACE))
+        run(session, assemble(solo, ADDS_IN_PLACE))
 
 
-def test_a_wrong_result_on_the_board_is_a_mismatch(session, tiny, tmp_path):
+def test_a_wrong_result_on_the_board_is_a_mismatch(session, solo, tmp_path):
     read = session.link.read
     session.link.read = lambda *place: bytes(byte ^ (at == 7) for at, byte in enumerate(read(*place)))
-    result = tilewright.verify(assemble(tiny, ADDS_IN_PLACE), tiny, on="board", port=session, keep=tmp_path)
+    result = tilewright.verify(assemble(solo, ADDS_IN_PLACE), solo, on="board", port=session, keep=tmp_path)
     mismatch = result.mismatch
     assert (mismatch.subject, mismatch.element, mismatch.expected, mismatch.actual) == ("board", (7,), 5, 4)
     assert "--on board --port sim" in result.replay
@@ -253,7 +253,7 @@ def device(line):
     os.close(theirs)
 
 
-def test_run_through_pyserial(device, tiny_flags, tmp_path, capfd, monkeypatch):
+def test_run_through_pyserial(device, solo_flags, tmp_path, capfd, monkeypatch):
     monkeypatch.setattr("tilewright.board.ports.SerialPort.latency", 30)
     (tmp_path / "add.s").write_text(ADDS_IN_PLACE)
     command = [
@@ -266,7 +266,7 @@ def test_run_through_pyserial(device, tiny_flags, tmp_path, capfd, monkeypatch):
         "-o",
         str(tmp_path / "y.npz"),
     ]
-    assert main([*command, *tiny_flags]) == 0
+    assert main([*command, *solo_flags]) == 0
     assert (
         "on the board at 50 MHz" in capfd.readouterr().out and (np.load(tmp_path / "y.npz")["y"] == 5).all()
     )

@@ -146,25 +146,25 @@ def many_sums(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def programs(tiny, g1, many_sums):
+def programs(solo, g1, many_sums):
     texts = {
         "endless": ENDLESS,
         "store_to_input": STORE_TO_INPUT,
         "unbound": UNBOUND_SEGMENT,
         "shared": SHARED_SEGMENTS,
     }
-    return {name: assemble(tiny, text) for name, text in texts.items()} | {
-        "digits": tilewright.compile(DIGITS, tiny),
-        "many_sums": tilewright.compile(many_sums, tiny),
-        "two_kernels": two_doublings(tiny, negate_between=False),
-        "with_host": two_doublings(tiny, negate_between=True),
+    return {name: assemble(solo, text) for name, text in texts.items()} | {
+        "digits": tilewright.compile(DIGITS, solo),
+        "many_sums": tilewright.compile(many_sums, solo),
+        "two_kernels": two_doublings(solo, negate_between=False),
+        "with_host": two_doublings(solo, negate_between=True),
         "foreign": assemble(g1, "halt"),
     }
 
 
 @pytest.fixture(scope="module")
-def firmware(tmp_path_factory, tiny, programs):
-    return Firmware(tmp_path_factory.mktemp("firmware"), tiny, programs)
+def firmware(tmp_path_factory, solo, programs):
+    return Firmware(tmp_path_factory.mktemp("firmware"), solo, programs)
 
 
 def litert_case(model, seed):
@@ -190,23 +190,23 @@ def test_a_model_equals_litert_twice_in_a_row(firmware, mode):
             assert result["interrupts"] == 0 and result["status_reads"] > 100
 
 
-def test_a_snapshot_during_a_run_is_of_one_cycle(firmware, tiny):
+def test_a_snapshot_during_a_run_is_of_one_cycle(firmware, solo):
     inputs, expected = litert_case(DIGITS, 2)
     (result,) = firmware.run(firmware.request("digits", inputs, mode="step"))
     midway, final = result["midway"], result["counters"]
-    assert (result["error"], result["outputs"], list(final)) == (OK, expected, list(tiny.counters))
+    assert (result["error"], result["outputs"], list(final)) == (OK, expected, list(solo.counters))
     assert 1000 <= midway["mac_busy"] + midway["mac_idle"] == midway["cycles"] < final["cycles"]
 
 
 @pytest.mark.parametrize("mode", ["poll", "interrupt"])
-def test_a_fault_is_named_and_placed_and_the_next_run_is_good(firmware, programs, tiny, mode):
+def test_a_fault_is_named_and_placed_and_the_next_run_is_good(firmware, programs, solo, mode):
     inputs, expected = litert_case(DIGITS, 3)
     fault, good, stale = firmware.run(
         firmware.request("store_to_input", [np.zeros(8, np.int8)], mode=mode),
         firmware.request("digits", inputs, mode=mode),
         firmware.request("unbound", mode=mode),
     )
-    golden = tilewright.run(programs["store_to_input"], tiny).fault
+    golden = tilewright.run(programs["store_to_input"], solo).fault
     assert (fault["error"], fault["fault"], fault["pc"]) == ("the kernel faulted", golden.name, golden.pc)
     assert golden.pc > 0
     assert (good["error"], good["fault"], good["outputs"]) == (OK, "none", expected)
@@ -265,8 +265,8 @@ def test_a_program_for_another_machine_is_refused(firmware):
     assert (result["error"], result["elapsed"]) == ("the program was built for another machine", 0)
 
 
-def test_a_driver_for_another_machine_is_refused(tmp_path, tiny, g1, programs):
-    firmware = Firmware(tmp_path, g1, {"foreign": programs["foreign"]}, hardware=tiny)
+def test_a_driver_for_another_machine_is_refused(tmp_path, solo, g1, programs):
+    firmware = Firmware(tmp_path, g1, {"foreign": programs["foreign"]}, hardware=solo)
     ending = subprocess.run([firmware.executable], input="", capture_output=True, text=True, timeout=60)
     assert ending.returncode == 1 and "not the one that tilewright.h describes" in ending.stderr
 

@@ -28,18 +28,18 @@ within_a_millisecond = cocotb.test(timeout_time=1, timeout_unit="ms")
 
 def copying_machine():
     """Without the matrix and vector units, the accelerator converts and simulates in seconds."""
-    tiny = load_machine("g1", settings=TINY_SETTINGS)
-    kept = {name: spec for name, spec in tiny.instructions.items() if spec.unit not in ("matrix", "vector")}
-    return replace(tiny, instructions=kept)
+    solo = load_machine("g1", settings=TINY_SETTINGS)
+    kept = {name: spec for name, spec in solo.instructions.items() if spec.unit not in ("matrix", "vector")}
+    return replace(solo, instructions=kept)
 
 
 def test_registers_and_bus_against_cocotbext_axi():
     run_block(Top(copying_machine()), __file__)
 
 
-def test_a_counter_without_a_source_is_named(tiny):
+def test_a_counter_without_a_source_is_named(solo):
     with pytest.raises(InputError, match="no source for the counter wishes"):
-        generate_verilog(replace(tiny, counters={**tiny.counters, "wishes": ""}))
+        generate_verilog(replace(solo, counters={**solo.counters, "wishes": ""}))
 
 
 class Host:
