@@ -115,7 +115,10 @@ class Layer:
 
 @dataclass(frozen=True)
 class Program:
-    """What a `.twx` file holds. Steps run in order and pass tensors by name."""
+    """What a `.twx` file holds. Steps run in order and pass tensors by name.
+
+    `pto` is empty, or the program before any machine's passes, as `twx_pto` packs it.
+    """
 
     arch: str
     identity: int
@@ -123,3 +126,4 @@ class Program:
     outputs: tuple[TensorInfo, ...]
     steps: tuple[Kernel | HostStep, ...]
     layers: tuple[Layer, ...] = ()
+    pto: bytes = field(default=b"", repr=False)

@@ -2,6 +2,7 @@
 
 import struct
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,7 +41,7 @@ class _Header(NamedTuple):
     name_bytes: int
     metadata_at: int
     metadata_bytes: int
-    reserved: int = 0
+    pto_bytes: int
 
 
 class _Step(NamedTuple):
@@ -65,6 +66,14 @@ class _Binding(NamedTuple):
 class _Tensor(NamedTuple):
     number: int
     tensor_bytes: int
+
+
+class Summary(NamedTuple):
+    """What a file says without a machine. `pto` is as in `Program`."""
+
+    arch: str
+    identity: int
+    pto: bytes
 
 
 class RecordLayout(NamedTuple):
@@ -93,19 +102,33 @@ def dumps(program: Program) -> bytes:
     return _lay_out(program, pack_metadata(program))
 
 
+def summarise(data: bytes, path: str | Path = "<twx>") -> Summary:
+    header = _read_header(data, str(path))
+    try:
+        return _summary(data, header)
+    except ProgramError as error:
+        raise InputError(f"{path} is not a valid program: {error}") from None
+
+
 def loads(data: bytes, machine: Machine, path: str | Path = "<twx>") -> Program:
     """The checked program in a file that was built for `machine`. `path` names the file in errors."""
     header = _read_header(data, str(path))
     try:
-        arch = _slice(data, header.name_at, header.name_bytes).decode(errors="replace")
-        if header.identity != machine.identity:
+        arch, identity, pto = _summary(data, header)
+        if identity != machine.identity:
+            hint = (
+                "it carries its PTO, which `tilewright.compile` compiles for this machine"
+                if pto
+                else "a file from `compile --embed-pto` is recompiled for any machine that loads it"
+            )
             raise InputError(
                 f"{path} was built for {quote(arch)} (identity {header.identity:#010x}), but this machine is "
                 f"{quote(machine.arch.name)} (identity {machine.identity:#010x}); "
                 "give the --arch, --set and --spec that it was built with, or compile it again"
+                f"\n  hint: {hint}"
             )
         metadata = _slice(data, header.metadata_at, header.metadata_bytes)
-        program = unpack_program(metadata, arch, header.identity, _read_blobs(data, header))
+        program = replace(unpack_program(metadata, arch, identity, _read_blobs(data, header)), pto=pto)
         check_program(machine, program)
         # A C driver reads only the tables, so they must say just what the checked metadata says.
         if _lay_out(program, metadata) != data:
@@ -138,6 +161,13 @@ def _read_header(data: bytes, path: str) -> _Header:
     if zlib.crc32(memoryview(data)[CHECKED_FROM:]) != header.checksum:
         raise InputError(f"{path} is damaged: its checksum is wrong; copy or compile it again")
     return header
+
+
+def _summary(data: bytes, header: _Header) -> Summary:
+    arch = _slice(data, header.name_at, header.name_bytes).decode(errors="replace")
+    return Summary(
+        arch, header.identity, _slice(data, header.metadata_at + header.metadata_bytes, header.pto_bytes)
+    )
 
 
 def _slice(data: bytes, at: int, size: int) -> bytes:
@@ -184,6 +214,7 @@ def _lay_out(program: Program, metadata: bytes) -> bytes:
         record = _Step(kind, *blobs, scratch_bytes, bindings_at, len(step.inputs), len(step.outputs))
         _STEP.pack_into(image, _HEADER.size + index * _STEP.size, *record)
     metadata_at = append(metadata)
+    image.extend(program.pto)
     header = _Header(
         magic=MAGIC,
         version=FORMAT_VERSION,
@@ -199,6 +230,7 @@ def _lay_out(program: Program, metadata: bytes) -> bytes:
         name_bytes=len(name),
         metadata_at=metadata_at,
         metadata_bytes=len(metadata),
+        pto_bytes=len(program.pto),
     )
     _HEADER.pack_into(image, 0, *header)
     _HEADER.pack_into(image, 0, *header._replace(checksum=zlib.crc32(memoryview(image)[CHECKED_FROM:])))

@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from tilewright.api import compile, generate, run, verify
     from tilewright.board.connection import connect
     from tilewright.board.errors import LinkError
+    from tilewright.check_report import CheckReport
+    from tilewright.checking import check
     from tilewright.fpga.bitstream import build_bitstream
     from tilewright.fpga.board.description import load_board
     from tilewright.fpga.errors import FlowError
@@ -18,17 +20,21 @@ if TYPE_CHECKING:
     from tilewright.quantization import quantize
     from tilewright.quantization_report import QuantizationReport
     from tilewright.report import Report, Verification
+    from tilewright.spec_comparison import SpecDiff, spec_diff
 
 __version__ = "0.1.0"
 __all__ = [
+    "CheckReport",
     "FlowError",
     "InputError",
     "LinkError",
     "PtoProgram",
     "QuantizationReport",
     "Report",
+    "SpecDiff",
     "Verification",
     "build_bitstream",
+    "check",
     "compile",
     "connect",
     "generate",
@@ -38,10 +44,15 @@ __all__ = [
     "pto",
     "quantize",
     "run",
+    "spec_diff",
     "verify",
 ]
 
 _HOMES = {
+    "check": "checking",
+    "CheckReport": "check_report",
+    "spec_diff": "spec_comparison",
+    "SpecDiff": "spec_comparison",
     "connect": "board.connection",
     "LinkError": "board.errors",
     "build_bitstream": "fpga.bitstream",

@@ -34,14 +34,18 @@ def compile(
     disable: Sequence[str] = (),
     dims: Mapping[str, int] | None = None,
     dtype: str | None = None,
+    embed_pto: bool = False,
 ) -> Program:
     """Compiles a model or a PTO program, assembles a `.s` file or loads a `.twx` file.
 
     `disable` names optimisations, and `dims` binds dimensions. `dtype` is the 16-bit type of a float model:
-    `fp16`, the default, or `bf16`.
+    `fp16`, the default, or `bf16`. With `embed_pto` the program carries its PTO, and any other machine
+    compiles that on loading it.
     """
-    bound = sources.bind(source, dims, dtype=dtype)
-    return sources.load_program(bound, machine or load_machine(), allow_host=allow_host, disable=disable)
+    machine = machine or load_machine()
+    bound = sources.bind(source, dims, dtype=dtype, machine=machine)
+    program = sources.load_program(bound, machine, allow_host=allow_host, disable=disable)
+    return sources.with_pto(program, bound, machine, disable) if embed_pto else program
 
 
 def run(
@@ -66,7 +70,7 @@ def run(
     """
     machine, options = machine or load_machine(), _run_options(rtl, cycle_limit)
     _check_board_options(on == "board", options, port, board)
-    source = sources.bind(source, dims, inputs, dtype)
+    source = sources.bind(source, dims, inputs, dtype, machine)
     if on == "board":
         from tilewright.board.connection import session_on
 
@@ -83,8 +87,13 @@ def run(
                 account(machine, program, execution.runs, execution.outputs, on), board=session.report()
             )
     if on == "pto":
+        from tilewright.portable import carried_by
         from tilewright.runtime.pto import run_pto
 
+        if (carried := carried_by(source)) and not disable and options == RunOptions():
+            return carried.variant(machine).run(
+                machine, resolve_inputs(carried.inputs(machine), inputs, seed), seed
+            )
         if isinstance(source, Program) or disable or options != RunOptions():
             raise InputError(
                 "--on pto takes a model or a PTO program, and none of --disable, --rtl and --cycle-limit"
@@ -134,7 +143,7 @@ def verify(
     machine, options = machine or load_machine(), _run_options(rtl, cycle_limit)
     simulator, on_board = on or simulator, on == "board"
     _check_board_options(on_board, options, port, board)
-    source = sources.bind(source, dims, inputs, dtype)
+    source = sources.bind(source, dims, inputs, dtype, machine)
     program = compile(source, machine, allow_host=allow_host, disable=disable)
     arrays = resolve_inputs(program.inputs, inputs, seed)
     request = Request(

@@ -51,15 +51,17 @@ class Model:
     def compilation(
         self, machine: Machine, *, allow_host: bool = True, disable: Sequence[str] = ()
     ) -> "Compilation":
+        return self.compiled(self.imported(machine, allow_host=allow_host, disable=disable), machine, disable)
+
+    @staticmethod
+    def compiled(imported: "Imported", machine: Machine, disable: Sequence[str] = ()) -> "Compilation":
         from tilewright.compiler.options import Options
         from tilewright.compiler.pipeline import compile_function
         from tilewright.compiler.pto.pipeline import without_variables
 
-        options = Options.without(disable)
-        imported = self.imported(machine, allow_host=allow_host, disable=disable)
-        compilation = compile_function(imported.function, machine, options)
+        compilation = compile_function(imported.function, machine, Options.without(disable))
         program = replace(without_variables(compilation), inputs=imported.inputs)
-        return replace(compilation, program=program, notes=imported.notes)
+        return replace(compilation, program=program, notes=(*imported.notes, *compilation.notes))
 
     def program(self, machine: Machine, *, allow_host: bool = True, disable: Sequence[str] = ()) -> Program:
         return self.compilation(machine, allow_host=allow_host, disable=disable).program

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -49,9 +50,16 @@ def wrong_kind(path: Path, purpose: str, *kinds: Kind) -> InputError:
 
 
 def bind(
-    source: "Source", dims: Mapping[str, int] | None = None, inputs: Inputs = None, dtype: str | None = None
+    source: "Source",
+    dims: Mapping[str, int] | None = None,
+    inputs: Inputs = None,
+    dtype: str | None = None,
+    machine: Machine | None = None,
 ) -> "Bound":
-    """A PTO program becomes its variant for those dimensions and inputs, and a model's file a `Model`."""
+    """A PTO program becomes its variant for those dimensions and inputs, and a model's file a `Model`.
+
+    A PTO program may call the instructions that an overlay gives `machine`.
+    """
     from tilewright.pto_program import PtoProgram, Variant
 
     if dtype is not None and dtype not in _DTYPES:
@@ -64,7 +72,7 @@ def bind(
     if dtype:
         raise InputError("--dtype is for a .onnx or .tflite model; any other program states its own types")
     if isinstance(source, PtoProgram):
-        return source.bind(dims, inputs)
+        return source.bind(dims, inputs, machine)
     if dims:
         raise InputError(
             "--dim is for a PTO program or an ONNX model; this one has no dimensions left to bind"
@@ -77,9 +85,13 @@ def load_program(
     source: "Bound", machine: Machine, *, allow_host: bool = True, disable: Sequence[str] = ()
 ) -> Program:
     if isinstance(source, Path):
-        program = _load_file(source, machine, disable)
+        program = _load_file(source, machine, allow_host, disable)
     elif isinstance(source, Program):
         program = source
+        if source.pto and source.identity != machine.identity:
+            from tilewright.portable import recompiled
+
+            program = recompiled(source.pto, source.arch, machine, "<program>", allow_host=allow_host)
     else:
         program = source.program(machine, allow_host=allow_host, disable=disable)
     if not allow_host:
@@ -87,14 +99,31 @@ def load_program(
     return program
 
 
-def _load_file(path: Path, machine: Machine, disable: Sequence[str]) -> Program:
+def with_pto(program: Program, source: "Bound", machine: Machine, disable: Sequence[str] = ()) -> Program:
+    """`program`, which was compiled from `source`, carrying its PTO."""
+    from tilewright.portable import portable_pto
+
+    if program.pto:
+        return program
+    if isinstance(source, Path | Program):
+        raise InputError("--embed-pto needs a .tflite, .onnx or .pto file; machine code has no PTO to carry")
+    return replace(program, pto=portable_pto(source, machine, disable))
+
+
+def _load_file(path: Path, machine: Machine, allow_host: bool, disable: Sequence[str]) -> Program:
     from tilewright.isa import assembler, textfile, twx
 
     if disable:
         require_kind(path, "model", "--disable", "pto")
     if kind_of(path) == "assembly":
         return assembler.assemble(machine, textfile.read_text(path), str(path))
-    return twx.loads(read_bytes(path), machine, str(path))
+    data = read_bytes(path)
+    built = twx.summarise(data, path)
+    if built.pto and built.identity != machine.identity:
+        from tilewright.portable import recompiled
+
+        return recompiled(built.pto, built.arch, machine, str(path), allow_host=allow_host)
+    return twx.loads(data, machine, path)
 
 
 def refuse_host_steps(program: Program) -> None:

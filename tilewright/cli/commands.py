@@ -8,8 +8,9 @@ import typer
 from typer import Option
 
 import tilewright
-from tilewright.cli import debug, fpga, quantize
+from tilewright.cli import check, debug, fpga, quantize
 from tilewright.cli import options as o
+from tilewright.cli import spec as spec_commands
 from tilewright.cli.output import BAD_INPUT, FAILED, complain, emit, emit_json
 from tilewright.files import check_writable, write_bytes
 from tilewright.isa.errors import InputError
@@ -21,6 +22,7 @@ app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 app.add_typer(fpga.app, name="fpga")
+app.add_typer(spec_commands.app, name="spec")
 
 
 def _show_version(wanted: bool) -> None:
@@ -168,6 +170,7 @@ def run(
         raise typer.Exit(FAILED)
 
 
+app.command("check")(check.check)
 app.command("debug")(debug.debug)
 
 
@@ -206,6 +209,9 @@ def compile_command(
     report: Annotated[
         bool, Option("--report", help="Prints what became of the operations, and each cast.")
     ] = False,
+    embed_pto: Annotated[
+        bool, Option("--embed-pto", help="The program carries its PTO, which other machines recompile.")
+    ] = False,
     dim: o.Dim = None,
     dtype: o.Dtype = None,
     arch: o.Arch = None,
@@ -223,6 +229,8 @@ def compile_command(
         check_writable(output)
     elif not stage and not report:
         raise InputError("say where the program goes with -o F.twx, or print a stage with --emit")
+    if embed_pto and (not output or (stage and output.suffix.lower() not in (".twx", ".c", ".h"))):
+        raise InputError("--embed-pto needs a program to write; add -o F.twx")
     machine = tilewright.load_machine(arch, settings=settings or (), spec=spec)
     program, text, notes = compile_to_stage(
         file,
@@ -233,6 +241,7 @@ def compile_command(
         allow_host=not no_host,
         disable=disable or (),
         with_notes=report or as_json,
+        embed_pto=embed_pto,
     )
     if output and output.suffix.lower() in (".c", ".h"):
         from tilewright.fpga.driver.c_array import c_array

@@ -19,7 +19,9 @@ Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Changes a size, as in array.rows=8. Repeatable."),
 ]
-Spec = Annotated[Path | None, Option("--spec", metavar="FILE.yaml", help="Another specification.")]
+Spec = Annotated[
+    Path | None, Option("--spec", metavar="FILE.yaml", help="Another specification, or an overlay on one.")
+]
 NoHost = Annotated[bool, Option("--no-host", help="Makes an operator that needs the host an error.")]
 Disable = Annotated[
     list[str] | None, Option("--disable", metavar="OPTIMISATION", help="Compiles without it. Repeatable.")

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 from tilewright.isa.errors import InputError
@@ -14,6 +15,17 @@ FAILED, BAD_INPUT = 1, 2
 def printable(text: str) -> str:
     """Keeps a name from a model's file from sending control codes to the terminal."""
     return "".join(c if c.isprintable() or c in "\n\t" else "?" for c in text)
+
+
+def columns(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> str:
+    """A plain table. The columns numbered in `right` are aligned to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join(
+            (cell.rjust if i in right else cell.ljust)(widths[i]) for i, cell in enumerate(row)
+        ).rstrip()
+        for row in rows
+    )
 
 
 def emit(text: str) -> None:

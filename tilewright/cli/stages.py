@@ -23,16 +23,22 @@ def compile_to_stage(
     disable: Sequence[str],
     with_notes: bool,
     dtype: str | None = None,
+    embed_pto: bool = False,
 ) -> tuple[Program, str | None, Sequence[Note]]:
-    source = sources.bind(path, dims, dtype=dtype)
+    source = sources.bind(path, dims, dtype=dtype, machine=machine)
+
+    def load(made: "sources.Bound", disabled: Sequence[str] = ()) -> Program:
+        program = sources.load_program(made, machine, allow_host=allow_host, disable=disabled)
+        return sources.with_pto(program, source, machine, disable) if embed_pto else program
+
     if isinstance(source, Variant | Model) and (with_notes or stage in ("tensor", "tile")):
         compilation = source.compilation(machine, allow_host=allow_host, disable=disable)
     elif stage in ("tensor", "tile"):
         raise sources.wrong_kind(path, f"--emit {stage}", "model", "pto")
     else:
-        program = sources.load_program(source, machine, allow_host=allow_host, disable=disable)
+        program = load(source, disable)
         return program, disassemble(machine, program) if stage else None, ()
-    program = sources.load_program(compilation.program, machine, allow_host=allow_host)
+    program = load(compilation.program)
     if stage not in ("tensor", "tile"):
         return program, disassemble(machine, program) if stage else None, compilation.notes
     from tilewright.compiler.export import tensor_module, tile_module

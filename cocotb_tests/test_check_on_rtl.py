@@ -1,0 +1,17 @@
+"""`check` on the RTL."""
+
+from pathlib import Path
+
+import pytest
+
+import tilewright
+
+ADD = Path(__file__).parents[1] / "examples" / "pto" / "add.pto"
+
+
+@pytest.mark.full
+def test_cycles_are_the_rtls_own(g1):
+    options = {"dims": {"M": 3, "N": 5}}
+    found = tilewright.check(ADD, g1, simulator="verilator", **options).to_json()
+    assert (found["ok"], found["cycles_from"]) == (True, "verilator")
+    assert found["generations"]["g1"]["cycles"] == tilewright.run(ADD, g1, on="verilator", **options).cycles

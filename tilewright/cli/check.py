@@ -1,0 +1,99 @@
+"""The command `check`."""
+
+from collections import Counter
+from textwrap import indent
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Option
+
+import tilewright
+from tilewright.cli import options as o
+from tilewright.cli.output import FAILED, columns, emit, emit_json, printable
+
+if TYPE_CHECKING:
+    from tilewright.check_report import CheckReport, GenerationCheck
+
+
+def check(
+    file: o.Source,
+    arch: Annotated[
+        list[str] | None,
+        Option("--arch", metavar="NAME|FILE.yaml,...", help="Repeatable; by default every generation."),
+    ] = None,
+    sim: Annotated[
+        str | None,
+        Option("--sim", metavar="verilator|icarus", help="Runs the RTL, not the golden and cycle models."),
+    ] = None,
+    input_file: o.InputFile = None,
+    seed: o.Seed = 0,
+    dim: o.Dim = None,
+    dtype: o.Dtype = None,
+    settings: o.Settings = None,
+    spec: o.Spec = None,
+    no_host: o.NoHost = False,
+    as_json: o.Json = False,
+) -> None:
+    """Maps, simulates and validates a program on every generation."""
+    report = tilewright.check(
+        file,
+        arch,
+        settings=settings or (),
+        spec=spec,
+        simulator=sim,
+        inputs=input_file,
+        seed=seed,
+        dims=o.dims(dim),
+        dtype=dtype,
+        allow_host=not no_host,
+    )
+    if as_json:
+        emit_json(report.to_json())
+    else:
+        emit(printable(format_check(report)))
+    if not report.ok:
+        raise typer.Exit(FAILED)
+
+
+def format_check(report: "CheckReport") -> str:
+    cycles = f"cycles ({report.simulator or 'cycle model'})"
+    rows = [["generation", "result", cycles, "utilisation", "host fallbacks"]]
+    rows += [_row(name, found) for name, found in report.generations.items()]
+    lines = [columns(rows, right=(2, 3)), ""]
+    by_reason: dict[str, list[str]] = {}
+    for name, found in report.generations.items():
+        if found.reason:
+            by_reason.setdefault(found.reason, []).append(name)
+    for reason, names in by_reason.items():
+        lines.append(f"{', '.join(names)}:\n{indent(reason, '  ')}")
+    return "\n".join([*lines, *_verdict(report)])
+
+
+def _row(name: str, found: "GenerationCheck") -> list[str]:
+    counts = Counter(layer.op for layer in found.report.layers if layer.on_host) if found.report else {}
+    host = ", ".join(op + f" x{count}" * (count > 1) for op, count in counts.items())
+    return [
+        name,
+        found.result if found.ok or found.result == "unmapped" else found.result.upper(),
+        "-" if found.cycles is None else f"{found.cycles:,}",
+        "-" if found.utilization is None else f"{found.utilization:.1%}",
+        (host or "none") if found.report else "-",
+    ]
+
+
+def _verdict(report: "CheckReport") -> list[str]:
+    if all(found.result == "unmapped" for found in report.generations.values()):
+        return ["No generation that was tried can run this program."]
+    values = "the RTL" if report.simulator else "the golden model"
+    if report.reference:
+        lines = [f"Values are from {values}, held bit for bit against the {report.reference}."]
+    else:
+        held = (
+            "faults, races and differences from the golden model" if report.simulator else "faults and races"
+        )
+        lines = [f"This file has no PTO to validate against; {values} ran it, to find {held}."]
+    if report.same_bits is not None:
+        lines.append(
+            f"The generations that ran it give {'the same' if report.same_bits else 'DIFFERENT'} bits."
+        )
+    return lines
