@@ -13,7 +13,15 @@ from tilewright.compiler.tflite.writer import write_model
 from tilewright.isa.errors import InputError
 
 NETWORKS = ("pretrainedResnet_quant", "kws_ref_model", "vww_96_int8", "ad01_int8")
-HAND_WRITTEN_GEMM = Path(__file__).parent.parent / "examples" / "asm" / "gemm.s"
+_EXAMPLES = Path(__file__).parent.parent / "examples"
+HAND_WRITTEN_GEMM = _EXAMPLES / "asm" / "gemm.s"
+PTO_GEMM, PTO_GEMM_DIMS = _EXAMPLES / "pto" / "gemm.pto", {"M": 512, "K": 512, "N": 512}
+#: The counterpart of `PTO_GEMM` on each generation.
+HAND_WRITTEN_INT32_GEMMS = {
+    "g1": _EXAMPLES / "asm" / "gemm_i32.s",
+    "g2": _EXAMPLES / "asm" / "gemm_i32.s",
+    "g3": _EXAMPLES / "asm" / "gemm_i32_cores.s",
+}
 
 _SCALE = 1 / 32
 _SAME = {"padding": tflite.Padding.SAME, "stride_w": 1, "stride_h": 1}

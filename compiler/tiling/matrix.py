@@ -11,11 +11,14 @@ from tilewright.compiler.tiling.boxes import Box, WindowAxis, box_shape, boxes, 
 from tilewright.compiler.tiling.builder import StageBuilder, sub_region
 from tilewright.compiler.tiling.matrix_search import Plan, Problem, choose_plan, estimate, output_tiles
 from tilewright.isa.dtypes import FLOATS, item_bytes
+from tilewright.isa.expression import INT32
 from tilewright.isa.pto.ir import Op, Region, Type, Value
 
 _BY_CHANNEL = ("bias", "multipliers", "shifts")
 _EDGE = ("x_zero", "w_zero")
 _DRAIN = ("multiplier", "shift", "rounding", "zero", "low", "high")
+_NO_DRAIN = {"multiplier": 1, "shift": 0, "zero": 0, "low": INT32[0], "high": INT32[1]}
+_ADD = "TADD"
 
 
 def tile_matrix(builder: StageBuilder) -> None:
@@ -27,9 +30,18 @@ def tile_matrix(builder: StageBuilder) -> None:
         raise builder.does_not_fit()
     if "table" in op.operands and builder.options.load_reuse:
         builder.load("table", builder.region(op.operands["table"]), op.layer)
-    for box in _result_boxes(own, plan):
+    so_far: dict[Box, Value] = {}
+    for box, channels in _steps(own, plan):
         given = builder.in_share(_as_given(op, box))
-        builder.finish(given, _emit_sum(builder, op, problem, plan, _with_rows(given)))
+        tile = _emit_sum(builder, op, problem, plan, _with_rows(given), channels)
+        is_last = channels.stop == own.channels
+        if box in so_far:
+            result = builder.region(op.result, given) if is_last else tile.type
+            tile = builder.emit(_ADD, result, {"a": so_far.pop(box), "b": tile}, {}, op.layer)
+        if is_last:
+            builder.finish(given, tile)
+        else:
+            so_far[box] = tile
 
 
 def matrix_cycles(builder: StageBuilder) -> float:
@@ -84,6 +96,10 @@ def _problem(builder: StageBuilder, op: Op) -> Problem:
             item_bytes(op.operands[role].dtype) for role in _BY_CHANNEL if role in op.operands
         ),
         result_bytes=item_bytes(op.result.dtype),
+        plain_sums=op.result.dtype == "i32"
+        and op.operands.keys() == {"x", "w"}
+        and all(op.attributes.get(key, value) == value for key, value in _NO_DRAIN.items())
+        and _ADD in builder.machine.selection,
         ending=builder.ending(),
         budget=builder.budget,
     )
@@ -102,6 +118,14 @@ def _sampling(builder: StageBuilder, op: Op) -> tuple[int, ...]:
 def _sampled(whole: Region, steps: tuple[int, ...]) -> Region:
     batch, row, column, channel = whole.strides
     return replace(whole, strides=(batch, row * steps[0], column * steps[1], channel))
+
+
+def _steps(problem: Problem, plan: Plan) -> Iterator[tuple[Box, range]]:
+    """Each tile of the result, with the channels of an addend. The corner takes one addend at a time."""
+    tiles, corner = list(_result_boxes(problem, plan)), plan.lead**2
+    addends = pieces(problem.channels, problem.channels // plan.addends)
+    yield from ((box, channels) for channels in addends for box in tiles[:corner])
+    yield from product(tiles[corner:], addends)
 
 
 def _result_boxes(problem: Problem, plan: Plan) -> Iterator[Box]:
@@ -128,14 +152,13 @@ def _with_rows(box: Box) -> Box:
     return (box[0], range(1), *box[1:]) if len(box) == 3 else box
 
 
-def _emit_sum(builder: StageBuilder, op: Op, p: Problem, plan: Plan, box: Box) -> Value:
-    """One tile of the result, as a chain of partial sums if the plan splits it."""
+def _emit_sum(builder: StageBuilder, op: Op, p: Problem, plan: Plan, box: Box, addend: range) -> Value:
+    """One tile's sum over the channels of `addend`, as a chain of partial sums if the plan splits it."""
     batch, out_rows, out_columns, outputs = box
     groups = range(outputs.start // p.group_outputs, outputs[-1] // p.group_outputs + 1)
     planes = [role for role in ("x", "x_low") if role in op.operands]
-    parts = list(
-        product(planes, pieces(p.kh, plan.kh), pieces(p.kw, plan.kw), pieces(p.channels, plan.channels))
-    )
+    runs = pieces(len(addend), plan.channels, addend.start)
+    parts = list(product(planes, pieces(p.kh, plan.kh), pieces(p.kw, plan.kw), runs))
     keep_weights = plan.lead > 1 or (plan.keep and plan.pixels_outermost)
     keep_input = plan.lead > 1 or (plan.keep and not plan.pixels_outermost)
     name = "tw.depthwise" if p.depthwise else f"tw.{op.name}"
@@ -175,7 +198,7 @@ def _emit_sum(builder: StageBuilder, op: Op, p: Problem, plan: Plan, box: Box) -
         given = _as_given(op, box)
         result = (
             builder.region(op.result, given)
-            if is_last
+            if is_last and plan.addends == 1
             else Type(box_shape(given), "f32" if p.floats else "i32", "tile")
         )
         sums = builder.emit(name, result, operands, attributes, op.layer)

@@ -2,15 +2,22 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import product
 
 from tilewright.compiler.array_mapping import depthwise_run
+from tilewright.compiler.memory_plan import granule_bytes
 from tilewright.compiler.options import Options
 from tilewright.compiler.tiling.boxes import WindowAxis, even_size, pieces
 from tilewright.compiler.tiling.builder import Ending
-from tilewright.golden.timing.rates import MEMORY_LATENCY, ceil_div, depthwise_row_steps, drain_steps
+from tilewright.golden.timing.rates import (
+    MEMORY_LATENCY,
+    ceil_div,
+    depthwise_row_steps,
+    drain_steps,
+    vector_lanes,
+)
 from tilewright.isa.machine import Architecture, Machine
 from tilewright.isa.pipeline import float_lanes
 
@@ -28,6 +35,7 @@ class Problem:
     """A convolution; a matrix product is one with a single row and a 1x1 kernel.
 
     `channels` counts the inputs of one group. `planes` is 2 when an input takes two byte passes.
+    With `plain_sums`, the results are the int32 sums themselves, so the vector unit can add up parts of them.
     `sharers` cores have such a problem at once, and take turns on the bus.
     """
 
@@ -51,6 +59,7 @@ class Problem:
     weights_come_early: bool
     parameter_bytes: int
     result_bytes: int
+    plain_sums: bool
     ending: Ending
     budget: int
     sharers: int = 1
@@ -77,7 +86,8 @@ class Plan:
     """Tile sizes. A sum is split where `kh`, `kw` or `channels` is less than the problem's.
 
     With `keep`, every tile of the inner loop's operand stays in the scratchpad. The first `lead` tiles of the
-    outer loop then take turns with those as they arrive, so that the array has work sooner.
+    outer loop then take turns with those as they arrive, so that the array has work sooner. With two
+    `addends`, each half of the channels has tiles and sums of its own, so the first tiles come sooner still.
     """
 
     out_h: int
@@ -90,6 +100,7 @@ class Plan:
     keep: bool
     double_buffered: bool
     lead: int = 1
+    addends: int = 1
 
 
 def output_tiles(problem: Problem, size: int) -> list[range]:
@@ -169,7 +180,10 @@ def _plans(machine: Machine, p: Problem, sum_sizes: tuple[int, int, int], option
     ):
         grows = double and order[1] and p.loads_both and p.batch == 1
         for lead in range(1, _MOST_LEAD + 1 if grows else 2):
-            yield Plan(out_h, out_w, min(count * unit, span), *sum_sizes, *order, double, lead)
+            plan = Plan(out_h, out_w, min(count * unit, span), *sum_sizes, *order, double, lead)
+            yield plan
+            if lead > 1 and p.plain_sums and p.kh == p.kw == 1 and p.channels % (2 * arch.rows) == 0:
+                yield replace(plan, addends=2)
 
 
 def estimate(machine: Machine, p: Problem, plan: Plan, options: Options) -> float | None:
@@ -208,7 +222,11 @@ def estimate(machine: Machine, p: Problem, plan: Plan, options: Options) -> floa
     )
     w_held = w_tiles if plan.keep and plan.pixels_outermost else min(copies + plan.lead - 1, w_tiles)
     results_held = min(copies, pixel_tiles * channel_tiles)
-    kept = (x_held + w_held) * arch.sram_bytes // 1024 if plan.keep else 0
+    granule = granule_bytes(arch)
+    kept = (x_held + w_held) * plan.addends * granule if plan.keep else 0
+    if plan.addends > 1:
+        # The corner's first sums wait for their second, and either kind has a slot to spare.
+        kept += (plan.lead**2 + 3) * (elements * p.result_bytes + granule)
     if x_held * x_bytes + w_held * w_bytes + results_held * elements * p.ending.held + kept > p.budget:
         return None
 
@@ -219,7 +237,8 @@ def estimate(machine: Machine, p: Problem, plan: Plan, options: Options) -> floa
             else 0
         )
 
-    x_row = in_channels * p.element_bytes * (in_w if in_channels == p.channels * p.groups else 1)
+    x_row = in_channels // plan.addends * p.element_bytes
+    x_row *= in_w if in_channels == p.channels * p.groups * plan.addends else 1
     result_row = plan.outputs * (plan.out_w if plan.outputs == p.outputs else 1)
     # A constant's tiles are stored as they are wanted, each as one row.
     w_row = (
@@ -232,44 +251,54 @@ def estimate(machine: Machine, p: Problem, plan: Plan, options: Options) -> floa
     loading = (
         x_cycles * (x_tiles if x_once else steps)
         + w_cycles * (w_tiles if w_once else steps)
-        + (side_cycles / parts + _STEP_CODE_BYTES * p.sharers / arch.bus_bytes) * steps
+        + (side_cycles / parts + _STEP_CODE_BYTES * plan.addends * p.sharers / arch.bus_bytes) * steps
     )
     summing = _array_cycles(machine, p, plan, options) * parts
     vector_cycles = (
         p.ending.vector_operations * elements / (float_lanes(arch) if p.floats else arch.vector_lanes)
     )
+    vector_cycles += (plan.addends - 1) * elements / vector_lanes(arch, p.result_bytes)
     first = x_cycles + w_cycles * (0.25 if p.weights_come_early else 1)
     if plan.keep and p.loads_both:
         outer, inner = ((x_tiles, x_cycles), (w_tiles, w_cycles))[:: 1 if plan.pixels_outermost else -1]
-        first = _first_sweep_stall(plan.lead, outer, inner, summing / steps)
+        first = _first_sweep_stall(plan, outer, inner, summing / steps)
+        if plan.addends > 1:
+            # The corner's results all come with its second half.
+            first += plan.lead**2 * max(store_cycles - summing / steps / plan.addends, 0)
     last = vector_cycles + store_cycles
     if not plan.double_buffered and steps > 1:
         return summing + loading + (last / parts + 3 * MEMORY_LATENCY) * steps
-    busiest = max(summing, steps * max(_STEP_ISSUE_CYCLES, vector_cycles / parts, store_cycles / parts))
+    issue_cycles = _STEP_ISSUE_CYCLES * plan.addends
+    busiest = max(summing, steps * max(issue_cycles, vector_cycles / parts, store_cycles / parts))
     if reuses and x_tiles > 1 and w_tiles > 1 and p.groups == 1 and not p.constant_weights:
         busiest += _turning_stalls(p, plan, summing, x_cycles, w_cycles)
         if _banks(arch, x_held, x_bytes) + _banks(arch, w_held, w_bytes) > arch.banks:
             # Inputs and weights in one bank take turns.
             busiest += steps * w_bytes / arch.cols / 2
-    # The small charge on loading leaves the bus free for the next layer's weights.
-    return max(first + busiest, loading + summing / steps) + last + 0.05 * loading + _STEP_CYCLES * steps
+    # The small charge on loading leaves the bus free for the next layer's weights, which fit the scratchpad.
+    has_time = p.loads_both and busiest - loading > arch.sram_bytes * p.sharers / arch.bus_bytes
+    charges = (0.01 if has_time else 0.05) * loading + _STEP_CYCLES * steps * plan.addends
+    return max(first + busiest, loading + summing / steps) + last + charges
 
 
-def _first_sweep_stall(lead: int, outer: tuple[int, float], inner: tuple[int, float], step: float) -> float:
+def _first_sweep_stall(plan: Plan, outer: tuple[int, float], inner: tuple[int, float], step: float) -> float:
     """The most that loading is ever behind. Each operand is given as its tiles and the cycles to load one."""
 
     def behind(outers: int, inners: int, steps_done: int) -> float:
         return outers * outer[1] + inners * inner[1] - steps_done * step
 
-    lead, count = min(lead, outer[0]), inner[0]
-    stalls = [
-        behind(min(i + 1, lead), i + 1, i * min(i + 1, lead)) for i in (*range(min(lead, count)), count - 1)
-    ]
+    lead, count = min(plan.lead, outer[0]), inner[0]
+    side = min(lead, count)
+    # The corner grows once for each addend, on top of what the ones before left undone.
+    growing = max(behind(i + 1, i + 1, i * (i + 1)) for i in range(side))
+    carried = (plan.addends - 1) * max(behind(lead, side, lead * side), 0)
+    stalls = [(growing + carried) / plan.addends]
+    stalls += [behind(lead, i + 1, i * lead) for i in (side, count - 1) if side <= i < count]
     return max(*stalls, behind(lead + 1, count, lead * count) if outer[0] > lead else 0)
 
 
 def _turning_stalls(p: Problem, plan: Plan, summing: int, x_cycles: float, w_cycles: float) -> float:
-    """Only constants get slots to load ahead into; another outer tile has just the step before it."""
+    """An outer tile has a step to load in, behind the inner ones; or a sweep, if those are kept."""
     pixels = p.batch * ceil_div(p.out_h, plan.out_h) * ceil_div(p.out_w, plan.out_w)
     if plan.pixels_outermost:
         turns, outer, inner = pixels, x_cycles, w_cycles
@@ -278,7 +307,9 @@ def _turning_stalls(p: Problem, plan: Plan, summing: int, x_cycles: float, w_cyc
         turns, outer, inner = ceil_div(p.outputs, plan.outputs), w_cycles, x_cycles
         last_pixels = _cuts(p.out_h, plan.out_h)[-1][0] * _cuts(p.out_w, plan.out_w)[-1][0]
         last_share = last_pixels / (p.batch * p.out_h * p.out_w)
-    return (turns - 1) * max(outer + inner * (not plan.keep) - summing / turns * last_share, 0)
+    if plan.keep:
+        return max(turns - plan.lead, 0) * max(outer - summing / turns, 0)
+    return (turns - 1) * max(outer + inner - summing / turns * last_share, 0)
 
 
 def _banks(arch: Architecture, slots: int, size: int) -> int:
@@ -308,7 +339,8 @@ def _array_cycles(machine: Machine, p: Problem, plan: Plan, options: Options) ->
             run = depthwise_run(machine, plan.kw, p.x.stride, p.x.dilation, out_w)
             runs, row_steps = plan.kw // run, depthwise_row_steps(out_w, p.x.stride if run > 1 else 1, run, 0)
         draining = out_h * out_w * drain_steps(arch, min(plan.outputs, arch.cols), p.result_bytes) + 24
-        total += rows * columns * max(plan.kh * runs * max(out_h * row_steps, arch.rows), draining)
+        passes = plan.kh * runs * max(out_h * row_steps, arch.rows)
+        total += rows * columns * max(passes, draining * plan.addends)
     return total * column_groups * p.batch
 
 
