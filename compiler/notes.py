@@ -13,10 +13,11 @@ class Note:
     | `loop` | `hardware`, `branch` or `straight` |
     | `copy` | The bytes of a copy that the compiler added |
     | `barrier`, `hint` | What was done about it |
+    | `sharding` | The layer, and how a stage of it was cut among the cores |
     | `cast`, `saturation`, `fusion` | What was changed in a model, whose `line` is 0 |
     """
 
-    kind: Literal["lowering", "loop", "copy", "barrier", "hint", "cast", "saturation", "fusion"]
+    kind: Literal["lowering", "loop", "copy", "barrier", "hint", "cast", "saturation", "fusion", "sharding"]
     line: int
     op: str
     text: str

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import pairwise, product
 
 from tilewright.compiler.memory_plan import plan_memory
+from tilewright.compiler.notes import Note
 from tilewright.compiler.options import Options
 from tilewright.compiler.stages import Stage, Staged
 from tilewright.compiler.tiling.boxes import Box
@@ -14,13 +15,18 @@ from tilewright.compiler.tiling.matrix import matrix_cycles
 from tilewright.compiler.tiling.vector import vector_cycles
 from tilewright.golden.timing.rates import MEMORY_LATENCY, ceil_div
 from tilewright.isa.machine import Machine
-from tilewright.isa.pto.operations import ELEMENTWISE, MATRIX, POOLS
+from tilewright.isa.pto.operations import CONTROL, ELEMENTWISE, MATRIX, POOLS
 
 #: A box of the result for each core, from core 0 on. None leaves the whole stage to core 0.
 Shares = tuple[Box, ...] | None
 
 #: A store, a token and a load, between a stage and the next.
 _EXCHANGE_CYCLES = 6 * MEMORY_LATENCY
+#: An estimated gain that the cost model's errors do not reach.
+_SURE_GAIN = 1.8
+#: The cycle model would take many seconds over more.
+_LONGEST_TRIAL_CYCLES = 2_000_000
+_COMPUTING = (*MATRIX, *POOLS, *ELEMENTWISE)
 
 
 def choose_shares(staged: Staged, machine: Machine, options: Options) -> list[Shares]:
@@ -33,26 +39,74 @@ def choose_shares(staged: Staged, machine: Machine, options: Options) -> list[Sh
     for index, stage in enumerate(staged.stages):
         name = stage.ops[0].name
         depth += (name in ("loop", "if")) - (name in ("end_loop", "end_if"))
-        if depth or name not in (*MATRIX, *POOLS, *ELEMENTWISE):
+        if depth or name not in _COMPUTING:
             continue
-        cycles_of = matrix_cycles if name in MATRIX else vector_cycles
         builder = StageBuilder(staged, index, alone, machine, options)
         # What would have been resident must also be moved by the stages at its other end.
         evicted = sum(
             value.type.bytes for value in (*stage.operands, stage.result) if builder.is_resident(value)
         )
-        best = cycles_of(builder) - _EXCHANGE_CYCLES - evicted / machine.arch.bus_bytes / 2
+        best = _cycles(builder) - _EXCHANGE_CYCLES - evicted / machine.arch.bus_bytes / 2
         for boxes in _splits(stage, machine) if best > 0 else ():
-            cycles = cycles_of(StageBuilder(staged, index, apart, machine, options, boxes))
+            cycles = _cycles(StageBuilder(staged, index, apart, machine, options, boxes))
             if cycles < best:
                 best, shares[index] = cycles, boxes
     return shares
+
+
+def is_in_doubt(staged: Staged, shares: Sequence[Shares], machine: Machine, options: Options) -> bool:
+    """Whether one core might be faster after all, and a trial of both can tell.
+
+    Stages are judged one by one, but a cut stage takes the bus from the weights of later ones.
+    """
+    if not any(shares) or any(stage.ops[0].name in CONTROL for stage in staged.stages):
+        return False
+    alone, cut = (_total_cycles(staged, own, machine, options) for own in ([None] * len(shares), shares))
+    return alone < min(_SURE_GAIN * cut, _LONGEST_TRIAL_CYCLES)
+
+
+def _total_cycles(staged: Staged, shares: Sequence[Shares], machine: Machine, options: Options) -> float:
+    plan = plan_memory(staged, machine, options, shared_tensors(staged, shares))
+    return sum(
+        _cycles(StageBuilder(staged, index, plan, machine, options, boxes or ()))
+        + _EXCHANGE_CYCLES * bool(boxes)
+        for index, boxes in enumerate(shares)
+        if staged.stages[index].ops[0].name in _COMPUTING
+    )
+
+
+def _cycles(builder: StageBuilder) -> float:
+    return matrix_cycles(builder) if builder.stage.ops[0].name in MATRIX else vector_cycles(builder)
 
 
 def shared_tensors(staged: Staged, shares: Sequence[Shares]) -> set[str]:
     """Cores exchange tensors through external memory."""
     stages = (stage for stage, boxes in zip(staged.stages, shares, strict=True) if boxes)
     return {staged.storage(value).name for stage in stages for value in (*stage.operands, stage.result)}
+
+
+def sharding_notes(staged: Staged, shares: Sequence[Shares]) -> Iterator[Note]:
+    """One for each stage that computes, but that a layer's stages on core 0 give the same note."""
+    layers = staged.function.layers
+    for stage, boxes in zip(staged.stages, shares, strict=True):
+        if (op := stage.ops[0]).name not in _COMPUTING:
+            continue
+        text = "on core 0"
+        if boxes:
+            shape = stage.result.shape
+            parts = (len(set(ranges)) for ranges in zip(*boxes, strict=True))
+            cuts = [f"{axis} in {n}" for axis, n in zip(_axis_names(stage), parts, strict=True) if n > 1]
+            text = f"{op.name} {'x'.join(map(str, shape))} on {len(boxes)} cores, by {' and '.join(cuts)}"
+        layer = layers[op.layer]
+        yield Note(
+            "sharding", op.at.line if op.at else 0, layer.op, f"layer {op.layer}, {layer.name}: {text}"
+        )
+
+
+def _axis_names(stage: Stage) -> Sequence[str]:
+    if (name := stage.ops[0].name) in ELEMENTWISE:
+        return [f"axis {axis}" for axis in range(len(stage.result.shape))]
+    return ("batch", "rows", "columns") if name == "matmul" else ("batch", "rows", "columns", "channels")
 
 
 def _splits(stage: Stage, machine: Machine) -> Iterator[tuple[Box, ...]]:

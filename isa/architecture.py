@@ -212,10 +212,19 @@ def _read_value(key: str, value: object, blame: Callable[[str, str], InputError]
     return _Given(number, blame)
 
 
+def legal_values(key: str, sizes: Sizes) -> Sequence[int]:
+    """In rising order. `sizes` has those of the keys before it in `KEYS` that its rule depends on."""
+    return _rule(key, sizes).legal
+
+
+def _rule(key: str, sizes: Sizes) -> _Rule:
+    return _FIXED_RULES[key] if key in _FIXED_RULES else _DEPENDENT_RULES[key](sizes)
+
+
 def _apply(inherited: Sizes, given: Mapping[str, _Given]) -> Sizes:
     sizes = dict(inherited)
     for key in KEYS:
-        rule = _FIXED_RULES[key] if key in _FIXED_RULES else _DEPENDENT_RULES[key](sizes)
+        rule = _rule(key, sizes)
         sizes[key] = _legal(key, given[key], rule) if key in given else min(sizes[key], rule.legal[-1])
     return sizes
 

@@ -19,7 +19,7 @@ def attribute_fields(spec: InstructionSpec, attributes: Mapping[str, Any]) -> Fi
     fields = {}
     for name, value in attributes.items():
         if field := spec.fields.get(name):
-            is_float = spec.needs_floats and name in ("low", "high")
+            is_float = isinstance(value, float) or (spec.needs_floats and name in ("low", "high"))
             fields[name] = field.enum[value] if field.enum else float_bits(value) if is_float else int(value)
     return fields
 
