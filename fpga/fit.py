@@ -35,8 +35,8 @@ def least_resources(machine: Machine, board: Board) -> Resources:
     arch, has_array = machine.arch, bool(unit_instructions(machine, "matrix"))
     # Each byte of each bank's line is a memory of its own, as is each column of the sums and of their queue.
     brams = max(arch.sram_bytes // _BLOCK_RAM_BYTES, arch.banks * arch.line_bytes) + has_array * 2 * arch.cols
-    brams += (board.description.block_ram_kib or 0) * 1024 // _BLOCK_RAM_BYTES
-    return Resources(0, has_array * (arch.macs + _DSPS_PER_DRAIN_LANE * arch.drain_lanes), brams)
+    brams = arch.cores * brams + (board.description.block_ram_kib or 0) * 1024 // _BLOCK_RAM_BYTES
+    return Resources(0, has_array * (arch.macs + arch.cores * _DSPS_PER_DRAIN_LANE * arch.drain_lanes), brams)
 
 
 def check_fit(needed: Resources, machine: Machine, board: Board) -> None:
@@ -66,4 +66,8 @@ def check_fit(needed: Resources, machine: Machine, board: Board) -> None:
         heading = (
             f"{machine.arch.name} does not fit the board {board.name}; choose another --arch, or use --set:"
         )
+        if machine.arch.cores > 1:
+            shortages.append(
+                f"  each of its {machine.arch.cores} cores has its own, so you may also lower cores"
+            )
         raise InputError("\n".join([heading, *shortages]))

@@ -494,7 +494,7 @@ tw_error tw_open(tw_device *device, const tw_port *port)
         return complete ? TW_ERROR_MACHINE : TW_ERROR_ARGUMENT;
     }
     device->port = *port;
-    device->cycle_limit = device->step = device->fault = device->fault_pc = 0;
+    device->cycle_limit = device->step = device->fault = device->fault_pc = device->fault_core = 0;
     device->program = NULL;
     write_register(device, TW_REG_FREEZE_AT, 0);
     return tw_reset(device);
@@ -514,7 +514,7 @@ tw_error tw_start(tw_device *device, const tw_program *program, const tw_memory 
     device->program = program;
     device->memory = memory;
     device->step = step;
-    device->fault = device->fault_pc = 0;
+    device->fault = device->fault_pc = device->fault_core = 0;
     write_register(device, TW_REG_CYCLE_LIMIT, device->cycle_limit);
     write_register(device, TW_REG_CONFIG, device->port.wait_for_interrupt ? TW_CONFIG_INTERRUPT_MASK : 0);
     write_register(device, TW_REG_COMMAND, TW_COMMAND_START_MASK);
@@ -554,6 +554,7 @@ tw_error tw_wait(tw_device *device, uint32_t timeout)
     uint32_t status = read_register(device, TW_REG_STATUS);
     device->fault = (status & TW_STATUS_FAULT_MASK) >> TW_STATUS_FAULT_AT;
     device->fault_pc = read_register(device, TW_REG_FAULT_PC);
+    device->fault_core = (status & TW_STATUS_CORE_MASK) >> TW_STATUS_CORE_AT;
     tw_error error = tw_reset(device);
     if (error) return error;
     /* A kernel may also end by itself just after its time is up. */

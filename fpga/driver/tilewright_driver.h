@@ -99,7 +99,8 @@ typedef struct {
     uint32_t cycle_limit; /* Set it to make longer kernels fault; 0, as tw_open leaves it, for no limit. */
     uint32_t step;        /* The step that started last. */
     uint32_t fault;       /* After TW_ERROR_FAULT or TW_ERROR_TIMEOUT: a TW_FAULT_ code, */
-    uint32_t fault_pc;    /* and the word address in that step's code. */
+    uint32_t fault_pc;    /* the word address in that step's code, */
+    uint32_t fault_core;  /* and the core that was there. */
 
     /* Private: the run under way, if any. */
     const tw_program *program;

@@ -245,6 +245,15 @@ static void stuck_bus(void)
     CHECK(tw_reset(&device) == TW_OK && run() == TW_OK);
 }
 
+static void fault_on_a_core(void)
+{
+    give_buffers();
+    status_after_start |= TW_FAULT_DEADLOCK << TW_STATUS_FAULT_AT | 5u << TW_STATUS_CORE_AT;
+    CHECK(run() == TW_ERROR_FAULT && device.fault == TW_FAULT_DEADLOCK && device.fault_core == 5);
+    status_after_start = TW_STATUS_DONE_MASK;
+    CHECK(run() == TW_OK && device.fault_core == 0);
+}
+
 static void snapshot(void)
 {
     tw_counters counters;
@@ -279,6 +288,7 @@ static const struct {
 } scenarios[] = {
     SCENARIO(in_place), SCENARIO(small_buffers), SCENARIO(placing), SCENARIO(addresses), SCENARIO(misuse),
     SCENARIO(other_machine), SCENARIO(stuck_bus), SCENARIO(snapshot), SCENARIO(shared_segment),
+    SCENARIO(fault_on_a_core),
 };
 
 int main(int count, char **arguments)

@@ -119,6 +119,10 @@ def test_a_scenario(mock, plain, scenario):
     assert mock(scenario, plain) == ["passed"]
 
 
+def test_the_core_at_fault_is_reported(mock, plain):
+    assert mock("fault_on_a_core", plain) == ["passed"]
+
+
 def test_a_shared_segment_must_be_one_block_of_the_callers(mock, tiny):
     assert mock("shared_segment", twx.dumps(assemble(tiny, SHARED))) == ["passed"]
 

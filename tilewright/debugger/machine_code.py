@@ -18,7 +18,7 @@ class MachineCode:
         self._places: dict[tuple[int, int | None], Place] = {}
         self._starts: dict[int, list[int]] = {}
 
-    def place(self, number: int, pc: int | None, depth: int = 0) -> Place:
+    def place(self, number: int, pc: int | None, depth: int = 0, core: int | None = None) -> Place:
         if (number, pc) not in self._places:
             step = self._program.steps[number]
             if isinstance(step, HostStep):
@@ -30,7 +30,7 @@ class MachineCode:
                 place = Place(name, text, step=number, pc=pc, layer=origin.layer if origin else None)
             self._places[number, pc] = place
         place = self._places[number, pc]
-        return replace(place, depth=depth) if depth else place
+        return replace(place, depth=depth, core=core) if depth or core is not None else place
 
     def layer_text(self, index: int) -> str:
         layers = self._program.layers
@@ -77,14 +77,19 @@ class MachineCode:
                 names.setdefault(name.lower().removeprefix("%"), []).append(index)
         if not (layers := names.get(word.lower().removeprefix("%"))):
             raise unknown("layer", word, names)
-        entries: dict[int, tuple[int, int | None]] = {}
+        # By layer and core. Each core's code ends in its only `halt`.
+        entries: dict[tuple[int, int], tuple[int, int | None]] = {}
         for number, step in enumerate(self._program.steps):
             if isinstance(step, HostStep):
-                entries.setdefault(step.layer, (number, None))
+                entries.setdefault((step.layer, 0), (number, None))
             else:
-                for pc in sorted(step.origins):
-                    entries.setdefault(step.origins[pc].layer, (number, pc))
-        if not (firsts := {entries[index] for index in layers if index in entries}):
+                core = 0
+                for pc in self._instructions(number):
+                    if pc in step.origins:
+                        entries.setdefault((step.origins[pc].layer, core), (number, pc))
+                    else:
+                        core += self.place(number, pc).name == self._machine.halt.name
+        if not (firsts := {entry for (index, _), entry in entries.items() if index in layers}):
             hint = "it needs none, or is fused into a layer next to it"
             raise UsageError(f"{self.layer_text(layers[0])} has no instruction", hint)
         text = self.layer_text(layers[0]) if len(layers) == 1 else f"layers {', '.join(map(str, layers))}"

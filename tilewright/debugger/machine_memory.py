@@ -7,6 +7,7 @@ import numpy as np
 
 from tilewright.debugger.target import UsageError, Variable, Write, unknown
 from tilewright.debugger.views import as_bytes
+from tilewright.golden.core_run import CoreRun
 from tilewright.golden.machine import GoldenRun
 from tilewright.isa.assembly_symbols import SEGMENT_NAMES
 from tilewright.isa.dtypes import DTYPES, Array, item_bytes
@@ -50,9 +51,15 @@ class MachineMemory:
     def start(self, kernel: Kernel, job: Job, run: GoldenRun) -> None:
         self.run, self._kernel = run, KernelRun(kernel, job, Outcome(run.core.external, {}))
 
-    def registers(self) -> tuple[int, ...]:
-        count = self._machine.limits.scalar_registers
-        return self.run.current.sequencer.state[1 : 1 + count] if self.run else (0,) * count
+    def registers(self, core: int | None = None) -> tuple[int, ...]:
+        count, run = self._machine.limits.scalar_registers, self._core_run(core)
+        return run.sequencer.state[1 : 1 + count] if run else (0,) * count
+
+    def _core_run(self, core: int | None) -> CoreRun | None:
+        """By default the one whose turn it is. None if it has not started."""
+        if self.run is None:
+            return None
+        return self.run.current if core is None else self.run.cores.get(core)
 
     def loops(self) -> list[tuple[int, ...]]:
         """The start, the end and the iterations left of each, outermost first."""
@@ -88,17 +95,27 @@ class MachineMemory:
         for known in (name, name.removeprefix("%")):
             if known in self._named and not (known == "sram" == name):
                 return self.tensor(name, *self._named[known])
-        if word == "sram":
-            sram = self.run.core.sram if self.run else np.zeros(self._machine.arch.sram_bytes, np.uint8)
-            return _bytes(word, sram, word)
-        if re.fullmatch(r"r[0-9]{1,4}", word) and int(word[1:]) < len(self.registers()):
-            return register(int(word[1:]), self.registers()[int(word[1:])])
+        if variable := self._in_core(word):
+            return variable
         if word in SEGMENT_NAMES or re.fullmatch(r"segment[0-9]{1,4}", word):
             number = SEGMENT_NAMES[word] if word in SEGMENT_NAMES else int(word.removeprefix("segment"))
             if not (data := self.segment(number)).size:
                 raise UsageError(f"{word} is empty in this kernel", "`names` lists what there is")
             return _bytes(word, data, f"segment{number}")
         raise unknown("name", name, [*self._public, "sram", "r1", *self._segments()])
+
+    def _in_core(self, word: str) -> Variable | None:
+        if not (match := re.fullmatch(r"(?:core([0-9]{1,4})\.)?(?:sram|r([0-9]{1,4}))", word)):
+            return None
+        core = int(match[1]) if match[1] else self.run.current.number if self.run else 0
+        if core >= (cores := self._machine.arch.cores):
+            raise UsageError(f"there is no core {core}", f"the last is core {cores - 1}")
+        if match[2] is None:
+            run = self._core_run(core)
+            sram = run.core.sram if run else np.zeros(self._machine.arch.sram_bytes, np.uint8)
+            return _bytes(word, sram, of_core(core, "sram"))
+        number, values = int(match[2]), self.registers(core)
+        return register(core, number, values[number]) if number < len(values) else None
 
     def tensor(self, name: str, tensor: TensorInfo, storage: str) -> Variable:
         """From the kernel's memory if it lies there, else as a step left it, else as it was computed."""
@@ -132,6 +149,8 @@ class MachineMemory:
             if variable.known is None or variable.known.any():
                 yield variable
         yield from map(self.find, ["sram", *self._segments()])
+        if self.run and len(self.run.cores) > 1:
+            yield from (self.find(f"core{core}.sram") for core in sorted(self.run.cores))
 
     def _segments(self) -> list[str]:
         names = {number: name for name, number in SEGMENT_NAMES.items() if name not in self._named}
@@ -139,8 +158,13 @@ class MachineMemory:
         return [names.get(n, f"segment{n}") for n, segment in enumerate(segments) if segment.length]
 
 
-def register(number: int, value: int) -> Variable:
-    return Variable(f"r{number}", Type("tensor", "i32", ()), np.array(value, np.int32), f"r{number}")
+def of_core(core: int, memory: str) -> str:
+    return f"core{core}.{memory}" if core else memory
+
+
+def register(core: int, number: int, value: int) -> Variable:
+    name = of_core(core, f"r{number}")
+    return Variable(name, Type("tensor", "i32", ()), np.array(value, np.int32), name)
 
 
 def _bytes(name: str, data: Array, memory: str) -> Variable:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tilewright.debugger.machine_code import MachineCode
-from tilewright.debugger.machine_memory import MachineMemory, register
+from tilewright.debugger.machine_memory import MachineMemory, of_core, register
 from tilewright.debugger.machine_operands import read_fields, read_operands
 from tilewright.debugger.target import Definition, Event, Place, Target, UsageError, Variable, Write
 from tilewright.golden.machine import GoldenRun
@@ -31,7 +31,9 @@ class MachineTarget(Target):
         check_machine(machine, program)
         self._machine, self._program, self._code = machine, program, MachineCode(machine, program)
         self.memory = MachineMemory(machine, program, inputs)
-        self._step, self._registers = 0, self.memory.registers()
+        self._step = 0
+        #: Each core's, as they were before its instruction at hand.
+        self._registers: dict[int, tuple[int, ...]] = {}
         self._issued: Issued | None = None
         #: How many loops were around each pc when it was last issued.
         self._depths: dict[int, int] = {}
@@ -67,43 +69,47 @@ class MachineTarget(Target):
         job = lay_out(self._machine, kernel, self.memory.tensors)
         run = GoldenRun(self._machine, job, keep_trace=False)
         self.memory.start(kernel, job, run)
-        self._registers, self._depths, run.on_retire = self.memory.registers(), {}, self._retired
+        self._depths, run.on_retire = {}, self._retired
         try:
             for issued in run.steps():
                 self._issued, self._depths[issued.pc] = issued, len(self.memory.loops())
+                self._registers[issued.core] = self.memory.registers()
                 yield self._place(issued.pc)
         except RaceError as error:
             assert run.racing is not None
             self.fault, self._issued, self.place = str(error), run.racing, self._place(run.racing.pc)
         except MachineFault as fault:
-            ended = KernelRun(kernel, job, Outcome(run.core.external, {}, fault.name, fault.pc))
+            run.current = run.cores[fault.core]
+            outcome = Outcome(run.core.external, {}, fault.name, fault.pc, fault_core=fault.core)
+            ended = KernelRun(kernel, job, outcome)
             self.fault = str(account(self._machine, self._program, [ended], {}, "golden").fault)
             # A fault in fetching comes before its instruction is issued, with the registers as they are now.
             waiting = [
-                queue[0][0]
-                for queue in run.cores[fault.core].queues.values()
-                if queue and fault.name == "deadlock"
+                queue[0][0] for queue in run.current.queues.values() if queue and fault.name == "deadlock"
             ]
             self._issued, self.place = next(iter(waiting), None), self._place(fault.pc)
         else:
+            run.current = run.cores[0]
             self.memory.tensors |= read_outputs(kernel, job, run.core.external)
 
     def _place(self, pc: int) -> Place:
-        return self._code.place(self._step, pc, self._depths.get(pc, len(self.memory.loops())))
+        run, depth = self.memory.run, self._depths.get(pc, len(self.memory.loops()))
+        core = run.current.number if run and len(run.spawned) > 1 else None
+        return self._code.place(self._step, pc, depth, core)
 
     def _retired(self, issued: Issued, old: Array, new: Array) -> None:
         writes, results = [], []
         if new.size:
             place = issued.places["d"]
-            addresses, memory, base = place.addresses(), "sram", 0
+            addresses, memory, base = place.addresses(), of_core(issued.core, "sram"), 0
             if place.space == "external":
                 number = issued.instruction.fields["segment"]
                 memory, base = f"segment{number}", self.memory.segment_base(number)
             writes.append(Write(memory, addresses - base, old, new))
             writes += self.memory.probe(Retired(issued.pc, addresses, new))
         elif issued.spec.action in ("scalar", "fetch") and (number := issued.instruction.fields["rd"]):
-            before, self._registers = self._registers, self.memory.registers()
-            results.append(Definition(*(register(number, r[number]) for r in (self._registers, before))))
+            states = self.memory.registers(), self._registers[issued.core]
+            results.append(Definition(*(register(issued.core, number, r[number]) for r in states)))
         if self.observer:
             self.observer(Event(self._place(issued.pc), tuple(results), tuple(writes)))
 
@@ -112,7 +118,12 @@ class MachineTarget(Target):
         return {unit: [self._place(issued.pc) for issued, _ in queue] for unit, queue in queues.items()}
 
     def tokens(self) -> dict[tuple[str, str], int]:
-        tokens = self.memory.run.current.tokens if self.memory.run else {}
+        if (run := self.memory.run) is None:
+            return {}
+        between = {
+            (f"core {giver}", f"core {taker}"): given for (giver, taker), given in run.peer_tokens.items()
+        }
+        tokens = run.current.tokens | between
         return {pair: len(given) for pair, given in tokens.items() if given}
 
     def condition(self, words: str) -> tuple[str, Callable[[Place], bool]]:

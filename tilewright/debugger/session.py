@@ -78,7 +78,7 @@ class Debugger:
         seed: int = 0,
         dims: Mapping[str, int] | None = None,
     ) -> None:
-        bound = sources.bind(source, dims, inputs)
+        bound = sources.bind(source, dims, inputs, machine=machine)
         self.level: Level = level or ("pto" if isinstance(bound, Variant) else "machine")
         self._start: Callable[[], Target]
         if self.level == "machine":
@@ -138,8 +138,13 @@ class Debugger:
 
     def next(self) -> Stop:
         """A step that takes a whole loop, or any other body, as one."""
-        depth = self.place.depth if self.place else 0
-        return self._run(lambda taken, place: place.depth <= depth)
+        start = self.place
+        if start is None or start.name == "halt":
+            return self.step()
+        # Other cores take their turns meanwhile.
+        return self._run(
+            lambda _, place: place.depth <= start.depth and (place.core or 0) == (start.core or 0)
+        )
 
     def resume(self) -> Stop:
         return self._run(lambda taken, place: False)

@@ -28,6 +28,7 @@ class Place:
     """An operation with its `line` and its loops' `indices`, an instruction with its `pc`, or a host step.
 
     `depth` counts the bodies or hardware loops around it, and `step` numbers its kernel or host step.
+    `core` is given once a kernel has started a second.
     """
 
     name: str
@@ -38,6 +39,7 @@ class Place:
     step: int | None = None
     pc: int | None = None
     layer: int | None = None
+    core: int | None = None
 
     @property
     def position(self) -> str:
@@ -45,7 +47,8 @@ class Place:
             return ", ".join([f"line {self.line}", *(f"%{name}={n}" for name, n in self.indices.items())])
         if self.pc is None:
             return f"step {self.step}"
-        return f"step {self.step}, pc {self.pc}" if self.step else f"pc {self.pc}"
+        step = f"step {self.step}, " if self.step else ""
+        return step + ("" if self.core is None else f"core {self.core}, ") + f"pc {self.pc}"
 
     def __str__(self) -> str:
         return f"{self.position}: {self.text}"

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 
 from tilewright.isa.dtypes import DTYPES, Array
-from tilewright.isa.execution import Outcome, Retired, unit_of
+from tilewright.isa.execution import Outcome, Retired, queue_name, unit_of
 from tilewright.isa.machine import Machine
 from tilewright.isa.program import Program
 from tilewright.report import Mismatch
@@ -59,15 +60,23 @@ def _wrong_instructions(program: Program, golden: KernelRun, rtl: Outcome) -> It
     for unit, queue in golden.outcome.trace.items():
         for expected, actual in zip(queue, rtl.trace[unit], strict=False):
             if mismatch := _compare_instruction(program, golden, unit, expected, actual):
-                yield mismatch
+                yield _on_core(mismatch, unit, golden.outcome)
                 break
+
+
+def _on_core(mismatch: Mismatch, queue: str, golden: Outcome) -> Mismatch:
+    """Names the queue's core and unit, if the machine has several cores."""
+    if all(name == unit_of(name) for name in golden.trace):
+        return mismatch
+    core = next(core for core in count() if queue_name(core, unit_of(queue)) == queue)
+    return replace(mismatch, problem=f"{mismatch.problem} (core {core}, {unit_of(queue)} unit)")
 
 
 def _compare_instruction(
     program: Program, golden: KernelRun, unit: str, expected: Retired, actual: Retired
 ) -> Mismatch | None:
     if expected.pc != actual.pc:
-        problem = f"the {unit} unit retired pc {actual.pc} in place of pc {expected.pc}"
+        problem = f"the {unit_of(unit)} unit retired pc {actual.pc} in place of pc {expected.pc}"
         return rtl_mismatch(problem, cycle=actual.cycle, pc=expected.pc)
     common = min(expected.data.size, actual.data.size)
     wanted_at, written_at = np.asarray(expected.addresses), np.asarray(actual.addresses)
@@ -152,8 +161,8 @@ def _wrong_ending(golden: Outcome, rtl: Outcome) -> Mismatch | None:
         actual = rtl.trace[unit]
         if len(expected) != len(actual):
             shorter, longer = sorted((expected, actual), key=len)
-            problem = f"the {unit} unit retired {len(actual)} instructions, not {len(expected)}"
-            return rtl_mismatch(problem, cycle=end, pc=longer[len(shorter)].pc)
+            problem = f"the {unit_of(unit)} unit retired {len(actual)} instructions, not {len(expected)}"
+            return _on_core(rtl_mismatch(problem, cycle=end, pc=longer[len(shorter)].pc), unit, golden)
     (wrong,) = np.nonzero(golden.memory != rtl.memory)
     if wrong.size:
         first = wrong[0]
