@@ -13,6 +13,8 @@ from tilewright.compiler.passes.fit_matrix import fit_matrix
 from tilewright.compiler.passes.fit_pools import fit_pools
 from tilewright.compiler.passes.fold_padding import fold_padding
 from tilewright.compiler.passes.fold_tables import fold_tables
+from tilewright.compiler.passes.use_patterns import use_patterns
+from tilewright.compiler.passes.user_lanes import fit_user_lanes
 from tilewright.compiler.stages import Stage
 from tilewright.isa.machine import Machine
 from tilewright.isa.program import HostStep, Kernel, Layer, Program
@@ -23,7 +25,7 @@ from tilewright.isa.pto.ir import Function, Op, host_step, labelled
 class Compilation:
     """Each level of one program. `tile` has a function for each kernel, and `stages` what each is made of.
 
-    `notes` says what the compiler made of a PTO program.
+    `notes` says what the compiler made of the source.
     """
 
     tensor: Function
@@ -36,8 +38,10 @@ class Compilation:
 def compile_function(function: Function, machine: Machine, options: Options | None = None) -> Compilation:
     options = options or Options()
     function = drop_dead_code(function)
+    notes: tuple[Note, ...] = ()
     if options.fusion:
-        function = fold_tables(fold_padding(function))
+        function, notes = use_patterns(fold_tables(fold_padding(function)), machine)
+    function = fit_user_lanes(function, machine)
     function = fit_pools(fit_matrix(function, machine, options), machine.arch)
     function = materialise_constant_outputs(drop_dead_code(expand_missing(function, machine)))
 
@@ -56,6 +60,7 @@ def compile_function(function: Function, machine: Machine, options: Options | No
         steps.append(lowered.kernel)
         tiles.append(lowered.tiles)
         stages += lowered.stages
+        notes += lowered.notes
         storage |= lowered.storage
     storage = {name: home for name, home in storage.items() if home not in function.constants}
     program = Program(
@@ -66,7 +71,7 @@ def compile_function(function: Function, machine: Machine, options: Options | No
         tuple(steps),
         tuple(_with_storage(layer, storage) for layer in function.layers),
     )
-    return Compilation(function, tiles, program, tuple(stages))
+    return Compilation(function, tiles, program, tuple(stages), tuple(dict.fromkeys(notes)))
 
 
 def _with_storage(layer: Layer, storage: Mapping[str, str]) -> Layer:

@@ -8,21 +8,22 @@ from tilewright.isa.architecture import resolve_architecture
 from tilewright.isa.digest import machine_digest
 from tilewright.isa.hardware_contract import HEADER_FIELDS, PATCH_FIELDS, UNITS
 from tilewright.isa.machine import WORD_BITS, Field, InstructionSpec, Limits, Machine, Unit
-from tilewright.isa.schema import parse_specification
+from tilewright.isa.overlay import DEFAULT_SPEC, read_layers
+from tilewright.isa.schema import Specification
 from tilewright.isa.spec_context import SpecContext, require_names
 from tilewright.isa.spec_instructions import InstructionResolver
 from tilewright.isa.spec_registers import resolve_faults, resolve_registers
-from tilewright.isa.yamlfile import read_yaml
+from tilewright.isa.yamlfile import Place
 
-DEFAULT_SPEC = Path(__file__).with_name("spec.yaml")
+__all__ = ["DEFAULT_SPEC", "generation_with_identity", "load_machine", "read_specification"]
 
 
 def load_machine(
     arch: str | Path | None = None, *, settings: Sequence[str] = (), spec: str | Path | None = None
 ) -> Machine:
     """The machine of `--arch`, `--set KEY=VALUE` and `--spec`. Raises InputError for a mistake in any."""
-    data, root = read_yaml(spec or DEFAULT_SPEC)
-    entries = parse_specification(data, root)
+    layers = read_layers(spec or DEFAULT_SPEC)
+    entries, root = layers.spec, layers.root
     context = SpecContext(entries, root, resolve_architecture(entries, root, arch, settings))
     require_names(entries.units, UNITS, root / "units", only=True)
     units = {
@@ -50,11 +51,22 @@ def load_machine(
         digest="",
         functions_text=entries.functions,
     )
-    return replace(machine, digest=machine_digest(machine))
+    machine = replace(machine, digest=machine_digest(machine))
+    if not layers.added:
+        return machine
+    from tilewright.isa.overlay_usage import extend
+
+    return extend(machine, layers, context)
+
+
+def read_specification(path: str | Path | None = None) -> tuple[Specification, Place]:
+    """A file's entries, with those of all that it extends, and the place from which they can be blamed."""
+    layers = read_layers(path or DEFAULT_SPEC)
+    return layers.spec, layers.root
 
 
 def generation_with_identity(identity: int) -> str | None:
-    names = read_yaml(DEFAULT_SPEC)[0]["generations"]
+    names = read_specification()[0].generations
     return next((name for name in names if load_machine(name).identity == identity), None)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from tilewright.isa import manual_text
 from tilewright.isa.machine import Access, Field, InstructionSpec, Machine
 from tilewright.isa.pipeline import float_lanes
+from tilewright.isa.user_instructions import Usage, usages
 
 _Group = Sequence[InstructionSpec]
 _SPACES = {"sram": "scratchpad", "accumulator": "accumulator", "external": "external memory"}
@@ -121,19 +122,20 @@ def _instructions(machine: Machine) -> Iterator[str]:
     for index, group in enumerate(groups):
         base = _closest(group[0].fields, [earlier[0] for earlier in groups[:index]])
         yield f"### {', '.join(_code(spec.name) for spec in group)}"
-        yield _summary(group)
+        yield _summary(group, usages(machine))
         yield from _fields(group[0], base)
         yield from _rules_and_accesses(group, base)
 
 
-def _summary(group: _Group) -> str:
+def _summary(group: _Group, added: Mapping[str, Usage]) -> str:
     columns = {
         "Instruction": [_code(spec.name) for spec in group],
         "Opcode": [f"{spec.opcode:#04x}" for spec in group],
         "Unit": [spec.unit for spec in group],
         "Needs": [spec.needs or "" for spec in group],
         "Lane": [spec.lane_text and _code(spec.lane_text) for spec in group],
-        "PTO": [", ".join(map(_code, spec.implements)) for spec in group],
+        "PTO": [", ".join(map(_code, [s.name] if s.name in added else s.implements)) for s in group],
+        "Replaces": [", ".join(_code(p.text) for p in added.get(s.name, Usage()).patterns) for s in group],
         "Meaning": [spec.doc for spec in group],
     }
     used = {title: cells for title, cells in columns.items() if any(cells)}

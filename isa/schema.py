@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from types import UnionType
-from typing import Annotated, Any, Literal, TypeVar, get_args
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -191,6 +191,6 @@ def _keys_of(schema: type[Entry], keys: Keys) -> list[str]:
     kind: Any = schema
     for key in keys:
         kind = get_args(kind)[-1] if get_args(kind) else kind.model_fields[key].annotation
-        if isinstance(kind, UnionType):
+        if isinstance(kind, UnionType) or get_origin(kind) is Annotated:
             kind = get_args(kind)[0]
     return list(kind.model_fields)

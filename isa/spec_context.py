@@ -36,7 +36,7 @@ def check_disjoint(fields: Iterable[tuple[Field, Place]], owner: str) -> None:
         if taken & _mask(field):
             other, other_place = next(entry for entry in earlier if _mask(entry[0]) & _mask(field))
             kind = "the header's " if other_place.keys[0] == "header" else ""
-            victim = f"{kind}{_describe(other)} on line {other_place.line}"
+            victim = f"{kind}{_describe(other)} on {other_place.seen_from(place)}"
             raise place.error(f"in {owner}, {_describe(field)} overlaps {victim}", "move or narrow one")
         taken |= _mask(field)
         earlier.append((field, place))

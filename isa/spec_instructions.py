@@ -52,7 +52,9 @@ class InstructionResolver:
         def claim(what: str, name: str, place: Place) -> None:
             if what in owners:
                 other = owners[what]
-                raise place.value_error(f"{name} and {other} on line {(table / other).line} both {what}")
+                raise place.value_error(
+                    f"{name} and {other} on {(table / other).seen_from(place)} both {what}"
+                )
             owners[what] = name
 
         for name, entry in self._spec.instructions.items():
@@ -66,7 +68,7 @@ class InstructionResolver:
         arch = self._context.arch
         has = {None: True, "float": arch.floats, "cores": arch.cores > 1}
         return {
-            name: self._instruction(name, entry, table / name)
+            name: self.instruction(name)
             for name, entry in self._spec.instructions.items()
             if has[entry.needs]
         }
@@ -121,7 +123,8 @@ class InstructionResolver:
         accesses = ((entry, place / "accesses" / index) for index, entry in enumerate(layout.accesses))
         return _Shape(fields, (*base.requires, *requires), (*base.accesses, *accesses))
 
-    def _instruction(self, name: str, entry: InstructionEntry, place: Place) -> InstructionSpec:
+    def instruction(self, name: str) -> InstructionSpec:
+        entry, place = self._spec.instructions[name], self._root / "instructions" / name
         shape = self._extend(self._format(entry.format, place / "format", ()), entry, place, name)
         action = self._action(entry, shape, place)
         fields = self._fields(name, entry, action, shape, place)

@@ -5,8 +5,8 @@ costs anything. Scalars are integers, None or strings: the schema says what `on`
 """
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,8 @@ class _Document:
     source: Source
     #: The character offsets of each entry's key and of its value.
     offsets: Mapping[Keys, tuple[int, int]]
+    #: The entries that other files add to this one.
+    added: Mapping[Keys, "Place"] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,18 @@ class Place:
     keys: Keys = ()
 
     def __truediv__(self, key: str | int) -> "Place":
-        return Place(self.document, (*self.keys, key))
+        keys = (*self.keys, key)
+        return self.document.added.get(keys) or Place(self.document, keys)
+
+    def with_entries(self, entries: Iterable["Place"]) -> "Place":
+        """The same place, from which the keys of these entries lead into their own files."""
+        added = {**self.document.added, **{entry.keys: entry for entry in entries}}
+        return Place(replace(self.document, added=added), self.keys)
+
+    def seen_from(self, other: "Place") -> str:
+        """The line, and the file if it is not that of `other`."""
+        path = self.document.source.path
+        return f"line {self.line}" + f" of {path}" * (path != other.document.source.path)
 
     @property
     def line(self) -> int:

@@ -13,6 +13,7 @@ from tilewright.isa.pto.layouts import storage
 from tilewright.isa.pto.parser import read_pto
 from tilewright.isa.pto.syntax import Module
 from tilewright.isa.pto.verifier import verify
+from tilewright.isa.user_instructions import usages
 from tilewright.report import LayerReport, Report
 from tilewright.runtime.tensors import Inputs, input_shapes, labels, resolve_inputs
 
@@ -47,7 +48,7 @@ class Variant:
         from tilewright.compiler.pto.pipeline import compile_program
 
         options = Options.without(disable)
-        key = machine.digest, machine.arch.name, allow_host, options
+        key = machine.digest, machine.arch.name, repr(usages(machine)), allow_host, options
         if key not in self._compiled:
             self._compiled[key] = compile_program(self.checked, machine, options, allow_host=allow_host)
         return self._compiled[key]
@@ -63,6 +64,7 @@ class Variant:
             sorted(self.checked.dims.items()),
             allow_host,
             sorted(disable),
+            usages(machine),
         )
         return remembered(
             machine, key, lambda: self.compilation(machine, allow_host=allow_host, disable=disable).program
@@ -100,14 +102,19 @@ class PtoProgram:
 
     def __init__(self, module: Module) -> None:
         self.module = module
-        self._variants: dict[frozenset[tuple[str, int]], Variant] = {}
+        self._variants: dict[object, Variant] = {}
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> "PtoProgram":
         return cls(read_pto(os.fspath(path)))
 
-    def bind(self, dims: Dims | None = None, inputs: Inputs = None) -> Variant:
-        """Dimensions come from `dims` and the shapes of `inputs`, which must agree, or else from hints."""
+    def bind(
+        self, dims: Dims | None = None, inputs: Inputs = None, machine: Machine | None = None
+    ) -> Variant:
+        """Dimensions come from `dims` and the shapes of `inputs`, which must agree, or else from hints.
+
+        A program that calls the instructions of an overlay needs a `machine` that has them.
+        """
         bound = dict(dims or {})
         dimensions.check_names(self.module, bound)
         if inputs is not None:
@@ -116,9 +123,10 @@ class PtoProgram:
                 for parameter in dimensions.input_parameters(self.module)
             ]
             bound = dimensions.from_shapes(self.module, input_shapes(names, inputs), bound)
-        key = frozenset(dimensions.with_hints(self.module, bound).items())
+        overlay = (machine.digest, repr(usages(machine))) if machine and usages(machine) else None
+        key = frozenset(dimensions.with_hints(self.module, bound).items()), overlay
         if key not in self._variants:
-            self._variants[key] = Variant(self.module, verify(self.module, bound))
+            self._variants[key] = Variant(self.module, verify(self.module, bound, machine))
         return self._variants[key]
 
 

@@ -61,16 +61,16 @@ def _random_value(machine: Machine, rng: np.random.Generator, spec: InstructionS
         return int(rng.choice([field.low, field.high, max(field.low, 0)]))
     else:
         return int(rng.integers(field.low, field.high + 1)) >> int(rng.integers(field.bits)) or field.low
-    return int(rng.integers(field.low, min(high, field.high) + 1))
+    return int(rng.integers(field.low, max(min(high, field.high), field.low) + 1))
 
 
 def _make_results_vary(rng: np.random.Generator, spec: InstructionSpec, values: dict[str, int]) -> None:
     """Random bounds mostly clamp every result to one value, which would hide faults before the clamp."""
-    if spec.needs_floats and "low" in values and rng.random() < 0.8:
+    if spec.needs_floats and {"low", "high"} <= values.keys() and rng.random() < 0.8:
         values |= {key: spec.fields[key].default or 0 for key in ("low", "high")}
-    if {"low", "high", "shift"} <= values.keys() and rng.random() < 0.8:
+    if {"low", "high", "shift"} <= values.keys() and not spec.needs_floats and rng.random() < 0.8:
         values["low"], values["high"] = spec.fields["low"].low, spec.fields["high"].high
-        values["shift"] = int(rng.integers(28, 42))
+        values["shift"] = min(int(rng.integers(28, 42)), spec.fields["shift"].high)
         for key in values.keys() & {"multiplier", "b_multiplier"}:
             values[key] = int(rng.integers(1 << 30, 1 << 31)) * int(rng.choice([1, 1, 1, -1]))
 

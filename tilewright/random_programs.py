@@ -15,8 +15,11 @@ from tilewright.random_instructions import random_instruction
 _DATA_SEGMENT = 1
 
 
-def random_job(machine: Machine, seed: int, length: int = 40) -> Job:
-    """Loads a part of the scratchpad that straddles two banks, works on it, and stores all of it."""
+def random_job(machine: Machine, seed: int, length: int = 40, *, only: str | None = None) -> Job:
+    """Loads a part of the scratchpad that straddles two banks, works on it, and stores all of it.
+
+    The work is of all units, or with `only`, of that one instruction.
+    """
     rng = np.random.default_rng(seed)
     arch = machine.arch
     size = min(256 * arch.line_bytes, arch.sram_bytes)
@@ -32,7 +35,7 @@ def random_job(machine: Machine, seed: int, length: int = 40) -> Job:
     instructions = [encoding.Instruction(machine.selection["TLOAD"].name, whole)]
     units = ["load", "store", "matrix", "matrix", "vector", "vector", "vector"]
     for unit in rng.choice(units, length):
-        name = str(rng.choice(by_unit[unit]))
+        name = only or str(rng.choice(by_unit[unit]))
         sram, fixed = range(start, start + size), {"segment": _DATA_SEGMENT, **dict.fromkeys(PEER_FIELDS, 0)}
         instructions.append(
             random_instruction(machine, rng, name, sram=sram, segment_bytes=size, fixed=fixed)

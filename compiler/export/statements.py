@@ -17,6 +17,8 @@ from tilewright.isa.pto.requantizing import type_limits
 from tilewright.isa.pto.scalars import HIGHEST, LOWEST
 from tilewright.isa.pto.signature import signatures
 from tilewright.isa.pto.typed import FLOATS, INTEGERS
+from tilewright.isa.pto.user_signatures import user_signature
+from tilewright.isa.user_instructions import called
 
 
 class Statements:
@@ -65,6 +67,10 @@ class Statements:
 
     def _computation(self, op: Op) -> None:
         name, given, operands = WRITTEN_AS.get(op.name, op.name), dict(op.attributes), dict(op.operands)
+        if instruction := called(given):
+            del given["instruction"]
+            name, signature = instruction.spec.name, user_signature(instruction)
+            return self._writer.operation(name, op.results, operands, given, signature)
         if op.name in (*MATRIX, *TILE_MATRIX) and operands["x"].dtype in FLOATS:
             name = "tw." * (op.name in TILE_MATRIX) + "f" + op.name.removeprefix("tw.")
             given.pop("sums_shift", None)

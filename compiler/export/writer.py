@@ -8,7 +8,7 @@ from typing import Any
 from tilewright.compiler.export.expressions import expression, type_syntax
 from tilewright.isa.pto import syntax as s
 from tilewright.isa.pto.ir import Value
-from tilewright.isa.pto.signature import signatures
+from tilewright.isa.pto.signature import Signature, signatures
 
 Body = tuple[s.Statement, ...]
 
@@ -45,9 +45,10 @@ class Writer:
         results: Sequence[Value] = (),
         operands: Mapping[str, Value] | None = None,
         attributes: Mapping[str, Any] | None = None,
+        signature: Signature | None = None,
     ) -> None:
         """Roles and attributes that go without saying are left out."""
-        signature, operands = signatures()[name], operands or {}
+        signature, operands = signature or signatures()[name], operands or {}
         if any(value.name in self._written for role, value in operands.items() if role != "into"):
             self.barrier()
         if "into" in operands:

@@ -10,11 +10,13 @@ from tilewright.compiler.pto.barriers import merged_barriers
 from tilewright.compiler.pto.emitter import NO_FLOATS, Emitter, NeedsHost, machine_type
 from tilewright.compiler.pto.fallback import on_host
 from tilewright.compiler.pto.rule import macs_of, rules
+from tilewright.compiler.pto.user_rule import lower_user_call
 from tilewright.isa.machine import Machine
 from tilewright.isa.program import Layer, LayerOutput, TensorInfo
 from tilewright.isa.pto import ir
 from tilewright.isa.pto.layouts import storage
 from tilewright.isa.pto.typed import Block, Checked, Op, Port, Value, walk
+from tilewright.isa.user_instructions import called
 
 _SILENT = ("let", "shape_hint", "shape_check", "barrier", "hint", "constant", "layer")
 
@@ -147,7 +149,7 @@ class _Lowering:
         e, operands = self._e, {role: self._values[value.name] for role, value in op.operands.items()}
         start, depth = len(e.ops), e.depth
         try:
-            results = rules()[op.name](e, op, operands)
+            results = (lower_user_call if called(op.attributes) else rules()[op.name])(e, op, operands)
         except NeedsHost as reason:
             e.take_back(start, depth)
             results = on_host(e, op, operands)

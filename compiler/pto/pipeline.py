@@ -24,7 +24,7 @@ def compile_program(
     lowered = lower_program(program, machine, options, allow_host=allow_host)
     compilation = compile_function(lowered.function, machine, options)
     notes = [*lowered.notes, *_loops(compilation, machine), *_added_copies(program, lowered, compilation)]
-    notes += fusion_notes(program, compilation.stages)
+    notes += [*compilation.notes, *fusion_notes(program, compilation.stages)]
     # The kernels see `raw` and `pred` as plain bytes, but their callers should not.
     inputs = tuple(
         replace(info, dtype=port.value.type.dtype)

@@ -5,9 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from tilewright.golden.interpreter.results import Operands, Semantics, look_up, requantize, wrap_to_result
+from tilewright.golden.interpreter.user import run_lane
 from tilewright.golden.numerics import leading_zeros, scale, wrap
 from tilewright.isa.dtypes import Array
 from tilewright.isa.pto.ir import Op
+from tilewright.isa.pto.operations import LANE
 
 
 def _pair(op: Op, operands: Operands) -> tuple[Array, Array]:
@@ -64,4 +66,5 @@ SEMANTICS: dict[str, Semantics] = {
     "qmul": _qmul,
     "qadd": _qadd,
     "lookup": lambda op, operands: look_up(operands["table"], operands["a"]),
+    LANE: lambda op, operands: run_lane(op.attributes, operands, op.result.dtype),
 }

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from tilewright.golden.interpreter.user import run_lane
 from tilewright.golden.pto.call import Call, Fault, Host, Semantics
 from tilewright.isa.dtypes import DTYPES, Array
 from tilewright.isa.pto.layouts import pack, unpack
 from tilewright.isa.pto.registry import gather
 from tilewright.isa.pto.scalars import Atom, Scalar, evaluate
 from tilewright.isa.pto.typed import Block, Checked, Op, Value
+from tilewright.isa.user_instructions import called
 
 #: The most operations that one run may take.
 MAX_STEPS = 5_000_000
@@ -105,6 +107,8 @@ class Interpreter:
 
     def _compute(self, op: Op, attributes: Mapping[str, Any]) -> Sequence[Array]:
         operands = {role: self.values[value.name] for role, value in op.operands.items()}
+        if called(attributes):
+            return [run_lane(attributes, operands, op.result.type.dtype)]
         try:
             with np.errstate(all="ignore"):
                 computed = semantics()[op.name](Call(op, operands, attributes, self._host))

@@ -5,30 +5,42 @@ from dataclasses import replace
 from typing import Any
 
 from tilewright.isa.diagnostics import quote, suggest
+from tilewright.isa.machine import Machine
 from tilewright.isa.pto import syntax as s
 from tilewright.isa.pto.scope import Scope, check_type
 from tilewright.isa.pto.signature import REQUIRED, Signature, Site, signatures
 from tilewright.isa.pto.typed import Type, Value
+from tilewright.isa.pto.user_signatures import user_signature
+from tilewright.isa.user_instructions import usages, user_instructions
 
 
-def find_signature(operation: s.Operation) -> tuple[str, Signature]:
+def find_signature(operation: s.Operation, machine: Machine | None) -> tuple[str, Signature]:
     """Names may be in any case."""
     known, written = signatures(), operation.name
     for name in (written, written.upper(), written.lower()):
         if name in known:
             return name, known[name]
-    hint = suggest(written, known)
+    name, added = written.lower().removeprefix("tw."), user_instructions(machine)
+    if name in added:
+        return name, user_signature(added[name])
+    if name in usages(machine):
+        raise operation.at.error(f"{name} needs a machine with floats", "use --arch g2f, or --set float=true")
+    hint = suggest(written, [*known, *added])
     raise operation.at.error(
         f"unknown operation {quote(written)}",
-        hint if hint.startswith("did") else "docs/pto-operations.md lists them",
+        (hint if hint.startswith("did") else "docs/pto-operations.md lists them.")
+        + " If an overlay adds it, give that to --spec",
     )
 
 
 def apply(
-    operation: s.Operation, scope: Scope, contents: Callable[[Value, s.Location], Value]
+    operation: s.Operation,
+    scope: Scope,
+    contents: Callable[[Value, s.Location], Value],
+    machine: Machine | None,
 ) -> tuple[Site, Sequence[Type]]:
     """The checked use and its results' types. `contents` reads a whole segment as a tensor."""
-    name, signature = find_signature(operation)
+    name, signature = find_signature(operation, machine)
     places: dict[str, s.Location] = {setting.key: setting.at for setting in operation.attributes}
     operands = {}
     for role, operand in _roles(name, operation, signature).items():

@@ -51,6 +51,17 @@ class Builder:
     def emit(
         self, name: str, shape: Sequence[int], dtype: str, operands: Mapping[str, Value], **attributes: Any
     ) -> Value:
+        return self.emit_with(name, shape, dtype, operands, attributes)
+
+    def emit_with(
+        self,
+        name: str,
+        shape: Sequence[int],
+        dtype: str,
+        operands: Mapping[str, Value],
+        attributes: Mapping[str, Any],
+    ) -> Value:
+        """For attributes whose names a user chose."""
         op = Op(name, (self.fresh(name, shape, dtype),), dict(operands), attributes, self.layer, at=self.at)
         known = {role: self._constants[v.name] for role, v in operands.items() if v.name in self._constants}
         if self._fold and len(known) == len(operands) and op.result.type.elements <= _FOLD_LIMIT:

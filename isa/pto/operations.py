@@ -8,11 +8,13 @@ from tilewright.isa.pto.ir import Op
 _WITH_SCALAR_FORM = ("add", "sub", "mul", "max", "min", "and", "or", "xor", "shl", "shr")
 FLOAT_BINARY = ("fadd", "fsub", "fmul", "fdiv", "fmax", "fmin", "fcmp")
 FLOAT_UNARY = ("fsqrt", "frecip", "frsqrt", "fexp", "flog", "ftanh", "ferf", "fcvt", "itof", "ftoi")
+#: Calls the overlay's instruction that is its attribute `instruction`.
+LANE = "lane"
 
 ELEMENTWISE: Mapping[str, str] = {
     **{name: f"T{name.upper()}" for name in _WITH_SCALAR_FORM},
     "cast": "TCVT",
-    **{name: f"tw.{name}" for name in ("clz", "round_shift", "scale", "qmul", "qadd", "lookup")},
+    **{name: f"tw.{name}" for name in ("clz", "round_shift", "scale", "qmul", "qadd", "lookup", LANE)},
     **{name: f"tw.{name}" for name in (*FLOAT_BINARY, *FLOAT_UNARY, "reinterpret")},
 }
 MATRIX = ("conv2d", "matmul")
@@ -39,4 +41,6 @@ def tile_name(op: Op) -> str:
 def selection_key(op: Op) -> str:
     """What an instruction must list under `implements` to run a tensor or tile operation."""
     name = op.name if op.name.startswith(("tw.", "T")) else tile_name(op)
+    if name == ELEMENTWISE[LANE]:
+        return f"tw.{op.attributes['instruction']}"
     return f"{name}.float" if "x" in op.operands and op.operands["x"].dtype in FLOATS else name

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
+from tilewright.isa.machine import Machine
 from tilewright.isa.pto import syntax as s
 from tilewright.isa.pto.applying import apply, find_signature
 from tilewright.isa.pto.collector import collector_paused
@@ -32,15 +33,20 @@ Meaning = Value | Number
 
 
 @collector_paused()
-def verify(module: s.Module, dims: Mapping[str, int] | None = None) -> Checked:
-    """Dimensions that `dims` lacks come from `shape_hint`. Raises `SourceError` at the first mistake."""
-    checked = _Verifier(with_hints(module, dims or {})).module(module)
+def verify(
+    module: s.Module, dims: Mapping[str, int] | None = None, machine: Machine | None = None
+) -> Checked:
+    """Dimensions that `dims` lacks come from `shape_hint`. Raises `SourceError` at the first mistake.
+
+    The `machine` only adds the instructions of its overlay to the operations.
+    """
+    checked = _Verifier(with_hints(module, dims or {}), machine).module(module)
     return replace(checked, needs_zeros=check_hazards(checked))
 
 
 class _Verifier:
-    def __init__(self, dims: Mapping[str, int]) -> None:
-        self.scope = Scope(dims)
+    def __init__(self, dims: Mapping[str, int], machine: Machine | None) -> None:
+        self.scope, self._machine = Scope(dims), machine
         self.ops: list[Op] = []
         self._taken: dict[str, int] = {}
         self._seen: set[int] = set()
@@ -98,7 +104,7 @@ class _Verifier:
         return ()
 
     def _operation(self, operation: s.Operation) -> None:
-        site, types = apply(operation, self.scope, self._contents)
+        site, types = apply(operation, self.scope, self._contents, self._machine)
         if "into" in site and site.operands["into"].name in self._read_only:
             site.fail(
                 f"writes %{site.operands['into'].written}, which is read only",
@@ -224,7 +230,7 @@ class _Verifier:
     def _fused(self, region: s.Fused) -> list[Meaning]:
         for statement in region.body[:-1]:
             allowed = isinstance(statement, s.Operation) and (
-                statement.name == "constant" or find_signature(statement)[1].elementwise
+                statement.name == "constant" or find_signature(statement, self._machine)[1].elementwise
             )
             if not allowed and not isinstance(statement, s.Let):
                 raise statement.at.error(

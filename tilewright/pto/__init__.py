@@ -9,7 +9,7 @@ from tilewright.isa.diagnostics import suggest
 from tilewright.isa.pto.signature import signatures
 from tilewright.isa.pto.typed import ELEMENT_TYPES
 from tilewright.pto.annotations import In, InOut, Out, Segment, Tensor, Tile, dims
-from tilewright.pto.forms import ceil_div, fused, load, operation, store
+from tilewright.pto.forms import ceil_div, fused, instruction, load, operation, store
 from tilewright.pto.kernels import Kernel, kernel
 
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "ceil_div",
     "dims",
     "fused",
+    "instruction",
     "kernel",
     "load",
     "operation",
@@ -35,7 +36,10 @@ def __getattr__(name: str) -> Any:
         return name
     if name in signatures():
         return operation(name)
-    raise AttributeError(f"module 'tilewright.pto' has no attribute '{name}'; {suggest(name, __dir__())}")
+    overlay = f'for an instruction of an overlay, write pto.instruction("{name}")'
+    raise AttributeError(
+        f"module 'tilewright.pto' has no attribute '{name}'; {suggest(name, __dir__())} ({overlay})"
+    )
 
 
 def __dir__() -> list[str]:

@@ -1,6 +1,7 @@
 """What a kernel calls as `pto.NAME(...)`: any operation that has a signature, and a few handy forms."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NoReturn
@@ -10,7 +11,8 @@ import numpy as np
 from tilewright.isa.diagnostics import quote, suggest
 from tilewright.isa.errors import InputError
 from tilewright.isa.pto import syntax as s
-from tilewright.isa.pto.signature import Signature, signatures
+from tilewright.isa.pto.signature import Attribute, Signature, signatures
+from tilewright.isa.pto.typed import Kind
 from tilewright.pto.annotations import Symbol, Tile
 from tilewright.pto.values import Data, Renaming, describe, expression, type_syntax
 from tilewright.pto.writer import Writer
@@ -50,11 +52,36 @@ def operation(name: str) -> Form:
     return Form(name, partial(apply, name))
 
 
+def instruction(name: str) -> Form:
+    """An instruction of an overlay, as in `pto.instruction("vmine")(a, b)`. The machine must have it."""
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][\w.]*", name, re.ASCII):
+        raise InputError(f"{quote(name)} is not the name of an instruction")
+    return Form(name, partial(_call_instruction, name))
+
+
+def _call_instruction(name: str, use: Use, a: Any, b: Any = None, /, **keywords: Any) -> Any:
+    """No machine is known yet, so the verifier checks the attributes."""
+    is_operand = isinstance(b, Data | np.ndarray)
+    keywords |= {} if is_operand or b is None else {"scalar": b}
+    attributes = {
+        key: Attribute("word" if isinstance(value, str) else "any") for key, value in keywords.items()
+    }
+    kind: Kind = "tile" if isinstance(a, Data) and a.kind == "tile" else "tensor"
+    signature = Signature(("a", "b?"), lambda site: (), "", attributes, kind)
+    return _apply(name, signature, use, (a, b) if is_operand else (a,), keywords)
+
+
 def apply(name: str, use: Use, /, *arguments: Any, **keywords: Any) -> Any:
     """Arguments by position are the operands, and then the attributes in their order."""
     if name == "shape_hint" and use.renaming is not None:
         return None  # An inlined kernel's hints are not about its caller's dimensions.
-    signature, written = signatures()[name], keywords.pop("type", None)
+    return _apply(name, signatures()[name], use, arguments, keywords)
+
+
+def _apply(
+    name: str, signature: Signature, use: Use, arguments: Sequence[Any], keywords: dict[str, Any]
+) -> Any:
+    written = keywords.pop("type", None)
     roles = [role.rstrip("?") for role in signature.operands]
     required = sum(role[-1] not in "?*" and role not in keywords for role in signature.operands)
     spare = iter([key for key in signature.attributes if key not in keywords])
@@ -72,7 +99,9 @@ def apply(name: str, use: Use, /, *arguments: Any, **keywords: Any) -> Any:
             if not is_operand and not word:
                 raise at.error(f"{name} has no place for this argument", _usage(name, signature))
         if is_operand and (value is not None or word + "?" not in signature.operands):
-            operands.append((word if isinstance(key, str) else None, _operand(name, word, value, use, at)))
+            operands.append(
+                (word if isinstance(key, str) else None, _operand(name, signature, word, value, use, at))
+            )
         elif value is not None:
             words = word in signature.attributes and signature.attributes[word].kind == "word"
             settings.append(s.Setting(word, expression(value, at, words=words), at=at))
@@ -90,8 +119,7 @@ def apply(name: str, use: Use, /, *arguments: Any, **keywords: Any) -> Any:
     return values[0] if len(values) == 1 else tuple(values) or None
 
 
-def _operand(name: str, role: str, value: Any, use: Use, at: s.Location) -> Data:
-    signature = signatures()[name]
+def _operand(name: str, signature: Signature, role: str, value: Any, use: Use, at: s.Location) -> Data:
     if isinstance(value, np.ndarray):
         kind = "tile" if signature.kind == "tile" and role != "from" else "tensor"
         return use.writer.constant(value, kind, "constant", at)

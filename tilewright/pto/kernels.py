@@ -43,7 +43,7 @@ class Kernel(PtoProgram):
         report = api.run(self, **settings)
         if report.fault:
             # The interpreter names the line and the values, if the fault is the program's own.
-            api.run(self, on="pto", inputs=settings["inputs"], dims=settings.get("dims"))
+            api.run(self, settings["machine"], on="pto", inputs=settings["inputs"], dims=settings.get("dims"))
             raise InputError(f"{self.module.name}() ended in a {report.fault}")
         outputs = tuple(report.outputs.values())
         return outputs[0] if len(outputs) == 1 else outputs
@@ -58,7 +58,8 @@ class Kernel(PtoProgram):
 
     def notes(self, machine: Machine | str | None = None, dims: Dims | None = None) -> Sequence["Note"]:
         """The compile report."""
-        return self.bind(dims).compilation(_machine(machine)).notes
+        chosen = _machine(machine)
+        return self.bind(dims, machine=chosen).compilation(chosen).notes
 
     @property
     def _inputs(self) -> list[str]:

@@ -1,0 +1,27 @@
+"""The instructions of the example overlays on the RTL."""
+
+import pytest
+
+import tilewright
+from tests.overlays import EXAMPLES, overlay
+from tests.tflite_builder import ModelBuilder
+from tilewright import random_tests
+
+SMALL = ("array.rows=4", "array.cols=4", "sram.kib=32")
+
+
+@pytest.mark.full
+def test_under_icarus(tmp_path, capsys):
+    prelu = (EXAMPLES / "prelu.yaml").read_text().removeprefix("version: 1\n")
+    spec = overlay(tmp_path, f"extends: {EXAMPLES / 'absdiff.yaml'}\n{prelu}")
+    flags = ["--arch=g1", *(f"--set={setting}" for setting in SMALL), f"--spec={spec}"]
+    assert random_tests.main([*flags, "--sim=icarus", "--count=12"]) == 0
+    assert capsys.readouterr().out.count("12 random instructions match") == 2
+
+    builder, path = ModelBuilder(seed=1), tmp_path / "prelu.tflite"
+    path.write_bytes(
+        builder.build(builder.input((1, 4, 4, 8)).prelu(builder.random_constant((1, 1, 8), scale=0.004)))
+    )
+    machine = tilewright.load_machine("g1", settings=SMALL, spec=spec)
+    for model in (path, EXAMPLES / "motion.onnx"):
+        assert tilewright.verify(model, machine, simulator="icarus").match

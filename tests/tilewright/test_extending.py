@@ -1,0 +1,79 @@
+"""The tutorial on overlays runs, and says what happens."""
+
+import re
+import shlex
+
+import numpy as np
+import onnx
+import pytest
+
+import tilewright
+from tests import onnx_text
+from tests.doc_pages import ROOT, blocks, run_python
+from tests.overlays import EXAMPLES
+from tilewright import random_tests
+from tilewright.cli import main
+from tilewright.isa.errors import InputError
+
+PAGE = "extending.md"
+TEXT = (ROOT / "docs" / PAGE).read_text(encoding="utf-8")
+MODEL, OVERLAY = EXAMPLES / "motion.onnx", EXAMPLES / "absdiff.yaml"
+
+
+def test_the_page_shows_the_examples():
+    assert blocks(PAGE, "yaml")[0][1] == OVERLAY.read_text()
+    assert onnx_text.parse(blocks(PAGE, "onnx")[0][1]).graph == onnx.load(MODEL).graph
+
+
+def test_the_examples_need_no_python():
+    assert {path.suffix for path in EXAMPLES.iterdir()} == {".yaml", ".onnx"}
+    sources = [
+        path.read_text(encoding="utf-8")
+        for folder in ("isa", "golden", "hw", "compiler", "fpga", "tilewright")
+        for path in (ROOT / folder).rglob("*.py")
+    ]
+    assert not any(re.search("vabsdiff|vprelu|vleaky", source) for source in sources)
+
+
+@pytest.mark.parametrize("arch", ["g1", "g2"])
+def test_the_model_gives_the_same_in_the_cycles_of_the_table(arch):
+    machines = [tilewright.load_machine(arch, spec=spec) for spec in (None, OVERLAY)]
+    frames = np.random.default_rng(0).integers(0, 256, (2, 1, 1, 48, 64), np.uint8)
+    onnx_text.assert_agrees(MODEL, machines[1], list(frames))
+    before, after = (tilewright.run(MODEL, machine, on="cycle").cycles for machine in machines)
+    row = re.search(rf"\| `{arch}` \| ([\d,]+) \| ([\d,]+) \|", TEXT)
+    assert [before, after] == pytest.approx([int(n.replace(",", "")) for n in row.groups()], rel=0.03)
+
+
+def test_the_commands_and_the_kernel_run(monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    for line in blocks(PAGE, "sh")[0][1].splitlines():
+        assert main(shlex.split(line)[1:]) == 0
+    assert re.search("The report says `(.*)`", TEXT)[1] in "".join(capsys.readouterr())
+    assert "from_grey" in run_python(PAGE)
+
+
+def test_the_program_runs_in_the_debugger(tmp_path, capsys):
+    (tmp_path / "distance.pto").write_text(blocks(PAGE, "pto")[0][1])
+    (tmp_path / "script").write_text("step\ncontinue\n")
+    arguments = ["debug", str(tmp_path / "distance.pto"), "--script", str(tmp_path / "script")]
+    assert main([*arguments, "--spec", str(OVERLAY)]) == 0
+    assert "vabsdiff" in capsys.readouterr().out
+    assert main(arguments) == 2
+
+
+def test_the_wrong_pattern_is_refused_in_the_pages_words(tmp_path):
+    wrong = OVERLAY.read_text().replace("sub(max(a, b), min(a, b))", "max(a - b, b - a)")
+    (tmp_path / "absdiff.yaml").write_text(wrong)
+    path = onnx_text.save(
+        tmp_path, "(uint8[9] a, uint8[9] b) => (uint8[9] y) { p = Sub(a, b) q = Sub(b, a) y = Max(p, q) }"
+    )
+    with pytest.raises(InputError) as caught:
+        tilewright.compile(path, tilewright.load_machine(spec=tmp_path / "absdiff.yaml"))
+    assert re.search("^absdiff.yaml:.*", TEXT, re.M)[0] in str(caught.value)
+
+
+def test_random_tests_need_an_instruction(capsys):
+    assert random_tests.main([]) == 2
+    assert random_tests.main(["--spec", str(OVERLAY), "vabsdif"]) == 2
+    assert "did you mean 'vabsdiff'" in capsys.readouterr().err
