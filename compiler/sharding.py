@@ -97,10 +97,7 @@ def sharding_notes(staged: Staged, shares: Sequence[Shares]) -> Iterator[Note]:
             parts = (len(set(ranges)) for ranges in zip(*boxes, strict=True))
             cuts = [f"{axis} in {n}" for axis, n in zip(_axis_names(stage), parts, strict=True) if n > 1]
             text = f"{op.name} {'x'.join(map(str, shape))} on {len(boxes)} cores, by {' and '.join(cuts)}"
-        layer = layers[op.layer]
-        yield Note(
-            "sharding", op.at.line if op.at else 0, layer.op, f"layer {op.layer}, {layer.name}: {text}"
-        )
+        yield Note("sharding", op.at.line if op.at else 0, layers[op.layer].op, f"layer {op.layer}: {text}")
 
 
 def _axis_names(stage: Stage) -> Sequence[str]:

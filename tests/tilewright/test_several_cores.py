@@ -76,7 +76,7 @@ def test_disassembly_round_trips(tiny, sharded):
 def test_the_report_says_how_a_layer_was_cut(g3, g2):
     function = convolutions((1, 64, 31, 32), count=1)
     (note,) = compile_function(function, g3).notes
-    assert str(note) == "test: sharding: layer 0, only: conv2d 1x64x31x32 on 4 cores, by rows in 4"
+    assert str(note) == "test: sharding: layer 0: conv2d 1x64x31x32 on 4 cores, by rows in 4"
     assert not compile_function(function, g2).notes
 
 
