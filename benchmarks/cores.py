@@ -33,7 +33,9 @@ def _verified(path: Path, machine: Machine, **arguments: Any) -> Report:
     """A count is worth printing only if the result is right."""
     verification = api.verify(path, machine, waveform=False, **arguments)
     if not verification.match or verification.report.fault:
-        raise SystemExit(f"{path} on {machine.name}: {verification.mismatch or verification.report.fault}")
+        raise SystemExit(
+            f"{path} on {machine.arch.name}: {verification.mismatch or verification.report.fault}"
+        )
     return verification.report
 
 

@@ -75,7 +75,8 @@ square: load segment=b offset=BLOCK offset1=N sram=STRIPS sram1=T size=T n1=N si
         store segment=c offset=r10 offset1=4*N sram=SUMS sram1=4*BLOCK size=4*H n1=H wait=vector
         store segment=c offset=r10+H*4*N offset1=4*N sram=SUMS+H*4*BLOCK sram1=4*BLOCK size=4*H n1=H wait=vector
         store segment=c offset=r10+4*H offset1=4*N sram=SUMS+4*H sram1=4*BLOCK size=4*H n1=H wait=vector
-        store segment=c offset=r10+H*4*N+4*H offset1=4*N sram=SUMS+H*4*BLOCK+4*H sram1=4*BLOCK size=4*H n1=H wait=vector
+        store segment=c offset=r10+H*4*N+4*H offset1=4*N sram=SUMS+H*4*BLOCK+4*H sram1=4*BLOCK size=4*H n1=H \
+              wait=vector
         loop count=(N-BLOCK)/T-1 end=last
         branch condition=ge ra=r1 imm=2*T target=reuse
         conv a=0 a_width=BLOCK*N out_w=BLOCK stride_x=N run=N w=r7+STRIPS w_row=T w_group=cols n=cols \
