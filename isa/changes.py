@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple, TypeVar
 
 from tilewright.isa.expression import Expr
 from tilewright.isa.machine import Access, Fault, Field, InstructionSpec, Machine, Register, Unit
+from tilewright.isa.user_instructions import usages
 
 Breaks = Literal["binaries", "drivers", "nothing"]
 T = TypeVar("T")
@@ -69,7 +70,8 @@ def _table(
 
 def _value(where: str, name: str, old: object, new: object, breaks: Breaks = "nothing") -> Differences:
     if old != new:
-        yield Difference(where, f"{name} {old} -> {new}".strip().replace("None", "none"), breaks)
+        old, new = (str(x).lower() if isinstance(x, bool | None) else x for x in (old, new))
+        yield Difference(where, f"{name} {old} -> {new}".strip(), breaks)
 
 
 def _doc(where: str, old: str, new: str) -> Differences:
@@ -123,6 +125,9 @@ def _instructions(old: Machine, new: Machine) -> Differences:
             yield Difference(f"instructions.{name}", f"renamed to {heir.name}")
             before[heir.name] = before.pop(name)
     yield from _table("instructions", before, new.instructions, "binaries", _instruction)
+    for name, usage in usages(old).items():
+        if repr(usages(new).get(name, usage)) != repr(usage):
+            yield Difference(f"instructions.{name}", "the compiler uses it otherwise")
 
 
 def _instruction(where: str, old: InstructionSpec, new: InstructionSpec) -> Differences:

@@ -25,7 +25,6 @@ from tilewright.runtime.accounting import account
 from tilewright.runtime.backends import GoldenFirst
 from tilewright.runtime.steps import Execution, execute
 from tilewright.runtime.tensors import Inputs, resolve_inputs
-from tilewright.sim.errors import SimulationError
 from tilewright.sim.tools import find_simulator
 from tilewright.verification.check import Check
 from tilewright.verification.layers import Comparison, compare_layers
@@ -61,7 +60,16 @@ def check(
         find_simulator(simulator)
     bind = partial(sources.bind, source, dims, inputs, dtype)
     subject = subject_of(_on_any(bind, chosen.values()), bind, allow_host=allow_host)
-    found = {name: _check_one(subject, machine, simulator, inputs, seed) for name, machine in chosen.items()}
+    found: dict[str, GenerationCheck] = {}
+    for name, machine in chosen.items():
+        log.info("Checking %s", name)
+        try:
+            found[name] = _check_one(subject, machine, simulator, inputs, seed)
+        except (InputError, ImportError, OSError):
+            raise
+        except Exception as error:
+            log.debug("The check of %s failed", name, exc_info=True)
+            found[name] = GenerationCheck("error", reason=f"{type(error).__name__}: {error}")
     if all(each.result == "unmapped" for each in found.values()):
         _on_any(subject.read, chosen.values())
     return CheckReport(found, simulator, REFERENCE if subject.has_pto else None)
@@ -98,7 +106,6 @@ def _machines(
 def _check_one(
     subject: Subject, machine: Machine, simulator: str | None, inputs: Inputs, seed: int
 ) -> GenerationCheck:
-    log.info("Checking %s", machine.arch.name)
     try:
         mapped = subject.map(machine)
     except InputError as error:
@@ -108,8 +115,6 @@ def _check_one(
         found = _validate(machine, mapped, arrays, simulator)
     except (InputError, RaceError) as error:
         return GenerationCheck("fault", reason=str(error))
-    except SimulationError as error:
-        return GenerationCheck("error", reason=str(error))
     if found.mismatch:
         return GenerationCheck("mismatch", found.report, str(found.mismatch), found.tensors_compared)
     if found.report.fault:

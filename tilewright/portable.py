@@ -24,6 +24,7 @@ from tilewright.isa.pto.ir import Function, Op
 from tilewright.isa.pto.parser import parse
 from tilewright.isa.pto.printer import print_module
 from tilewright.isa.twx_pto import Facts, pack_pto, unpack_pto
+from tilewright.isa.user_instructions import usages
 from tilewright.model import Model
 from tilewright.pto_program import PtoProgram, Variant
 from tilewright.sources import kind_of
@@ -69,7 +70,7 @@ class Carried:
             layers = tuple(replace(layer, narrowed=self._unpacked[1].narrowed) for layer in program.layers)
             return replace(program, inputs=self._with_spans(program.inputs), layers=layers)
 
-        key = "carried", hashlib.sha256(self.packed).hexdigest(), self.path, allow_host
+        key = "carried", hashlib.sha256(self.packed).hexdigest(), self.path, allow_host, usages(machine)
         return replace(remembered(machine, key, compile_it), pto=self.packed)
 
     def _with_spans(self, inputs: tuple[TensorInfo, ...]) -> tuple[TensorInfo, ...]:

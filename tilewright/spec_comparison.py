@@ -13,6 +13,9 @@ from tilewright.isa.machine import Machine
 from tilewright.isa.schema import Specification
 from tilewright.isa.yamlfile import read_yaml
 
+_SUFFIXES = (".yaml", ".yml", ".json")
+_HEADINGS = {"version", "extends", "doc"}
+
 
 @dataclass(frozen=True)
 class Change:
@@ -99,11 +102,12 @@ def _specification(given: str | Path | Machine) -> Path | None:
     """The file, if it is a specification or an overlay."""
     if isinstance(given, Machine):
         return None
-    if not os.path.isfile(given) and Path(given).suffix.lower() not in (".yaml", ".yml", ".json"):
+    if not os.path.isfile(given) and Path(given).suffix.lower() not in _SUFFIXES:
         return None
-    return (
-        Path(given) if read_yaml(given)[0].keys() & Specification.model_fields.keys() - {"version"} else None
-    )
+    data = read_yaml(given)[0]
+    extends_a_file = Path(str(data.get("extends"))).suffix.lower() in _SUFFIXES
+    has_tables = data.keys() & Specification.model_fields.keys() - {"version"}
+    return Path(given) if has_tables or (extends_a_file and data.keys() <= _HEADINGS) else None
 
 
 def _machine(given: str | Path | Machine, spec: Path | None, other: str | Path | Machine) -> Machine:

@@ -8,6 +8,7 @@ import pytest
 
 import tilewright
 from tests import onnx_text
+from tilewright import checking
 from tilewright.isa import twx
 from tilewright.isa.loader import DEFAULT_SPEC
 
@@ -87,6 +88,13 @@ def test_machine_code_is_only_run(cli, tmp_path, add_five):
     status, found = checked(cli, "a.twx", "--arch", "g1,g2")
     assert (status, found["reference"], results(found)) == (0, None, {"g1": "unmapped", "g2": "ran"})
     assert "no PTO to validate against" in cli("check", add_five, "--arch", "g1").out
+
+
+def test_a_failing_tool_does_not_stop_the_other_generations(monkeypatch, add_five, g1, g2):
+    real = checking.run_cycle_model
+    monkeypatch.setattr(checking, "run_cycle_model", lambda m, job: 1 / 0 if m is g1 else real(m, job))
+    report = tilewright.check(add_five, [g1, g2])
+    assert (report.ok, results(report.to_json())) == (False, {"g1": "error", "g2": "ran"})
 
 
 def test_a_fault_or_a_race_is_a_failure_of_that_generation(cli, tmp_path, add_five):

@@ -8,7 +8,7 @@ import tilewright
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples" / "pto").glob("*.pto"))
 MLPERF_TINY = ["ad01_int8", "kws_ref_model", "pretrainedResnet_quant", "vww_96_int8"]
-QUICK = {"ad01_int8", "conv_relu", "attention_unfused"}
+QUICK = {"conv_relu", "attention_unfused", "kws_ref_model"}
 
 
 def cases(sources):

@@ -110,6 +110,14 @@ def test_host_steps_and_the_spans_of_inputs_are_kept(tmp_path, g2f, tiny):
         tilewright.compile(program, tiny, allow_host=False)
 
 
+def test_floats_go_to_the_host_of_a_machine_without_them(g1, g2f):
+    program = tilewright.compile(
+        GEMM.with_name("attention_unfused.pto"), g2f, dims={"S": 4, "D": 4}, embed_pto=True
+    )
+    own, other = tilewright.run(program, g2f), tilewright.run(program, g1)
+    assert bits(other) == bits(own) and other.host_ops and not own.host_ops
+
+
 def test_an_overflow_of_fp16_is_still_found(tmp_path, g2f, tiny):
     graph = "(float[2,4] x) => (float[2,4] y) { h = MatMul(x, w) y = MatMul(h, w) }"
     program = tilewright.compile(
