@@ -31,9 +31,9 @@ class Overlay(Entry):
     version: int
     extends: str | None = None
     doc: str = ""
-    functions: dict[str, Expression] = {}
+    functions: dict[str, Expression] = Field(default={})
     instructions: dict[Mnemonic, AddedInstruction] = Field(default={}, max_length=256)
-    generations: dict[MixedName, dict[str, Any]] = {}
+    generations: dict[MixedName, dict[str, Any]] = Field(default={})
     default_generation: str | None = None
 
 

@@ -54,14 +54,14 @@ class AddedField(Entry):
 class AddedInstruction(Entry):
     lane: Expression
     replaces: Annotated[list[Expression], BeforeValidator(_listed)] = Field(default=[], max_length=16)
-    fields: dict[Name, Annotated[AddedField, BeforeValidator(_field)]] = {}
-    types: Annotated[list[str], BeforeValidator(_listed)] = []
+    fields: dict[Name, Annotated[AddedField, BeforeValidator(_field)]] = Field(default={})
+    types: Annotated[list[str], BeforeValidator(_listed)] = Field(default=[])
     opcode: Code | None = Field(default=None, ge=0)
     needs: Literal["float"] | None = None
     format: str | None = None
     unit: Literal["vector"] = "vector"
     action: Literal["map"] = "map"
-    doc: str = ""
+    doc: str | None = None
 
 
 def complete_instructions(
@@ -87,7 +87,7 @@ def complete_instructions(
             unit=given.unit,
             action=given.action,
             format=layout,
-            doc=given.doc,
+            doc=given.doc or "",
             fields=_fields(given, _inherited(layout, base, place / "format"), base, place / "fields"),
             # These may be longer than what a user can write.
         ).model_copy(update={"lane": lane, "implements": [f"tw.{name}"]})

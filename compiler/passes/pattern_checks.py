@@ -30,7 +30,8 @@ def counter_example(step: Step, dtypes: Mapping[str, str], attributes: Mapping[s
     at = wrong[0]
     given = [f"{role} = {values[at]!s} ({dtypes[role]})" for role, values in cases.items()]
     given += [f"{'b' if k == 'scalar' else k} = {v}" for k, v in attributes.items() if k != "instruction"]
-    return f"for {', '.join(given)}, the pattern gives {expected[at]!s} and the lane {actual[at]!s} ({step.dtype})"
+    results = f"the pattern gives {expected[at]!s} and the lane {actual[at]!s} ({step.dtype})"
+    return f"for {', '.join(given)}, {results}"
 
 
 def with_inner_floats(step: Step, dtype: str) -> Step:

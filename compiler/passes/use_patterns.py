@@ -16,7 +16,6 @@ from tilewright.isa.dtypes import FLOATS
 from tilewright.isa.machine import Machine
 from tilewright.isa.pto.ir import Function, Op, Value
 from tilewright.isa.pto.operations import CONTROL, ELEMENTWISE, LANE
-from tilewright.isa.pto.syntax import NOWHERE
 from tilewright.isa.user_instructions import Pattern, UserInstruction, user_instructions
 
 
@@ -100,7 +99,7 @@ class _Rewriting:
         return self._verdicts[key]
 
     def _note(self, op: Op, instruction: UserInstruction, what: str, why: str = "") -> None:
-        line, layers = (op.at or NOWHERE).line, self._function.layers
+        line, layers = op.at.line if op.at else 0, self._function.layers
         where = "" if line or op.layer >= len(layers) else f" in layer {op.layer} ({layers[op.layer].op})"
         self.notes.append(Note("fusion", line, instruction.spec.name, what + where + why))
 

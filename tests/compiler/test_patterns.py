@@ -22,7 +22,7 @@ def machine(tmp_path_factory):
         "vabsdiff: {lane: 'max(a - b, b - a)', replaces: 'sub(max(a, b), min(a, b))'}",
         "vmad: {lane: a * k + b, fields: {k: i5}, replaces: a * k + b}",
         'vsquare: {lane: int32(a - b) * int32(a - b), replaces: "d = a - b\\nd * d"}',
-        "vhalf: {lane: 'scale(a, 1, n, ROUNDING_FLOOR)', fields: {n: 3}, replaces: 'requantize(a, 1, shift=n)'}",
+        "vhalf: {lane: a >> n, fields: {n: 3}, replaces: 'requantize(a, 1, shift=n)'}",
         "vleaky: {lane: 'fmax(a, fmul(a, k))', needs: float, fields: {k: f32}, replaces: 'max(a, a * k)'}",
         "vfma: {lane: 'fadd(fmul(a, a), b)', needs: float, replaces: a * a + b}",
         arch="g2f",
