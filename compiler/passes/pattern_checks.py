@@ -91,7 +91,7 @@ def _corners(dtype: str, constants: list[int]) -> Array:
     bits, words = 8 * item_bytes(dtype), np.array([number % (1 << 32) for number in constants], np.int64)
     if dtype in FLOATS:
         known = [0, 1, 0.5, 2, 3, np.inf, np.nan, 2.0**-14, 2.0**-126, 2.0**24]
-        values = np.concatenate([np.float32(known), _from_bits(words, "f32")]).astype(DTYPES[dtype])
+        values = np.concatenate([np.array(known, np.float32), _from_bits(words, "f32")]).astype(DTYPES[dtype])
         centres = np.concatenate([values, -values]).view(f"u{bits // 8}").astype(np.int64)
     else:
         powers = np.concatenate([[0], 1 << np.arange(bits), words])

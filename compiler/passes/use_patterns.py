@@ -28,7 +28,7 @@ def use_patterns(function: Function, machine: Machine) -> tuple[Function, tuple[
         return function, ()
     offers.sort(key=lambda offer: -offer[1].term.size)
     rewriting = _Rewriting(function)
-    ops = []
+    ops: list[Op] = []
     # No read may move across a write, or into another body.
     for _, group in groupby(function.ops, lambda op: op.name in (*CONTROL, "write", "host")):
         run = list(group)
