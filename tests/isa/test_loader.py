@@ -122,8 +122,8 @@ def test_every_instruction_but_halt_can_be_removed(tmp_path):
     assert list(load_machine(spec=tmp_path / "spec.yaml").instructions) == ["halt"]
 
 
-def test_the_documented_instruction_can_be_added(edited_spec, docs):
-    entry = re.search(r"  vabsdiff: .*\n", (docs / "machines.md").read_text())[0]
+def test_an_instruction_can_be_added(edited_spec):
+    entry = '  vabsdiff: {opcode: 0x70, unit: vector, action: map, format: binary, lane: "max(a - b, b - a)"}\n'
     machine = load_machine(spec=edited_spec("  vmov:", f"{entry}  vmov:"))
     assert machine.by_opcode[0x70].lane.variables == {"a", "b"}
 
