@@ -6,7 +6,8 @@ import pytest
 from cocotb_tests.control_programs import RESULT, SOURCE, assert_same, make_job, op, random_copies
 from tilewright.golden.machine import run_golden
 from tilewright.isa.loader import load_machine
-from tilewright.sim.runner import MEMORY_LATENCY, run_rtl
+from tilewright.sim.plan import MEMORY_LATENCY
+from tilewright.sim.runner import run_rtl
 
 
 def check(machine, program, **options):

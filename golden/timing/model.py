@@ -37,7 +37,9 @@ def run_cycle_model(machine: Machine, job: Job, *, latency: int = MEMORY_LATENCY
     try:
         clock.run()
         faults = [fault for number, core in sorted(cores.items()) if (fault := core.verdict(number))]
-        fault = min(faults, key=lambda fault: fault.name == "deadlock", default=None)
+        fault = min(
+            faults, key=lambda fault: (fault.name == "deadlock", fault.name == "timeout"), default=None
+        )
     except MachineFault as at_once:
         fault = at_once
     addresses, data = np.zeros(0, np.int64), np.zeros(0, np.uint8)

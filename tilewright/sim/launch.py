@@ -4,9 +4,11 @@ cocotb's own runner is not used: it reads and exits the calling process, and beh
 """
 
 import os
+import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -19,7 +21,7 @@ from tilewright.sim.errors import SimulationError, log_tail
 from tilewright.sim.processes import child
 from tilewright.sim.progress import wait_for
 
-LOG_NAME = "simulation.log"
+LOG_NAME, _RESULTS_NAME = "simulation.log", "results.xml"
 PATIENCE_SECONDS = 300.0
 
 
@@ -29,25 +31,40 @@ def launch(
     folder: Path,
     *,
     env: Mapping[str, str] | None = None,
+    import_from: Sequence[Path] = (),
+) -> None:
+    """Runs the module's tests in `folder`. Raises unless at least one ran and all passed."""
+    with started(build, test_module, folder, env=env, import_from=import_from) as process:
+        wait_for(process, lambda: None)
+    check_results(test_module, folder, process.returncode)
+
+
+@contextmanager
+def started(
+    build: Build,
+    test_module: str,
+    folder: Path,
+    *,
+    env: Mapping[str, str] | None = None,
     plusargs: Sequence[str] = (),
     import_from: Sequence[Path] = (),
-    progress: Callable[[], int] | None = None,
-) -> None:
-    """Runs the module's tests in `folder`. Raises unless at least one ran and all passed.
-
-    The simulator is ended if the number that `progress` returns stops changing.
-    """
-    results, log = folder / "results.xml", folder / LOG_NAME
+) -> "Iterator[subprocess.Popen[bytes]]":
+    """The simulator, which ends with the block."""
+    results, log = folder / _RESULTS_NAME, folder / LOG_NAME
     environment = _environment(build, import_from) | {
         "COCOTB_TEST_MODULES": test_module,
         "COCOTB_RESULTS_FILE": str(results),
         **(env or {}),
     }
     with log.open("wb") as output, child([*build.command, *plusargs], folder, environment, output) as process:
-        wait_for(process, _watchdog(progress) if progress else lambda: None)
+        yield process
+
+
+def check_results(test_module: str, folder: Path, status: int) -> None:
+    results, log = folder / _RESULTS_NAME, folder / LOG_NAME
     if not results.exists():
         raise SimulationError(
-            f"no test of {test_module} ran; the simulator exited with {process.returncode}:\n{log_tail(log)}"
+            f"no test of {test_module} ran; the simulator exited with {status}:\n{log_tail(log)}"
         )
     cases = [case for case in ElementTree.parse(results).iter("testcase") if case.find("skipped") is None]
     failed = [c.attrib["name"] for c in cases if c.find("failure") is not None or c.find("error") is not None]
@@ -55,11 +72,12 @@ def launch(
         raise SimulationError(f"{', '.join(failed)} failed:\n{log_tail(log, 150)}")
     if not cases:
         raise SimulationError(f"no test of {test_module} ran:\n{log_tail(log)}")
-    if process.returncode:
-        raise SimulationError(f"the simulator exited with {process.returncode}:\n{log_tail(log)}")
+    if status:
+        raise SimulationError(f"the simulator exited with {status}:\n{log_tail(log)}")
 
 
-def _watchdog(progress: Callable[[], int]) -> Callable[[], None]:
+def watchdog(progress: Callable[[], int]) -> Callable[[], None]:
+    """A check that raises once the number that `progress` returns has stopped changing."""
     reached, since = progress(), time.monotonic()
 
     def check() -> None:

@@ -1,5 +1,6 @@
 """Reads the logs of `tb_trace.v`."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -51,11 +52,23 @@ def write_record(line_bytes: int) -> np.dtype[np.void]:
 
 
 def read_trace(
-    folder: Path, unit: str, *, line_bytes: int, wrap: int, start_time: int, cycles: int, faulted: bool
+    folder: Path,
+    unit: str,
+    consumed: Counter[str],
+    *,
+    line_bytes: int,
+    wrap: int,
+    start_time: int,
+    cycles: int,
+    faulted: bool,
 ) -> list[Retired]:
-    """The unit's retired instructions. Addresses wrap at `wrap`, and cycle 0 is the log's `start_time`."""
-    retirements = np.fromfile(folder / f"{unit}.retirements", RETIREMENT)
-    times, starts, masks, data = _read_writes(folder / f"{unit}.writes", line_bytes)
+    """The unit's retired instructions. Addresses wrap at `wrap`, and cycle 0 is the log's `start_time`.
+
+    `consumed` has the bytes of each log that earlier runs wrote.
+    """
+    retired_log, write_log = f"{unit}.retirements", f"{unit}.writes"
+    retirements = np.fromfile(folder / retired_log, RETIREMENT, offset=consumed[retired_log])
+    times, starts, masks, data = _read_writes(folder / write_log, consumed[write_log], line_bytes)
 
     def to_cycles(times: NDArray[np.uint32]) -> NDArray[np.uint32]:
         return np.clip(times.astype(np.int64) - start_time, 0, cycles).astype(np.uint32)
@@ -79,15 +92,16 @@ def read_trace(
 
 
 def _read_writes(
-    path: Path, line_bytes: int
+    path: Path, offset: int, line_bytes: int
 ) -> tuple[NDArray[np.uint32], NDArray[np.uint32], NDArray[np.uint8], NDArray[np.uint8]]:
     """Each write's time, address and mask, and all the bytes written. The log is never held whole."""
     record = write_record(line_bytes)
-    count = path.stat().st_size // record.itemsize
+    count = (path.stat().st_size - offset) // record.itemsize
     times, starts = np.empty(count, np.uint32), np.empty(count, np.uint32)
     masks = np.empty((count, -(-line_bytes // 8)), np.uint8)
     data = bytearray()
     with path.open("rb") as file:
+        file.seek(offset)
         for first in range(0, count, _CHUNK_RECORDS):
             chunk = np.fromfile(file, record, min(_CHUNK_RECORDS, count - first))
             part = slice(first, first + len(chunk))
