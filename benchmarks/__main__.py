@@ -5,14 +5,16 @@ import tempfile
 from itertools import chain
 from pathlib import Path
 
-from benchmarks import attention, board, cycles, minilm, resnets, wall_times
+from benchmarks import attention, board, cores, cycles, minilm, resnets, wall_times
 from tilewright.isa.errors import InputError
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "sections", nargs="*", help="times, cycles, optimisations, board, resnets, floats; all by default"
+        "sections",
+        nargs="*",
+        help="times, cycles, optimisations, board, resnets, floats, cores; all by default",
     )
     parser.add_argument("--update-baseline", action="store_true", help="accept the measured cycle counts")
     arguments = parser.parse_args()
@@ -31,6 +33,7 @@ def main() -> None:
             "board": board.latencies(folder),
             "resnets": resnets.resnets(folder),
             "floats": chain(attention.attention(), minilm.encoder()),
+            "cores": chain(cores.networks(folder), cores.gemms()),
         }
         if unknown := set(arguments.sections) - sections.keys():
             parser.error(f"there is no section {', '.join(sorted(unknown))}")

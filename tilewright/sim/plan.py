@@ -24,9 +24,9 @@ _DRAIN_BEATS = 20_000
 class Conditions:
     """External memory answers after `latency` cycles, and holds up each channel in a share `stall` of them.
 
-    It answers with an error at the addresses `failing`, and moves nothing in the cycles `stuck`. A run ends in
-    the fault `timeout` at `cycle_limit`, and in `reset` if the system's reset pin strikes, at `reset_at`, or
-    the host's `command.reset`, at `abandon_at`.
+    It answers with an error at the addresses `failing`, and moves nothing in the cycles `stuck`. A run ends
+    in the fault `timeout` at `cycle_limit`, and in `reset` if the system's reset pin strikes, at `reset_at`,
+    or the host's `command.reset`, at `abandon_at`.
     """
 
     cycle_limit: int = DEFAULT_CYCLE_LIMIT

@@ -38,7 +38,7 @@ _POLL_SECONDS = 0.1
 
 
 class Simulation:
-    """A context that simulates the generated accelerator, the Verilog in `rtl`, or a `build` of the testbench.
+    """A context that simulates the generated accelerator, the Verilog in `rtl`, or a `build` of `tb.v`.
 
     As in hardware, each run finds the scratchpad as the last one left it. After a `SimulationError` the next
     run starts a new process. `seed` picks the stalls. Without `writes`, traces have only retirements. `keep`
@@ -170,9 +170,9 @@ class Simulation:
         machine, arch = self.machine, self.machine.arch
         if answer["identity"] != machine.identity:
             raise (InputError if self._rtl else SimulationError)(
-                f"{self._rtl or 'the RTL'} is of another machine: its identity is {answer['identity']:#010x}, "
-                f"and that of {arch.name} is {machine.identity:#010x}; give the --arch, --set and --spec that "
-                "it was generated with"
+                f"{self._rtl or 'the RTL'} is of another machine: its identity is "
+                f"{answer['identity']:#010x}, and that of {arch.name} is {machine.identity:#010x}; give the "
+                "--arch, --set and --spec that it was generated with"
             )
         word, fault_pc, *counts = answer["registers"]
         status = {name: extract(field, word) for name, field in machine.registers["status"].fields.items()}
