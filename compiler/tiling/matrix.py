@@ -9,7 +9,9 @@ from typing import Any
 from tilewright.compiler.passes.fit_matrix import has_depthwise_mode
 from tilewright.compiler.tiling.boxes import Box, WindowAxis, box_shape, boxes, pieces
 from tilewright.compiler.tiling.builder import StageBuilder, sub_region
-from tilewright.compiler.tiling.matrix_search import Plan, Problem, choose_plan, estimate, output_tiles
+from tilewright.compiler.tiling.matrix_cost import estimate
+from tilewright.compiler.tiling.matrix_plan import Plan, Problem, output_tiles
+from tilewright.compiler.tiling.matrix_search import choose_plan
 from tilewright.isa.dtypes import FLOATS, item_bytes
 from tilewright.isa.expression import INT32
 from tilewright.isa.pto.ir import Op, Region, Type, Value

@@ -123,7 +123,9 @@ def test_every_instruction_but_halt_can_be_removed(tmp_path):
 
 
 def test_an_instruction_can_be_added(edited_spec):
-    entry = '  vabsdiff: {opcode: 0x70, unit: vector, action: map, format: binary, lane: "max(a - b, b - a)"}\n'
+    entry = (
+        '  vabsdiff: {opcode: 0x70, unit: vector, action: map, format: binary, lane: "max(a - b, b - a)"}\n'
+    )
     machine = load_machine(spec=edited_spec("  vmov:", f"{entry}  vmov:"))
     assert machine.by_opcode[0x70].lane.variables == {"a", "b"}
 
