@@ -26,8 +26,9 @@ def _tile_ops(compilation: Compilation) -> Iterator[Op]:
     kernels, stages = iter(compilation.tile), iter(compilation.stages)
     for part in partition(compilation.tensor):
         for op in [part] if isinstance(part, Op) else next(kernels).ops:
+            opens_stage = op.name == DECLARE and "core" not in op.attributes
             # Only the stage knows that its tensor starts out in an input's bytes.
-            over = next(stages).ops[0].operands.get("over") if op.name == DECLARE else None
+            over = next(stages).ops[0].operands.get("over") if opens_stage else None
             yield Op("variable", op.results, {"over": over}, layer=op.layer) if over else op
 
 

@@ -16,6 +16,6 @@ def fusion_notes(program: Checked, stages: Sequence[Stage]) -> Iterator[Note]:
             stages_at.setdefault(op.at, set()).add(index)
     for region in (op for op in walk(program.ops) if op.name == "fused"):
         if count := len({index for op in region.blocks[0].ops for index in stages_at.get(op.at, ())}):
-            several = f"{count} stages, as a stage is one chain of up to {LONGEST_STAGE} steps"
+            several = f"{count} stages, as a stage has up to {LONGEST_STAGE} steps"
             text = "one stage" if count == 1 else several
             yield Note("lowering", region.at.line, "fused", f"direct, in {text}")

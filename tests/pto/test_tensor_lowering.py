@@ -86,9 +86,11 @@ def test_a_transpose_is_copied_only_where_it_must_be(layout, user, stages, added
 
 
 @pytest.mark.parametrize(
-    ("last", "text"), [("%g, %b", "direct, in one stage"), ("%g, %c", "direct, in 2 stages")]
+    ("other", "more", "text"),
+    [("%b", 0, "direct, in one stage"), ("%c", 0, "direct, in one stage"), ("%b", 12, "direct, in 2 stages")],
 )
-def test_a_fused_chain_is_one_stage(last, text, tiny):
+def test_a_fused_chain_is_one_stage(other, more, text, tiny):
+    further = "\n".join(f"%x{step + 1} = add %x{step}, %b" for step in range(more))
     source = program(
         "%a: tensor<i16[40, 30]>, %b: tensor<i8[30]>, %k: tensor<i32[1]>",
         f"""%s = element %k
@@ -98,11 +100,12 @@ def test_a_fused_chain_is_one_stage(last, text, tiny):
           %p = relu %n
           %c = scale %p {{multiplier=3, shift=9, dtype=i8}}
           %g = gelu %c {{scale=0.05, out_scale=0.05}}
-          %x = xor {last}
-          yield %x
+          %x0 = xor %g, {other}
+          {further}
+          yield %x{more}
         }}
         return %r""",
     )
-    (note,) = (note for note in notes(source, tiny) if note.op == "fused")
+    (note,) = (note for note in notes(source, tiny) if (note.op, note.kind) == ("fused", "lowering"))
     assert note.text.startswith(text)
     assert_compiles_right(source, tiny)

@@ -72,12 +72,12 @@ def test_layers_run_from_one_last_retirement_to_the_next():
     assert layer_cycles(run) == {0: 100, 1: 0, 2: 50, 3: 50}
 
 
-def test_kernels_add_up(tiny):
+def test_kernels_add_up(solo):
     program = Program(
         "", 0, (), (), (), (Layer("a", "conv", 800), Layer("b", "reshape"), Layer("c", "conv", 1600))
     )
     runs = [timed_run([(0, 90)], cycles=100, queue_peak=4), timed_run([(2, 50)], cycles=200, queue_peak=3)]
-    report = account(tiny, program, runs, {}, "verilator")
+    report = account(solo, program, runs, {}, "verilator")
     assert [layer.cycles for layer in report.layers] == [100, 0, 200]
     assert (report.cycles, report.utilization) == (300, 0.5)
     assert report.counters == {"cycles": 300, "queue_peak": 4}
