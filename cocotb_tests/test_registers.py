@@ -154,7 +154,7 @@ async def the_interrupt_follows_done_when_enabled(dut):
     await host.write("config", interrupt=1)
     assert dut.irq.value
     await host.write("command", acknowledge=1)
-    assert await host.status() == {"busy": 0, "done": 0, "fault": 0}
+    assert await host.status() == {"busy": 0, "done": 0, "fault": 0, "core": 0}
     assert not dut.irq.value
 
 
@@ -167,7 +167,7 @@ async def a_soft_reset_in_mid_transfer_leaves_the_bus_usable(dut):
         await RisingEdge(dut.m_axi_wvalid)
         await ClockCycles(dut.clk, 7 * seed + 1)
         await host.write("command", reset=1)
-        assert await host.status() == {"busy": 1, "done": 0, "fault": 0}
+        assert await host.status() == {"busy": 1, "done": 0, "fault": 0, "core": 0}
         while (await host.status())["busy"]:
             pass
         await host.check_copies(seed)
@@ -227,7 +227,8 @@ async def counters_freeze_together_and_the_cycle_limit_still_strikes(dut):
     await host.write("cycle_limit", 900)
     await host.write("freeze_at", 200)
     assert await host.run(LONG_COPIES) == "timeout"
-    assert await host.counter("cycles") == await host.counter("mac_idle") == 200
+    assert await host.counter("cycles") == 200
+    assert await host.counter("mac_idle") == 200 * host.machine.arch.cores
 
     await host.write("freeze_at", 0)
     await host.write("command", start=1)
