@@ -1,0 +1,1 @@
+"""Constrained-random machine programs without races, made from the specification alone."""
