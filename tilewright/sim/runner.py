@@ -46,14 +46,14 @@ def record_waveform(
     *,
     simulator: str = "verilator",
     rtl: Path | None = None,
-    cycle_limit: int = DEFAULT_CYCLE_LIMIT,
+    conditions: Conditions | None = None,
 ) -> None:
     """Runs no further than cycle `last`, and writes a VCD that starts at cycle `first`."""
     plusargs, keep = [f"+wave_first={max(first, 0)}", f"+wave_last={last}"], {"waveform.vcd": waveform}
     waveform.unlink(missing_ok=True)
     try:
         with Simulation(machine, simulator=simulator, rtl=rtl, plusargs=plusargs, keep=keep) as simulation:
-            simulation.run(job, Conditions(cycle_limit))
+            simulation.run(job, conditions)
     except SimulationError:
         # With a waveform, the testbench ended the run on purpose, or at the violation that is to be seen.
         if not waveform.exists():

@@ -1,14 +1,16 @@
 """Runs a program on the golden model and the RTL, and holds them against each other and the oracle."""
 
 import logging
+import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tilewright.isa.dtypes import Array
 from tilewright.isa.errors import InputError
-from tilewright.isa.execution import Job, Outcome
+from tilewright.isa.execution import DEFAULT_CYCLE_LIMIT, MAX_CYCLE_LIMIT, Job, Outcome
 from tilewright.isa.machine import Machine
 from tilewright.isa.program import Program
 from tilewright.report import Mismatch, Verification
@@ -17,7 +19,9 @@ from tilewright.runtime.backends import GoldenFirst, RunOptions
 from tilewright.runtime.budget import Rehearsal
 from tilewright.runtime.steps import KernelRun, execute
 from tilewright.sim.errors import RuleViolation, SimulationError
-from tilewright.sim.runner import record_waveform, run_rtl
+from tilewright.sim.plan import MEMORY_LATENCY, Conditions
+from tilewright.sim.runner import record_waveform
+from tilewright.sim.session import Simulation
 from tilewright.verification.layers import Comparison
 from tilewright.verification.references import Reference
 from tilewright.verification.traces import compare_ends, compare_runs, rtl_mismatch
@@ -32,7 +36,10 @@ CYCLES_BEFORE_MISMATCH, CYCLES_AFTER_MISMATCH = 1000, 100
 
 @dataclass
 class Check:
-    """One program with its inputs, on one simulator or, given a `session`, on a board."""
+    """One program with its inputs, on a new simulator, on a running `simulation`, or on a board's `session`.
+
+    Unless `options` or `conditions` set a cycle limit, the golden run decides, allowing for a slow memory.
+    """
 
     machine: Machine
     program: Program
@@ -40,6 +47,8 @@ class Check:
     simulator: str = "verilator"
     options: RunOptions = RunOptions()  # noqa: RUF009 (it is frozen)
     session: "Session | None" = None
+    simulation: Simulation | None = None
+    conditions: Conditions = Conditions()  # noqa: RUF009 (it is frozen)
 
     def __post_init__(self) -> None:
         self._cycle_limits: list[int] = []
@@ -94,7 +103,7 @@ class Check:
                 mismatch.cycle + CYCLES_AFTER_MISMATCH,
                 simulator=self.simulator,
                 rtl=self.options.rtl,
-                cycle_limit=self._cycle_limits[mismatch.kernel],
+                conditions=replace(self.conditions, cycle_limit=self._cycle_limits[mismatch.kernel]),
             )
         except (SimulationError, InputError) as error:
             # The mismatch is the news, and must not be lost to this.
@@ -103,8 +112,13 @@ class Check:
         return waveform if waveform.exists() else None
 
     def _keep_limit(self, job: Job, golden: Rehearsal) -> Outcome:
-        given = self.options.cycle_limit
-        self._cycle_limits.append(golden.cycle_limit if given is None else given)
+        limit, conditions = self.options.cycle_limit, self.conditions
+        if limit is None and conditions.cycle_limit != DEFAULT_CYCLE_LIMIT:
+            limit = conditions.cycle_limit
+        if limit is None:
+            slowdown = max(1, conditions.latency / MEMORY_LATENCY) / (1 - conditions.stall)
+            limit = min(math.ceil(golden.cycle_limit * slowdown) + len(conditions.stuck), MAX_CYCLE_LIMIT)
+        self._cycle_limits.append(limit)
         return golden.outcome
 
     def _run_board(self, session: "Session") -> tuple[list[KernelRun], Mismatch | None]:
@@ -120,22 +134,27 @@ class Check:
     def _run_rtl(self) -> tuple[list[KernelRun], Mismatch | None]:
         """Each kernel gets the golden model's job, which is also its own for as long as the two agree."""
         runs: list[KernelRun] = []
+        if not self._golden.runs:
+            return runs, None
         log.info("Running the RTL under %s", self.simulator)
-        for number, (golden, limit) in enumerate(zip(self._golden.runs, self._cycle_limits, strict=True)):
-            try:
-                outcome = run_rtl(
-                    self.machine,
-                    golden.job,
-                    simulator=self.simulator,
-                    rtl=self.options.rtl,
-                    cycle_limit=limit,
-                    instructions=sum(map(len, golden.outcome.trace.values())),
-                )
-            except RuleViolation as violation:
-                return runs, replace(rtl_mismatch(str(violation), cycle=violation.cycle), kernel=number)
-            runs.append(replace(golden, outcome=outcome))
-            if mismatch := compare_runs(self.machine, self.program, golden, outcome):
-                return runs, replace(mismatch, kernel=number)
+        number = 0
+        try:
+            with (
+                nullcontext(self.simulation)
+                if self.simulation
+                else Simulation(self.machine, simulator=self.simulator, rtl=self.options.rtl)
+            ) as simulation:
+                for number, golden in enumerate(self._golden.runs):
+                    outcome = simulation.run(
+                        golden.job,
+                        replace(self.conditions, cycle_limit=self._cycle_limits[number]),
+                        instructions=sum(map(len, golden.outcome.trace.values())),
+                    )
+                    runs.append(replace(golden, outcome=outcome))
+                    if mismatch := compare_runs(self.machine, self.program, golden, outcome):
+                        return runs, replace(mismatch, kernel=number)
+        except RuleViolation as violation:
+            return runs, replace(rtl_mismatch(str(violation), cycle=violation.cycle), kernel=number)
         return runs, None
 
 
