@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import tilewright
-from tests.tflite_builder import ModelBuilder
 from tilewright.board.session import Session
 from tilewright.board.simulated import SimulatedPort
 from tilewright.board.testbench import build_board
@@ -17,6 +16,7 @@ from tilewright.fpga.board.top import elaborate_board
 from tilewright.fpga.fit import Resources, least_resources
 from tilewright.fpga.flow import synthesise
 from tilewright.fpga.tools import run_tool
+from tilewright.fuzz.networks.builder import ModelBuilder
 
 BASELINE = json.loads((Path(__file__).parents[1] / "benchmarks" / "resources.json").read_text())
 

@@ -12,11 +12,11 @@ import numpy as np
 import pytest
 
 import tilewright
-from tests.tflite_builder import random_inputs
 from tilewright.compiler.tflite.model import Model, Operator, Tensor
 from tilewright.compiler.tflite.writer import write_model
 from tilewright.fpga.driver.c_array import c_array
 from tilewright.fpga.driver.sources import driver_files
+from tilewright.fuzz.networks.builder import random_inputs
 from tilewright.isa import twx
 from tilewright.isa.assembler import assemble
 from tilewright.isa.header import c_header

@@ -4,8 +4,8 @@ import pytest
 
 import tilewright
 from tests.overlays import EXAMPLES, overlay
-from tests.tflite_builder import ModelBuilder
 from tilewright import random_tests
+from tilewright.fuzz.networks.builder import ModelBuilder
 
 SMALL = ("array.rows=4", "array.cols=4", "sram.kib=32")
 

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from tests.tflite_builder import ModelBuilder
+from tilewright.fuzz.networks.builder import ModelBuilder
 
 IMAGE = (1, 7, 6, 5)
 

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from tests.operator_cases import OPERATOR_CASES
-from tests.tflite_builder import ModelBuilder, random_inputs
+from tilewright.fuzz.networks.builder import ModelBuilder, random_inputs
 
 __all__ = ["OPERATOR_CASES", "random_inputs", "random_model"]
 

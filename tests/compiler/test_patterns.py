@@ -7,7 +7,7 @@ import tilewright
 from tests import onnx_text
 from tests.overlays import EXAMPLES, machine_with
 from tests.pto_checks import program
-from tests.tflite_builder import ModelBuilder
+from tilewright.fuzz.networks.builder import ModelBuilder
 from tilewright.isa.errors import SourceError
 from tilewright.isa.loader import load_machine
 from tilewright.model import Model

@@ -9,7 +9,7 @@ import pytest
 
 import tilewright
 from tests.checked_models import float_network, qdq_network, save
-from tests.tflite_builder import ModelBuilder
+from tilewright.fuzz.networks.builder import ModelBuilder
 from tilewright.report import Mismatch, Report, Verification
 from tilewright.runtime.backends import GoldenFirst
 from tilewright.runtime.steps import execute

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.tflite_builder import ModelBuilder
+from tilewright.fuzz.networks.builder import ModelBuilder
 from tilewright.host import run_host
 from tilewright.isa.errors import InputError
 from tilewright.isa.program import HostStep, TensorInfo

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from tests.tflite_builder import ModelBuilder
+from tilewright.fuzz.networks.builder import ModelBuilder
 from tilewright.isa.errors import InputError
 from tilewright.oracle import reference_tensors
 

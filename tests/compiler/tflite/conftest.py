@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.tflite_builder import random_inputs
 from tilewright.compiler.tflite.importer import import_tflite
+from tilewright.fuzz.networks.builder import random_inputs
 from tilewright.golden.interpreter import interpret
 from tilewright.host import run_host_op
 from tilewright.oracle import reference_tensors

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.tflite_builder import ModelBuilder
 from tilewright.compiler.tflite.reader import read_model
+from tilewright.fuzz.networks.builder import ModelBuilder
 from tilewright.isa.errors import InputError
 
 IMAGE = (1, 4, 5, 3)

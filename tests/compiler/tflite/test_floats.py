@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import tilewright
-from tests.tflite_builder import ModelBuilder, random_inputs
 from tilewright.compiler.tflite.importer import import_tflite_with_notes
 from tilewright.compiler.tflite.reader import read_model
+from tilewright.fuzz.networks.builder import ModelBuilder, random_inputs
 from tilewright.isa.errors import InputError
 from tilewright.oracle import reference_tensors
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.random_models import OPERATOR_CASES
-from tests.tflite_builder import ModelBuilder
+from tilewright.fuzz.networks.builder import ModelBuilder
 
 
 def test_layers_follow_the_operators_and_name_their_tensors(load):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from tests.random_models import OPERATOR_CASES, random_model
-from tests.tflite_builder import ModelBuilder, random_inputs, with_random_weights
 from tilewright.compiler.tflite.lowerings import LOWERINGS
 from tilewright.compiler.tflite.reader import read_model
+from tilewright.fuzz.networks.builder import ModelBuilder, random_inputs, with_random_weights
 from tilewright.golden.interpreter import interpret
 
 NETWORK_MACS = {

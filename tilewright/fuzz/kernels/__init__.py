@@ -1,0 +1,1 @@
+"""Random PTO programs, held against the interpreter."""

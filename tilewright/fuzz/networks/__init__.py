@@ -1,0 +1,1 @@
+"""Random networks, held against an oracle at every layer."""
