@@ -39,7 +39,13 @@ class Build:
 
 
 def build(
-    tool: Tool, sources: Mapping[str, str], top: str, *, visible: Sequence[str] = ("*",), waves: bool = False
+    tool: Tool,
+    sources: Mapping[str, str],
+    top: str,
+    *,
+    visible: Sequence[str] = ("*",),
+    waves: bool = False,
+    coverage: bool = False,
 ) -> Build:
     """Compiles `sources`, given as file name to text. cocotb can reach the `visible` signals of `top`."""
     if tool.name == "verilator":
@@ -47,6 +53,10 @@ def build(
         rules = "".join(f'public_flat_rw -module "{top}" -var "{signal}"\n' for signal in visible)
         files = {"visible.vlt": f"`verilator_config\n{rules}", **sources}
         commands = _verilator_commands(list(files), top, waves)
+        if coverage:
+            files["visible.vlt"] += 'coverage_off -file "tb*.v"\n'
+            commands[0] += ["--coverage-line", "--coverage-toggle"]
+            commands[1] += ["OPT_FAST=-Og"]  # With so many counters, -O1 takes four times as long to compile.
     else:
         files = {"timescale.f": f"+timescale+{TIMESCALE}\n", **sources}
         commands = [["iverilog", "-g2012", "-f", "timescale.f", "-s", top, "-o", "simulation", *sources]]
