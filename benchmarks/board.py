@@ -5,10 +5,11 @@ from pathlib import Path
 
 import tilewright
 from benchmarks.tables import table
-from benchmarks.workloads import NETWORKS, network_path
+from benchmarks.workloads import network_path
 from tilewright.board.session import Session
 from tilewright.board.simulated import SimulatedPort
 from tilewright.board.testbench import build_board
+from tilewright.regress.workloads import NETWORKS
 from tilewright.runtime.layout import lay_out
 from tilewright.runtime.tensors import resolve_inputs
 

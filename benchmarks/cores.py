@@ -10,18 +10,12 @@ import numpy as np
 
 from benchmarks.resnets import MODELS
 from benchmarks.tables import table
-from benchmarks.workloads import (
-    HAND_WRITTEN_INT32_GEMMS,
-    NETWORKS,
-    PTO_GEMM,
-    PTO_GEMM_DIMS,
-    REFERENCE_CONVOLUTION,
-    workload_path,
-)
+from benchmarks.workloads import HAND_WRITTEN_INT32_GEMMS, PTO_GEMM, PTO_GEMM_DIMS, workload_path
 from examples import resnet
 from tilewright import api
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
+from tilewright.regress.workloads import NETWORKS, REFERENCE_CONVOLUTION
 from tilewright.report import Report
 
 CONVOLUTION_UTILISATION, GEMM_UTILISATION, GEMM_SPEED = 0.90, 0.85, 0.98

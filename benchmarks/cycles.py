@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import baseline
 from benchmarks.tables import table
 from benchmarks.vela import PEERS, vela_cycles
-from benchmarks.workloads import GEMM, HAND_WRITTEN_GEMM, NETWORKS, OPERATORS, workload_path
+from benchmarks.workloads import HAND_WRITTEN_GEMM, workload_path
 from tilewright import api
 from tilewright.compiler.options import Options
+from tilewright.regress.baseline import PACKAGED, read_baseline, slowdown
+from tilewright.regress.workloads import GEMM, NETWORKS, OPERATORS
 from tilewright.report import Report
 
 
@@ -19,6 +20,18 @@ def verified(path: Path, disable: tuple[str, ...] = ()) -> Report:
     if not verification.match or verification.report.host_ops or verification.report.fault:
         raise SystemExit(f"{path}: {verification.mismatch or verification.report.fault or 'ran on the host'}")
     return verification.report
+
+
+def _in_tier(name: str) -> str:
+    return f"{'network' if name in NETWORKS else 'operator'}/{name}"
+
+
+def regression(name: str, cycles: int) -> str | None:
+    """What is wrong with a workload's cycle count on `g2`, if anything."""
+    before = read_baseline(PACKAGED).cycles(api.load_machine("g2"), _in_tier(name))
+    assert before is not None, f"{name} has no baseline"
+    problem = slowdown(_in_tier(name), cycles, before)
+    return problem and f"{problem}; if that is meant, run `python -m benchmarks cycles --update-baseline`"
 
 
 def against_peers(folder: Path, update_baseline: bool) -> Iterator[str]:
@@ -31,7 +44,8 @@ def against_peers(folder: Path, update_baseline: bool) -> Iterator[str]:
         rows.append([name, report.cycles, utilisation, *(vela_cycles(path, peer) for peer in PEERS)])
     yield table(["Work", "`g2`, RTL cycles", "Utilisation", *(f"{peer}, estimate" for peer in PEERS)], rows)
 
-    arch = api.load_machine().arch
+    machine = api.load_machine()
+    arch = machine.arch
     yield (
         f"The estimates are by Arm's compiler, Vela {version('ethos-u-vela')}. The U55 has far less SRAM of "
         f"its own than the {arch.sram_bytes // 1024} KiB of `g2`, and keeps tensors in the system's. "
@@ -44,8 +58,10 @@ def against_peers(folder: Path, update_baseline: bool) -> Iterator[str]:
         f"{by_hand / measured[GEMM]:.1%} of its speed."
     )
     if update_baseline:
-        baseline.update(measured)
-    yield from filter(None, (baseline.regression(name, cycles) for name, cycles in measured.items()))
+        baseline = read_baseline(PACKAGED)
+        baseline.record(machine, {_in_tier(name): cycles for name, cycles in measured.items()})
+        baseline.write(PACKAGED)
+    yield from filter(None, (regression(name, cycles) for name, cycles in measured.items()))
 
 
 def optimisation_gains(folder: Path) -> Iterator[str]:

@@ -10,10 +10,11 @@ from pathlib import Path
 
 from benchmarks.long_programs import LONG_PROGRAMS
 from benchmarks.tables import table
-from benchmarks.workloads import NETWORKS, REFERENCE_CONVOLUTION, convolution, network_path, workload_path
+from benchmarks.workloads import network_path, workload_path
 from tilewright import api
 from tilewright.isa.pto.parser import parse
 from tilewright.isa.pto.verifier import verify
+from tilewright.regress.workloads import NETWORKS, REFERENCE_CONVOLUTION, convolution
 
 
 def commands(folder: Path) -> Iterator[str]:

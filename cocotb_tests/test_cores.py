@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import tilewright
-from benchmarks.workloads import convolution
 from cocotb_tests.control_programs import RESULT, SOURCE, assert_same, make_job, op
 from tilewright.golden.machine import run_golden
 from tilewright.golden.races import RaceError
 from tilewright.golden.timing.model import run_cycle_model
+from tilewright.regress.workloads import convolution
 from tilewright.sim.design import accelerator_verilog
 from tilewright.sim.runner import run_rtl
 

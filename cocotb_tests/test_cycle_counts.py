@@ -1,22 +1,14 @@
 """The speed targets and the committed baseline, from the counters of the `g2` RTL."""
 
 import functools
-import json
 
 import numpy as np
 import pytest
 
-from benchmarks import baseline
-from benchmarks.cycles import verified
-from benchmarks.workloads import (
-    GEMM,
-    HAND_WRITTEN_GEMM,
-    NETWORKS,
-    OPERATORS,
-    REFERENCE_CONVOLUTION,
-    workload_path,
-)
+from benchmarks.cycles import regression, verified
+from benchmarks.workloads import HAND_WRITTEN_GEMM, workload_path
 from tilewright import api
+from tilewright.regress.workloads import GEMM, NETWORKS, OPERATORS, REFERENCE_CONVOLUTION
 
 TARGETS = dict(zip(NETWORKS, (62_000, 24_000, 75_000, 37_000), strict=True))
 
@@ -33,14 +25,14 @@ def report(tmp_path_factory):
 @pytest.mark.parametrize("name", NETWORKS)
 def test_networks(models, report, name):
     assert report(name).cycles <= TARGETS[name]
-    assert baseline.regression(name, report(name).cycles) is None
+    assert regression(name, report(name).cycles) is None
 
 
 @pytest.mark.parametrize(
     "name", [long(name) if name == REFERENCE_CONVOLUTION else name for name in OPERATORS]
 )
 def test_operators(report, name):
-    assert baseline.regression(name, report(name).cycles) is None
+    assert regression(name, report(name).cycles) is None
     if name in (REFERENCE_CONVOLUTION, GEMM):
         assert report(name).utilization >= 0.97
 
@@ -54,10 +46,3 @@ def test_the_hand_written_gemm_is_right():
     a, b = np.random.default_rng(0).integers(-128, 128, (2, 512, 512), np.int8)
     expected = np.clip((a.astype(float) @ b.astype(float) + 2048) // 4096, -128, 127)
     np.testing.assert_array_equal(api.run(HAND_WRITTEN_GEMM, inputs=[a, b]).outputs["c"], expected)
-
-
-@pytest.mark.parametrize("name, allowed", [(GEMM, 1.03), (NETWORKS[0], 1.05)])
-def test_the_gate_closes_just_past_its_allowance(name, allowed):
-    limit = int(json.loads(baseline.PATH.read_text())[name] * allowed)
-    assert baseline.regression(name, limit) is None
-    assert "more than its baseline" in baseline.regression(name, limit + 1)

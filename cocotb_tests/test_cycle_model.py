@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import tilewright
-from benchmarks.workloads import reference_convolution
 from cocotb_tests.control_programs import make_job, random_copies
 from tilewright.golden.timing import structure
 from tilewright.golden.timing.model import run_cycle_model
@@ -15,6 +14,7 @@ from tilewright.hw.dma import load, store
 from tilewright.hw.sequencer import fetcher
 from tilewright.isa.assembler import assemble
 from tilewright.random_programs import random_job
+from tilewright.regress.workloads import reference_convolution
 from tilewright.runtime.layout import lay_out
 from tilewright.sim.runner import run_rtl
 

@@ -3,8 +3,9 @@
 import pytest
 
 from benchmarks.cores import MODEL_ERROR
-from benchmarks.workloads import NETWORKS, network_path
+from benchmarks.workloads import network_path
 from tilewright import api
+from tilewright.regress.workloads import NETWORKS
 
 
 @pytest.mark.full

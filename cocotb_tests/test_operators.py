@@ -2,11 +2,11 @@
 
 import pytest
 
-from benchmarks.workloads import NETWORKS
 from tests.operator_cases import OPERATOR_CASES
 from tests.random_models import random_model
 from tilewright import api
 from tilewright.fuzz.networks.builder import ModelBuilder, with_random_weights
+from tilewright.regress.workloads import NETWORKS
 
 MACHINES = ("tiny", "g1", "g2")
 

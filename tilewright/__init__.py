@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from tilewright.pto_program import PtoProgram
     from tilewright.quantization import quantize
     from tilewright.quantization_report import QuantizationReport
+    from tilewright.regress.report import RegressionReport
+    from tilewright.regress.run import regression_tests, run_regression
     from tilewright.report import Report, Verification
     from tilewright.spec_comparison import SpecDiff, spec_diff
 
@@ -30,6 +32,7 @@ __all__ = [
     "LinkError",
     "PtoProgram",
     "QuantizationReport",
+    "RegressionReport",
     "Report",
     "SpecDiff",
     "Verification",
@@ -43,7 +46,9 @@ __all__ = [
     "program_board",
     "pto",
     "quantize",
+    "regression_tests",
     "run",
+    "run_regression",
     "spec_diff",
     "verify",
 ]
@@ -64,6 +69,9 @@ _HOMES = {
     "PtoProgram": "pto_program",
     "quantize": "quantization",
     "QuantizationReport": "quantization_report",
+    "RegressionReport": "regress.report",
+    "regression_tests": "regress.run",
+    "run_regression": "regress.run",
     "Report": "report",
     "Verification": "report",
 }

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tilewright import sources
-from tilewright.files import read_bytes, write_folder
+from tilewright.files import write_folder
 from tilewright.isa.errors import InputError
 from tilewright.isa.loader import load_machine
 from tilewright.isa.machine import Machine
@@ -18,6 +18,7 @@ from tilewright.runtime.accounting import account
 from tilewright.runtime.backends import BACKENDS, RunOptions
 from tilewright.runtime.steps import execute
 from tilewright.runtime.tensors import Inputs, resolve_inputs
+from tilewright.sim.own_rtl import Rtl, as_one_file
 
 if TYPE_CHECKING:
     from tilewright.board.session import Session
@@ -59,7 +60,7 @@ def run(
     dtype: str | None = None,
     allow_host: bool = True,
     disable: Sequence[str] = (),
-    rtl: File | None = None,
+    rtl: Rtl = None,
     cycle_limit: int | None = None,
     port: "str | Session | None" = None,
     board: "Board | None" = None,
@@ -124,7 +125,7 @@ def verify(
     dtype: str | None = None,
     allow_host: bool = True,
     disable: Sequence[str] = (),
-    rtl: File | None = None,
+    rtl: Rtl = None,
     cycle_limit: int | None = None,
     keep: File | None = None,
     waveform: bool = True,
@@ -192,7 +193,5 @@ def _check_board_options(on_board: bool, options: RunOptions, port: object, boar
         raise InputError("--port, --board and --clock need --on board")
 
 
-def _run_options(rtl: File | None, cycle_limit: int | None) -> RunOptions:
-    if rtl is not None:
-        read_bytes(Path(rtl))  # An unreadable file is reported before any work is done.
-    return RunOptions(None if rtl is None else Path(rtl), cycle_limit)
+def _run_options(rtl: Rtl, cycle_limit: int | None) -> RunOptions:
+    return RunOptions(as_one_file(rtl), cycle_limit)

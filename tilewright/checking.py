@@ -1,7 +1,6 @@
 """`check`: one program on many machines, each held against the PTO interpreter."""
 
 import logging
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -17,9 +16,9 @@ from tilewright.golden.races import RaceError
 from tilewright.golden.timing.model import run_cycle_model
 from tilewright.isa.dtypes import Array
 from tilewright.isa.errors import InputError
-from tilewright.isa.loader import load_machine, read_specification
 from tilewright.isa.machine import Machine
 from tilewright.isa.program import Program
+from tilewright.machine_choice import Choice, machines_of
 from tilewright.report import Mismatch, Verification
 from tilewright.runtime.accounting import account
 from tilewright.runtime.backends import GoldenFirst
@@ -33,7 +32,6 @@ from tilewright.verification.references import Reference
 log = logging.getLogger(__name__)
 
 REFERENCE = "PTO interpreter"
-Choice = str | Path | Machine
 T = TypeVar("T")
 
 
@@ -55,7 +53,7 @@ def check(
     `settings` and `spec` apply to those given by name or file. Without a `simulator`, values come from the
     golden model and cycles from the cycle model. A machine's failure is in the report; bad input raises.
     """
-    chosen = _machines(machines, settings, spec)
+    chosen = machines_of(machines, settings, spec)
     if simulator is not None:
         find_simulator(simulator)
     bind = partial(sources.bind, source, dims, inputs, dtype)
@@ -84,23 +82,6 @@ def _on_any(attempt: Callable[[Machine], T], machines: Iterable[Machine]) -> T:
         except InputError as error:
             errors.append(error)
     raise errors[0]
-
-
-def _machines(
-    given: Choice | Sequence[Choice] | None, settings: Sequence[str], spec: str | Path | None
-) -> dict[str, Machine]:
-    choices: list[Choice] = []
-    for choice in [given] if isinstance(given, Choice) else given or read_specification(spec)[0].generations:
-        if isinstance(choice, str) and not os.path.isfile(choice):
-            choices += [part.strip() for part in choice.split(",") if part.strip()] or [choice]
-        else:
-            choices.append(choice)
-    chosen: dict[str, Machine] = {}
-    for each in choices:
-        machine = each if isinstance(each, Machine) else load_machine(each, settings=settings, spec=spec)
-        if chosen.setdefault(machine.arch.name, machine).digest != machine.digest:
-            raise InputError(f"two different machines are called '{machine.arch.name}'; give one a `name`")
-    return chosen
 
 
 def _check_one(

@@ -28,6 +28,7 @@ _KINDS: dict[str, Kind] = {
     ".s": "assembly",
     ".twx": "binary",
 }
+SUFFIXES = tuple(_KINDS)
 _DTYPES = {"fp16": "f16", "bf16": "bf16"}
 
 

@@ -4,14 +4,9 @@ import numpy as np
 import pytest
 
 from benchmarks.cores import CONVOLUTION_UTILISATION, GEMM_SPEED, GEMM_UTILISATION
-from benchmarks.workloads import (
-    HAND_WRITTEN_INT32_GEMMS,
-    PTO_GEMM,
-    PTO_GEMM_DIMS,
-    REFERENCE_CONVOLUTION,
-    workload_path,
-)
+from benchmarks.workloads import HAND_WRITTEN_INT32_GEMMS, PTO_GEMM, PTO_GEMM_DIMS, workload_path
 from tilewright import api
+from tilewright.regress.workloads import REFERENCE_CONVOLUTION
 
 FULL_G1 = pytest.param("g1", marks=pytest.mark.full)
 

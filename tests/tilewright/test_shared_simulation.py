@@ -8,11 +8,11 @@ from tilewright.sim.session import Simulation
 from tilewright.verification.check import Check
 
 
-def test_the_conditions_apply_and_the_cycle_limit_allows_for_them(solo, add_five):
-    program, inputs = tilewright.compile(add_five, solo), [np.ones((2, 20), np.int8)]
-    with Simulation(solo) as simulation:
+def test_the_conditions_apply_and_the_cycle_limit_allows_for_them(tiny, add_five):
+    program, inputs = tilewright.compile(add_five, tiny), [np.ones((2, 20), np.int8)]
+    with Simulation(tiny) as simulation:
         quick, slow, cut = (
-            Check(solo, program, inputs, simulation=simulation, conditions=conditions).compare(None)
+            Check(tiny, program, inputs, simulation=simulation, conditions=conditions).compare(None)
             for conditions in (Conditions(), Conditions(latency=6000, stall=0.5), Conditions(cycle_limit=40))
         )
     assert quick.match and slow.match

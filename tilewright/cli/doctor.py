@@ -17,6 +17,8 @@ _PACKAGES = {
     "scipy": ("fpga", "placement"),
     "amaranth-boards": ("fpga", "boards"),
     "pyserial": ("fpga", "the link to a board"),
+    "distributed": ("cluster", "--scheduler"),
+    "cocotbext-axi": ("testing", "driving a top from a cocotb test"),
     "ethos-u-vela": ("bench", "the benchmark"),
 }
 

@@ -31,7 +31,8 @@ InputFile = Annotated[
 ]
 Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="The seed of random inputs.")]
 Rtl = Annotated[
-    Path | None, Option("--rtl", metavar="FILE.v", help="Simulates this Verilog, not the generated one.")
+    list[Path] | None,
+    Option("--rtl", metavar="FILE.v|DIR", help="Simulates this Verilog, not the generated one. Repeatable."),
 ]
 CycleLimit = Annotated[
     int | None,

@@ -31,7 +31,11 @@ def _process_group() -> "Iterator[subprocess.Popen[bytes]]":
 
 @contextmanager
 def child(
-    command: Sequence[str], folder: Path, environment: Mapping[str, str], output: IO[bytes]
+    command: Sequence[str],
+    folder: Path,
+    environment: Mapping[str, str],
+    output: IO[bytes],
+    pass_fds: Sequence[int] = (),
 ) -> "Iterator[subprocess.Popen[bytes]]":
     """Starts a command. It ends with the block, and so does all that it started, such as make's compilers."""
     with (
@@ -44,6 +48,7 @@ def child(
             stdout=output,
             stderr=output,
             process_group=leader.pid,
+            pass_fds=pass_fds,
         ) as process,
     ):
         try:

@@ -15,6 +15,7 @@ from tilewright.isa.machine import Machine
 from tilewright.isa.program import Program
 from tilewright.report import Mismatch, Verification
 from tilewright.runtime.backends import RunOptions
+from tilewright.sim.session import Simulation
 from tilewright.sim.tools import find_simulator
 from tilewright.verification.check import Check
 from tilewright.verification.references import reference_for
@@ -45,6 +46,7 @@ class Request:
     dtype: str | None = None
     disable: Sequence[str] = ()
     unfused: Callable[[], Program] | None = None
+    simulation: Simulation | None = None
 
 
 def verify_program(
@@ -52,11 +54,13 @@ def verify_program(
 ) -> Verification:
     if request.on_board:
         from tilewright.board.connection import session_on
-    else:
+    elif request.simulation is None:
         find_simulator(request.simulator)
     reference = reference_for(machine, program, inputs, request.source, request.unfused)
     with session_on(request.port, machine, request.board) if request.on_board else nullcontext() as session:
-        check = Check(machine, program, inputs, request.simulator, request.options, session)
+        check = Check(
+            machine, program, inputs, request.simulator, request.options, session, request.simulation
+        )
         verification = check.compare(reference)
     mismatch = verification.mismatch
     if mismatch is None:
@@ -67,7 +71,7 @@ def verify_program(
     flags += ["--rtl", request.options.rtl] if request.options.rtl else []
     flags += [f"--cycle-limit={request.options.cycle_limit}"] if request.options.cycle_limit else []
     try:
-        model = _model_file(request.source) if _needs_source(mismatch, verification) else None
+        model = model_file(request.source) if _needs_source(mismatch, verification) else None
         if model:
             flags += [f"--dim={name}={size}" for name, size in (request.dims or {}).items()]
             flags += [f"--dtype={request.dtype}"] if request.dtype else []
@@ -86,7 +90,7 @@ def _needs_source(mismatch: Mismatch, verification: Verification) -> bool:
     return mismatch.reference == verification.oracle
 
 
-def _model_file(source: "Path | Program | Variant") -> tuple[str, bytes] | None:
+def model_file(source: "Path | Program | Variant") -> tuple[str, bytes] | None:
     """A name for a copy of the source, and its content."""
     if isinstance(source, Program):
         return None

@@ -44,14 +44,15 @@ def keep_reproducer(
     if model:
         source, content = model
         files[source] = content
-    words = ["tilewright", "verify", str(folder / source), "--input", str(folder / "inputs.npz")]
+    words: list[str | Path] = ["tilewright", "verify", Path(source), "--input", Path("inputs.npz")]
     for flag in flags:
         if isinstance(flag, Path):
-            name = words[-1].removeprefix("--") + flag.suffix
+            name = str(words[-1]).removeprefix("--") + flag.suffix
             files[name] = read_bytes(flag)
-            words.append(str(folder / name))
+            words.append(Path(name))
         else:
             words.append(flag)
-    command = shlex.join(words)
-    write_folder(folder, files | {"replay.sh": f"{command}\n".encode(errors="surrogateescape")})
-    return folder, command
+    # The script works wherever the folder is copied to.
+    script = f'cd "$(dirname "$0")" && {shlex.join(map(str, words))} "$@"\n'
+    write_folder(folder, files | {"replay.sh": script.encode(errors="surrogateescape")})
+    return folder, shlex.join(str(folder / word) if isinstance(word, Path) else word for word in words)

@@ -1,0 +1,107 @@
+"""The command `regress`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+import tilewright
+from tilewright.cli import options as o
+from tilewright.cli.output import FAILED, complain, emit, emit_json, printable
+
+
+def regress(
+    tier: Annotated[
+        list[str] | None,
+        Option("--tier", metavar="operator|network|scenario", help="Repeatable; by default all."),
+    ] = None,
+    sim: Annotated[
+        list[str] | None,
+        Option("--sim", metavar="verilator|icarus", help="Repeatable; by default verilator."),
+    ] = None,
+    arch: Annotated[
+        list[str] | None, Option("--arch", metavar="NAME|FILE.yaml,...", help="Repeatable; by default g2.")
+    ] = None,
+    settings: o.Settings = None,
+    spec: o.Spec = None,
+    rtl: o.Rtl = None,
+    select: Annotated[
+        list[str] | None,
+        Option("--select", metavar="TEXT", help="Only tests with this in their name. Repeatable."),
+    ] = None,
+    exclude: Annotated[
+        list[str] | None,
+        Option("--exclude", metavar="TEXT", help="No test with this in its name. Repeatable."),
+    ] = None,
+    only_list: Annotated[bool, Option("--list", help="Prints the tests' names, and runs nothing.")] = False,
+    add: Annotated[
+        list[Path] | None,
+        Option("--add", metavar="FILE|DIR", help="A model or program of your own, as a test. Repeatable."),
+    ] = None,
+    dim: o.Dim = None,
+    dtype: o.Dtype = None,
+    models: Annotated[
+        Path | None,
+        Option("--models", metavar="DIR", help="The MLPerf Tiny models; by default $TILEWRIGHT_MODELS."),
+    ] = None,
+    seed: o.Seed = 0,
+    baseline: Annotated[
+        Path | None, Option("--baseline", metavar="F.json", help="Cycle counts to hold the tests to.")
+    ] = None,
+    record: Annotated[
+        Path | None, Option("--record", metavar="F.json", help="Accepts the cycle counts, into this file.")
+    ] = None,
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="DIR", help="For reports, journal and reproducers.")
+    ] = Path("regression"),
+    resume: Annotated[bool, Option("--resume", help="Reuses the results in DIR that still stand.")] = False,
+    jobs: Annotated[
+        int | None, Option("--jobs", "-j", metavar="N", min=1, help="Local workers; by default one a core.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option("--scheduler", metavar="ADDRESS", help="Runs on this Dask cluster.")
+    ] = None,
+    as_json: o.Json = False,
+) -> None:
+    """Verifies operators, networks and scenarios on the RTL, and gates their cycles."""
+    tests = tilewright.regression_tests(
+        arch,
+        tiers=tier or (),
+        simulators=sim or (),
+        add=add or (),
+        select=select or (),
+        exclude=exclude or (),
+        models=models,
+        dims=o.dims(dim),
+        dtype=dtype,
+        settings=settings or (),
+        spec=spec,
+    )
+    if only_list:
+        if as_json:
+            emit_json({"tests": [{"name": test.name, "skipped": test.skipped} for test in tests]})
+        else:
+            emit(printable("\n".join(t.name + f"  (skipped: {t.skipped})" * bool(t.skipped) for t in tests)))
+        return
+    try:
+        report = tilewright.run_regression(
+            tests,
+            output,
+            rtl=rtl,
+            seed=seed,
+            baseline=baseline,
+            record=record,
+            jobs=jobs,
+            scheduler=scheduler,
+            resume=resume,
+        )
+    except KeyboardInterrupt:
+        complain("Interrupted. The same command with --resume goes on from here.")
+        raise
+    if as_json:
+        emit_json(report.to_json())
+    else:
+        emit(f"{report.summary()}\nThe reports are in {printable(str(report.folder))}.")
+    if not report.ok:
+        raise typer.Exit(FAILED)

@@ -1,0 +1,1 @@
+"""The regression suite: tiers of tests on each machine and simulator, with cycle gates."""

@@ -1,0 +1,1 @@
+"""For users' tests of their own RTL: `bench` in pytest, and `golden` and `accelerator` within cocotb."""
