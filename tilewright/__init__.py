@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from tilewright.fpga.programming import program_board
     from tilewright.isa.errors import InputError
     from tilewright.isa.loader import load_machine
+    from tilewright.mutation.events import mutate_events
+    from tilewright.mutation.reports import EventMutations, RtlMutations
+    from tilewright.mutation.rtl import mutate_rtl
     from tilewright.pto_program import PtoProgram
     from tilewright.quantization import quantize
     from tilewright.quantization_report import QuantizationReport
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "CheckReport",
+    "EventMutations",
     "FlowError",
     "InputError",
     "LinkError",
@@ -34,6 +38,7 @@ __all__ = [
     "QuantizationReport",
     "RegressionReport",
     "Report",
+    "RtlMutations",
     "SpecDiff",
     "Verification",
     "build_bitstream",
@@ -43,6 +48,8 @@ __all__ = [
     "generate",
     "load_board",
     "load_machine",
+    "mutate_events",
+    "mutate_rtl",
     "program_board",
     "pto",
     "quantize",
@@ -66,6 +73,10 @@ _HOMES = {
     "program_board": "fpga.programming",
     "InputError": "isa.errors",
     "load_machine": "isa.loader",
+    "mutate_events": "mutation.events",
+    "mutate_rtl": "mutation.rtl",
+    "EventMutations": "mutation.reports",
+    "RtlMutations": "mutation.reports",
     "PtoProgram": "pto_program",
     "quantize": "quantization",
     "QuantizationReport": "quantization_report",

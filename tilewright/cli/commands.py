@@ -8,7 +8,7 @@ import typer
 from typer import Option
 
 import tilewright
-from tilewright.cli import check, debug, fpga, quantize, regress
+from tilewright.cli import check, debug, fpga, mutate, quantize, regress
 from tilewright.cli import options as o
 from tilewright.cli import spec as spec_commands
 from tilewright.cli.output import BAD_INPUT, FAILED, complain, emit, emit_json
@@ -23,6 +23,7 @@ app = typer.Typer(
 )
 app.add_typer(fpga.app, name="fpga")
 app.add_typer(spec_commands.app, name="spec")
+app.add_typer(mutate.app, name="mutate")
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,0 +1,111 @@
+"""The commands of mutation testing."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+import tilewright
+from tilewright.cli import options as o
+from tilewright.cli.output import FAILED, columns, emit, emit_json, printable
+
+if TYPE_CHECKING:
+    from tilewright.mutation.reports import EventMutations, RtlMutations
+
+app = typer.Typer(help="Measures what the checks would catch.", no_args_is_help=True, rich_markup_mode=None)
+
+_VERDICTS = {
+    "caught": "needed, and the race checker said so",
+    "missed": "needed, and the race checker was SILENT",
+    "false alarm": "needless, and the race checker COMPLAINED",
+    "implied": "needless: other waits give the same order",
+    "idle": "needless: the instructions that it orders do not depend on each other",
+    "cautious": "needless: the compiler sees a dependence, but no byte is shared",
+}
+
+
+@app.command()
+def rtl(
+    count: Annotated[int, Option("--count", metavar="N", min=1, help="How many mutants.")] = 100,
+    seed: Annotated[int, Option("--seed", metavar="N", min=0, help="Picks the mutants.")] = 0,
+    cases: Annotated[int, Option("--cases", metavar="N", min=1, help="The fuzzer's cases to survive.")] = 120,
+    arch: o.Arch = None,
+    settings: o.Settings = None,
+    spec: o.Spec = None,
+    as_json: o.Json = False,
+) -> None:
+    """Puts random faults into the RTL, and exits 1 if the checks find fewer than 95% of them."""
+    machine = tilewright.load_machine(arch, settings=settings or (), spec=spec)
+    found = tilewright.mutate_rtl(machine, count=count, seed=seed, cases=cases)
+    if as_json:
+        emit_json(found.to_json())
+    else:
+        emit(printable(format_rtl(found)))
+    if not found.ok:
+        raise typer.Exit(FAILED)
+
+
+@app.command()
+def events(
+    files: Annotated[
+        list[Path] | None,
+        Argument(metavar="[FILE]...", help="By default the demo model and random networks."),
+    ] = None,
+    count: Annotated[
+        int | None, Option("--count", metavar="N", min=1, help="How many waits, at random; by default all.")
+    ] = None,
+    seed: Annotated[int, Option("--seed", metavar="N", min=0, help="Picks waits, networks and inputs.")] = 0,
+    networks: Annotated[
+        int | None, Option("--networks", metavar="N", min=0, help="Random networks: 8, or with a FILE none.")
+    ] = None,
+    arch: o.Arch = None,
+    settings: o.Settings = None,
+    spec: o.Spec = None,
+    as_json: o.Json = False,
+) -> None:
+    """Removes one wait at a time from compiled programs, and exits 1 if the race checker judges one wrongly."""
+    machine = tilewright.load_machine(arch, settings=settings or (), spec=spec)
+    found = tilewright.mutate_events(files or (), machine, count=count, seed=seed, networks=networks)
+    if as_json:
+        emit_json(found.to_json())
+    else:
+        emit(printable(format_events(found)))
+    if not found.ok:
+        raise typer.Exit(FAILED)
+
+
+def format_rtl(found: "RtlMutations") -> str:
+    kills = [["killed by", "mutants"], *([check, str(n)] for check, n in found.kills.most_common())]
+    lines = [columns(kills, right=(1,)), ""]
+    survivors = [
+        [str(m.number), m.source, f"{m.module}: {m.signal}", m.change + " (no change)" * m.proved_no_change]
+        for m in found.mutants
+        if not m.killed_by
+    ]
+    if survivors:
+        lines += [columns([["survivor", "source", "signal", "change"], *survivors]), ""]
+    killed, drawn = found.kills.total(), len(found.mutants)
+    lines.append(f"{killed} of {drawn} mutants were killed ({found.raw_score:.1%}).")
+    if found.counted < drawn:
+        lines.append(f"Without the {drawn - found.counted} that Yosys proves no change, {found.score:.1%}.")
+    lines.append(
+        f"They were drawn from {found.places:,} places, and met up to {found.cases} cases "
+        f"of {found.cycles:,} cycles in all."
+    )
+    return "\n".join(lines)
+
+
+def format_events(found: "EventMutations") -> str:
+    counts = found.verdicts
+    rows = [[str(counts[name]), meaning] for name, meaning in _VERDICTS.items() if counts[name]]
+    lines = [columns([["waits", "verdict"], *rows], right=(0,)), ""]
+    lines += [
+        f"{wait.verdict}: {wait.program}, {wait.instruction} at pc {wait.pc}, which waits for {wait.giver}"
+        for wait in found.wrong
+    ]
+    lines.append(
+        f"{len(found.removed)} of {found.waits} waits were removed. "
+        f"The race checker caught {counts['caught']} of the {counts['caught'] + counts['missed']} needed."
+    )
+    return "\n".join(lines)
