@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from tilewright.board.errors import LinkError
     from tilewright.check_report import CheckReport
     from tilewright.checking import check
+    from tilewright.formal.prover import prove
+    from tilewright.formal.report import ProofReport
     from tilewright.fpga.bitstream import build_bitstream
     from tilewright.fpga.board.description import load_board
     from tilewright.fpga.errors import FlowError
@@ -34,6 +36,7 @@ __all__ = [
     "FlowError",
     "InputError",
     "LinkError",
+    "ProofReport",
     "PtoProgram",
     "QuantizationReport",
     "RegressionReport",
@@ -51,6 +54,7 @@ __all__ = [
     "mutate_events",
     "mutate_rtl",
     "program_board",
+    "prove",
     "pto",
     "quantize",
     "regression_tests",
@@ -77,6 +81,8 @@ _HOMES = {
     "mutate_rtl": "mutation.rtl",
     "EventMutations": "mutation.reports",
     "RtlMutations": "mutation.reports",
+    "prove": "formal.prover",
+    "ProofReport": "formal.report",
     "PtoProgram": "pto_program",
     "quantize": "quantization",
     "QuantizationReport": "quantization_report",

@@ -1,0 +1,53 @@
+"""The command `prove`."""
+
+from pathlib import Path
+from textwrap import indent
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+import tilewright
+from tilewright.cli import options as o
+from tilewright.cli.output import FAILED, columns, emit, emit_json, printable
+
+if TYPE_CHECKING:
+    from tilewright.formal.report import ProofReport
+
+
+def prove(
+    names: Annotated[
+        list[str] | None,
+        Argument(metavar="[NAME]...", help="Proofs, or patterns such as 'axi*'; by default all."),
+    ] = None,
+    arch: o.Arch = None,
+    settings: o.Settings = None,
+    spec: o.Spec = None,
+    keep: Annotated[
+        Path | None, Option("--keep", metavar="DIR", help="Keeps the tasks, logs and traces.")
+    ] = None,
+    timeout: Annotated[float, Option("--timeout", metavar="SECONDS", help="For each proof.")] = 600,
+    as_json: o.Json = False,
+) -> None:
+    """Proves the control logic with SymbiYosys."""
+    machine = tilewright.load_machine(arch, settings=settings or (), spec=spec)
+    report = tilewright.prove(names or (), machine, keep=keep, timeout=timeout)
+    if as_json:
+        emit_json(report.to_json())
+    else:
+        emit(printable(format_proofs(report)))
+    if not report.ok:
+        raise typer.Exit(FAILED)
+
+
+def format_proofs(report: "ProofReport") -> str:
+    rows, notes = [["proof", "result", "rules", "assumptions", "covers", "seconds"]], []
+    for name, proof in report.proofs.items():
+        reached = sum(cycle is not None for cycle in proof.covers.values())
+        figures = len(proof.rules), len(proof.assumptions), f"{reached}/{len(proof.covers)}", proof.seconds
+        rows.append([name, proof.result if proof.ok else proof.result.upper(), *map(str, figures)])
+        if not proof.ok:
+            notes.append(f"{name}:\n{indent(proof.reason or '', '  ')}\n  see {proof.trace or proof.folder}")
+    proved = sum(proof.ok for proof in report.proofs.values())
+    summary = f"{proved} of {len(report.proofs)} proved on {report.arch}, by induction."
+    return "\n".join([columns(rows, right=(2, 3, 4, 5)), "", *notes, summary])

@@ -1,0 +1,1 @@
+"""Proofs of the control logic, by SymbiYosys."""

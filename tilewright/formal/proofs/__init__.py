@@ -1,0 +1,1 @@
+"""One harness for each proof. Each mounts components of `hw` as they are."""
