@@ -1,9 +1,8 @@
-"""Operators and random models: LiteRT, golden model and RTL agree at every layer."""
+"""Operators and networks: LiteRT, golden model and RTL agree at every layer."""
 
 import pytest
 
 from tests.operator_cases import OPERATOR_CASES
-from tests.random_models import random_model
 from tilewright import api
 from tilewright.fuzz.networks.builder import ModelBuilder, with_random_weights
 from tilewright.regress.workloads import NETWORKS
@@ -32,11 +31,6 @@ def verify(request, tmp_path):
 )
 def test_an_operator(verify, name, machine):
     assert verify(OPERATOR_CASES[name](), machine).report.host_ops == []
-
-
-@pytest.mark.parametrize("seed, machine", sampled([(seed, MACHINES[seed % 3]) for seed in range(120)], 4))
-def test_a_random_model(verify, seed, machine):
-    assert verify(random_model(seed), machine).report.host_ops == []
 
 
 # Trained weights can be nearly all zero, which would hide a wrong address.

@@ -5,7 +5,7 @@ import pytest
 
 import tilewright
 from tests.pto_checks import program
-from tests.random_control import random_control_program
+from tilewright.fuzz.kernels.addressing import addressing_source
 
 MACHINES = ("tiny", "g1", "g2")
 
@@ -14,7 +14,8 @@ MACHINES = ("tiny", "g1", "g2")
     "seed", [*range(3), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(3, 30))]
 )
 def test_a_random_program(request, seed):
-    source, machine = program(*random_control_program(seed)), request.getfixturevalue(MACHINES[seed % 3])
+    machine = request.getfixturevalue(MACHINES[seed % 3])
+    source = addressing_source(machine, seed).variant
     result = tilewright.verify(source, machine, seed=seed, waveform=False)
     assert result.match and not result.report.fault, result.mismatch
     assert result.oracle == "PTO interpreter" and result.tensors_compared >= 4

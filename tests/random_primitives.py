@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tilewright.isa.dtypes import DTYPES
+from tilewright.fuzz.networks.builder import random_array
 from tilewright.isa.loader import load_machine
 from tilewright.isa.program import Layer
 from tilewright.isa.pto.builder import Builder
@@ -22,11 +22,6 @@ def random_machine(rng):
         "bus.bits": rng.choice([32, 64, 512]),
     }
     return load_machine("g2", settings=[f"{key}={value}" for key, value in settings.items()])
-
-
-def random_array(rng, shape, dtype):
-    limits = np.iinfo(DTYPES[dtype])
-    return rng.integers(limits.min, limits.max, shape, DTYPES[dtype], endpoint=True)
 
 
 def random_function(rng):

@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from tests.random_primitives import random_array
 from tilewright.compiler.pipeline import compile_function
+from tilewright.fuzz.networks.builder import random_array
 from tilewright.golden.interpreter import interpret
 from tilewright.golden.machine import run_golden
 from tilewright.isa import encoding

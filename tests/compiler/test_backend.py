@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from tests.compiler.checks import assert_compiles_right, instructions
-from tests.random_primitives import random_array, random_function, random_machine
+from tests.random_primitives import random_function, random_machine
 from tilewright.compiler.export import tile_module
 from tilewright.compiler.options import Options
 from tilewright.compiler.pipeline import compile_function
+from tilewright.fuzz.networks.builder import random_array
 from tilewright.isa.program import Layer
 from tilewright.isa.pto.builder import Builder
 from tilewright.isa.pto.ir import dense_strides

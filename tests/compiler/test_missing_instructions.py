@@ -5,8 +5,8 @@ import pytest
 import yaml
 
 from tests.compiler.checks import assert_compiles_right
-from tests.random_primitives import random_array
 from tilewright.compiler.pipeline import compile_function
+from tilewright.fuzz.networks.builder import random_array
 from tilewright.isa.errors import InputError
 from tilewright.isa.loader import DEFAULT_SPEC, load_machine
 from tilewright.isa.program import Layer

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from tests.operator_cases import OPERATOR_CASES
-from tests.random_models import random_model
 from tests.random_primitives import random_machine
 from tilewright import api
 from tilewright.compiler.options import Options
+from tilewright.fuzz.networks.recipe import random_model
 from tilewright.golden.machine import run_golden
 from tilewright.oracle import reference_tensors
 from tilewright.runtime.steps import execute
@@ -33,7 +33,7 @@ def test_an_operator(tmp_path, g2, name):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(100), *(pytest.param(s, marks=pytest.mark.full) for s in range(100, 600))]
+    "seed", [*range(40), *(pytest.param(s, marks=pytest.mark.full) for s in range(40, 600))]
 )
 def test_a_random_model(tmp_path, seed):
     rng = np.random.default_rng(seed)

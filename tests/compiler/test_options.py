@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from tests.compiler.checks import assert_compiles_right, instructions
-from tests.random_primitives import random_array
 from tilewright.compiler.options import Options
 from tilewright.compiler.pipeline import compile_function
+from tilewright.fuzz.networks.builder import random_array
 from tilewright.isa.errors import InputError
 from tilewright.isa.program import Layer
 from tilewright.isa.pto.builder import Builder

@@ -8,10 +8,11 @@ import pytest
 from tests.compiler.checks import assert_compiles_right, instructions
 from tests.pto_checks import assert_compiles_right as assert_program_right
 from tests.pto_checks import program
-from tests.random_primitives import random_array, random_function
+from tests.random_primitives import random_function
 from tilewright.compiler import sharding
 from tilewright.compiler.options import Options
 from tilewright.compiler.stages import make_stages
+from tilewright.fuzz.networks.builder import random_array
 from tilewright.isa.loader import load_machine
 from tilewright.isa.program import CONSTANT_SEGMENT, Layer
 from tilewright.isa.pto.builder import Builder

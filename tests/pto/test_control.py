@@ -6,7 +6,7 @@ import pytest
 import tilewright
 from tests.compiler.checks import instructions
 from tests.pto_checks import assert_compiles_right, interpret, notes, program, refusal
-from tests.random_control import random_control_program
+from tilewright.fuzz.kernels.addressing import addressing_source
 from tilewright.isa import twx
 
 RAMP = np.arange(37 * 21, dtype=np.int32).reshape(37, 21)
@@ -172,7 +172,7 @@ def test_an_endless_program_ends_in_an_error():
     "seed", [*range(25), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(25, 300))]
 )
 def test_a_random_program(tiny, g2, seed):
-    source = program(*random_control_program(seed))
+    source = addressing_source(g2, seed).variant
     disable = [[], ["all"], ["residency"]][seed % 3]
     expected = interpret(source, seed=seed)
     report = tilewright.run(source, (tiny, g2)[seed % 2], seed=seed, disable=disable)

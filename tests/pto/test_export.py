@@ -9,11 +9,12 @@ import tilewright
 from tests.operator_cases import OPERATOR_CASES
 from tests.pto.samples import CONTROL, operation_examples
 from tests.pto_checks import interpret, program
-from tests.random_models import random_model
-from tests.random_primitives import random_array, random_function, random_machine
+from tests.random_primitives import random_function, random_machine
 from tilewright.cli.stages import compile_to_stage
 from tilewright.compiler.export import tensor_module, tile_module
 from tilewright.compiler.pipeline import compile_function
+from tilewright.fuzz.networks.builder import random_array
+from tilewright.fuzz.networks.recipe import random_model
 from tilewright.golden import interpreter
 from tilewright.isa.dtypes import DTYPES
 from tilewright.isa.errors import SourceError

@@ -5,7 +5,7 @@ import pytest
 
 import tilewright
 from tests.pto_checks import assert_compiles_right, interpret, program, refusal
-from tests.random_primitives import random_array
+from tilewright.fuzz.networks.builder import random_array
 from tilewright.isa.errors import InputError
 
 PARAMETERS = {

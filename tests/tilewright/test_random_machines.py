@@ -6,10 +6,10 @@ import pytest
 import tilewright
 from tests.compiler.checks import assert_compiles_right as assert_function_right
 from tests.every_unit import every_unit
-from tests.pto_checks import assert_compiles_right, program
-from tests.random_control import random_control_program
-from tests.random_models import random_model
+from tests.pto_checks import assert_compiles_right
 from tests.random_primitives import random_function
+from tilewright.fuzz.kernels.addressing import addressing_source
+from tilewright.fuzz.networks.recipe import random_model
 from tilewright.isa.architecture import KEYS, legal_values
 from tilewright.random_machines import random_machine, random_sizes
 
@@ -58,7 +58,7 @@ def test_small_programs(seed, tmp_path):
     (model := tmp_path / "model.tflite").write_bytes(random_model(seed))
     assert_runs(model, machine)
     assert_runs(
-        every_unit(machine, 1 + seed) if seed % 2 else program(*random_control_program(seed)), machine
+        every_unit(machine, 1 + seed) if seed % 2 else addressing_source(machine, seed).variant, machine
     )
     assert_function_right(random_function(np.random.default_rng(seed)), machine)
 

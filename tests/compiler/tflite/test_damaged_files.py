@@ -7,11 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.random_models import OPERATOR_CASES, random_model
+from tests.operator_cases import OPERATOR_CASES
 from tilewright.compiler.tflite.importer import import_tflite
 from tilewright.compiler.tflite.reader import read_model
 from tilewright.compiler.tflite.writer import write_model
 from tilewright.fuzz.networks.builder import ModelBuilder, random_array
+from tilewright.fuzz.networks.recipe import random_model
 from tilewright.golden.interpreter import interpret
 from tilewright.isa.dtypes import DTYPES
 from tilewright.isa.errors import InputError

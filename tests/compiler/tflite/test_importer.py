@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.random_models import OPERATOR_CASES
+from tests.operator_cases import OPERATOR_CASES
 from tilewright.fuzz.networks.builder import ModelBuilder
 
 

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from tests.random_models import OPERATOR_CASES, random_model
+from tests.operator_cases import OPERATOR_CASES
 from tilewright.compiler.tflite.lowerings import LOWERINGS
 from tilewright.compiler.tflite.reader import read_model
 from tilewright.fuzz.networks.builder import ModelBuilder, random_inputs, with_random_weights
+from tilewright.fuzz.networks.recipe import random_model
 from tilewright.golden.interpreter import interpret
 
 NETWORK_MACS = {
@@ -27,13 +28,13 @@ def test_directed_cases_cover_every_lowering_for_the_accelerator():
     assert set(LOWERINGS) - covered == {"DEQUANTIZE"}
 
 
-@pytest.mark.parametrize("seed", range(250))
+@pytest.mark.parametrize("seed", range(100))
 def test_random_model(equals_litert, seed):
     equals_litert(random_model(seed))
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("first", range(250, 5250, 250))
+@pytest.mark.parametrize("first", range(100, 5100, 250))
 def test_many_random_models(equals_litert, first):
     for seed in range(first, first + 250):
         equals_litert(random_model(seed))

@@ -2,34 +2,38 @@
 
 import random
 
+from tilewright.fuzz.kernels.data import random_data
+from tilewright.fuzz.kernels.source import Source
+from tilewright.isa.machine import Machine
+
 SIZE, TILE = 600, 6
 
 
-def random_control_program(seed):
-    """Its parameters and its body."""
-    rng, lines, names = random.Random(seed), [], iter(range(10**6))
+def addressing_source(machine: Machine, seed: int, depth: int = 3) -> Source:
+    """Its bodies nest at most `depth` deep, and all share three segments."""
+    rng, lines, names = random.Random(seed), list[str](), iter(range(10**6))
 
-    def fresh():
+    def fresh() -> str:
         return f"%v{next(names)}"
 
-    def scalar(scalars):
+    def scalar(scalars: list[str]) -> str:
         a, b = rng.choice(scalars), rng.choice([*scalars, "3"])
         return rng.choice(
             [a, f"{a} * {rng.randint(-9, 9)} + {b}", f"min({a}, {b})", f"({a} < {b})", f"{a} * {b}"]
         )
 
-    def place(counters, scalars):
+    def place(counters: list[str], scalars: list[str]) -> str:
         if counters and rng.random() < 0.6:
             return " + ".join(
                 [str(rng.randint(120, 200)), *(f"{c} * {rng.randint(-9, 30)}" for c in counters)]
             )
         return f"({scalar(scalars)}) % 256 + 20"
 
-    def block(depth, counters, scalars, tensors):
+    def block(level: int, counters: list[str], scalars: list[str], tensors: list[str]) -> list[str]:
         scalars, tensors = list(scalars), list(tensors)
         for _ in range(rng.randint(2, 5)):
             kind, new = (
-                rng.choice(["read", "write", "element", "add", *["loop", "if"] * (depth < 3)]),
+                rng.choice(["read", "write", "element", "add", *["loop", "if"] * (level < depth)]),
                 fresh(),
             )
             where = f"{{offset={place(counters, scalars)}, strides=[{rng.choice([1, 1, 2, -3])}]}}"
@@ -55,21 +59,22 @@ def random_control_program(seed):
                 stop = rng.choice(["1", "3", f"({scalar(scalars)}) % 4"])
                 carry = f"carry ({one} = {rng.choice(tensors)}, {two} = {rng.choice(tensors)})"
                 lines.append(f"{new}, {second} = loop {index} = 0 to {stop} {carry} {{")
-                inner = block(depth + 1, [*counters, index], [*scalars, index], [*tensors, one, two])
+                inner = block(level + 1, [*counters, index], [*scalars, index], [*tensors, one, two])
                 lines.append(f"yield {inner[-1]}, {rng.choice(inner)}\n}}")
                 tensors += [second, new]
             else:
                 lines.append(f"{new} = if ({scalar(scalars)}) % 2 {{")
                 for ending in ("} else {", "}"):
                     lines.append(
-                        f"yield {rng.choice(block(depth + 1, counters, scalars, tensors))}\n{ending}"
+                        f"yield {rng.choice(block(level + 1, counters, scalars, tensors))}\n{ending}"
                     )
                 tensors.append(new)
         return tensors
 
     lines.append(f"%s = segment : segment<i16[{SIZE}]>\n%k = element %a {{at=[1]}}")
     lines.append(f"%first = read %a {{at=[2]}} : tensor<i16[{TILE}]>")
-    tensors = block(0, [], ["%k"], ["%first"])
-    lines.append(f"return {tensors[-1]}, %s")
-    segments = f"%c: inout segment<i16[{SIZE}]>, %o: out segment<i16[{SIZE}]>"
-    return f"%a: tensor<i16[{SIZE}]>, {segments}", "\n".join(lines)
+    block(0, [], ["%k"], ["%first"])
+    kinds = {"a": "tensor", "c": "inout segment", "o": "out segment"}
+    parameters = {name: f"{kind}<i16[{SIZE}]>" for name, kind in kinds.items()}
+    data = {name: random_data(rng.getrandbits(32), (SIZE,), "i16") for name in "ac"}
+    return Source(machine, parameters, tuple("\n".join(lines).splitlines()), data)
