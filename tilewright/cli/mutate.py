@@ -50,23 +50,24 @@ def rtl(
 def events(
     files: Annotated[
         list[Path] | None,
-        Argument(metavar="[FILE]...", help="By default the demo model and random networks."),
+        Argument(metavar="[FILE]...", help="By default the demo model."),
     ] = None,
     count: Annotated[
         int | None, Option("--count", metavar="N", min=1, help="How many waits, at random; by default all.")
     ] = None,
-    seed: Annotated[int, Option("--seed", metavar="N", min=0, help="Picks waits, networks and inputs.")] = 0,
-    networks: Annotated[
-        int | None, Option("--networks", metavar="N", min=0, help="Random networks: 8, or with a FILE none.")
+    seed: Annotated[int, Option("--seed", metavar="N", min=0, help="Picks waits, programs and inputs.")] = 0,
+    generated: Annotated[
+        int | None,
+        Option("--generated", metavar="N", min=0, help="Random programs: 8, or none with a FILE."),
     ] = None,
     arch: o.Arch = None,
     settings: o.Settings = None,
     spec: o.Spec = None,
     as_json: o.Json = False,
 ) -> None:
-    """Removes one wait at a time from compiled programs, and exits 1 if the race checker judges one wrongly."""
+    """Removes one wait at a time from compiled programs, and exits 1 if the race checker errs."""
     machine = tilewright.load_machine(arch, settings=settings or (), spec=spec)
-    found = tilewright.mutate_events(files or (), machine, count=count, seed=seed, networks=networks)
+    found = tilewright.mutate_events(files or (), machine, count=count, seed=seed, generated=generated)
     if as_json:
         emit_json(found.to_json())
     else:

@@ -13,14 +13,8 @@ _SYMBOLS = {
     **{"$reduce_or": "any()", "$reduce_bool": "bool()", "$reduce_and": "all()"},
 }
 _SWAPS = {
-    **{
-        "$and": ["$or"],
-        "$or": ["$and"],
-        "$xor": ["$or"],
-        "$add": ["$sub"],
-        "$sub": ["$add"],
-        "$mul": ["$add"],
-    },
+    **{"$and": ["$or"], "$or": ["$and"], "$xor": ["$or"]},
+    **{"$add": ["$sub"], "$sub": ["$add"], "$mul": ["$add"]},
     **{"$eq": ["$ne"], "$ne": ["$eq"], "$lt": ["$le", "$ge"], "$le": ["$lt", "$gt"]},
     **{"$gt": ["$ge", "$le"], "$ge": ["$gt", "$lt"], "$shl": ["$shr"], "$shr": ["$shl"], "$sshr": ["$shr"]},
     **{"$not": ["$pos"], "$neg": ["$pos"]},

@@ -1,46 +1,60 @@
 """Asks Yosys whether a mutant is any change at all."""
 
-import re
 import tempfile
+from itertools import count
 from pathlib import Path
 
 from tilewright.fpga.errors import FlowError
 from tilewright.fpga.tools import run_tool
 from tilewright.mutation.mutants import Mutant, with_mutants
-from tilewright.mutation.netlist import modules
+from tilewright.mutation.netlist import Module, bits, modules
 
-_PATIENCE_SECONDS = 120
-_SWITCH = re.compile(r"  cell \\mutant_switch .*\n.*\n    connect \\on (\S+)\n  end\n")
+_PATIENCE_SECONDS = 60
+_FIRST_NEW_PORT = 1 << 16
 
-# Dead logic and constant registers go first. What still holds state is then cut out, and its ports watched.
+# Dead logic and constant registers go before the other registers become ports.
 _SCRIPT = """\
-read_rtlil design.il
-proc subject
-opt -fast -nodffe -nosdff subject
-expose -evert subject/t:$dff subject/t:$mem* subject/t:* subject/t:$* %d
-copy subject original
-rename subject mutated
+read_rtlil original.il
+proc
+setundef -undriven -expose
+opt -fast -nodffe -nosdff
+expose -evert-dff t:$dff
+copy original mutated
 cd original; delete -port w:switch; connect -set switch 1'0; cd
 cd mutated; delete -port w:switch; connect -set switch 1'1; cd
 miter -equiv -flatten original mutated both
 hierarchy -top both
-opt -full
-sat -prove trigger 0 both
+opt -fast
+sat -prove trigger 0
 """
 
 
 def is_no_change(design: str, mutant: Mutant) -> bool:
     """True only on a proof that, for any inputs and any state, the module's outputs and next state stay."""
-    body = next(m.body for m in modules(with_mutants(design, [mutant])) if m.name == mutant.module.name)
-    inner = {item.kind[1:] for item in mutant.module.items}
-    texts = {module.name: module.body for module in modules(design) if module.name in inner}
-    texts["subject"] = "  wire input 9999 \\switch\n" + _SWITCH.sub(r"  connect \1 \\switch\n", body)
+    module = next(m for m in modules(with_mutants(design, [mutant])) if m.name == mutant.module.name)
     with tempfile.TemporaryDirectory(prefix="tilewright-prove-") as name:
         folder = Path(name)
-        (folder / "design.il").write_text("".join(f"module \\{n}\n{text}end\n" for n, text in texts.items()))
+        (folder / "original.il").write_text(f"module \\original\n{_alone(module)}end\n")
         (folder / "prove.ys").write_text(_SCRIPT)
         try:
             run_tool("yosys", ["prove.ys"], folder, timeout=_PATIENCE_SECONDS)
         except FlowError:
             return False
         return "no model found: SUCCESS" in (folder / "yosys.log").read_text(errors="replace")
+
+
+def _alone(module: Module) -> str:
+    """Without its memories and instances: what they took is an output, and what they gave is undriven."""
+    body, ports = module.body, count(_FIRST_NEW_PORT)
+    added = f"  wire input {next(ports)} \\switch\n"
+    for item in (item for item in module.items if item.kind.startswith(("\\", "$mem"))):
+        body = body.replace(item.text, "")
+        if item.kind == "\\mutant_switch":
+            added += f"  connect {item.ports['on']} \\switch\n"
+        for value in item.ports.values():
+            if width := len(bits(value)):
+                port = next(ports)
+                added += (
+                    f"  wire width {width} output {port} \\taken{port}\n  connect \\taken{port} {value}\n"
+                )
+    return body + added

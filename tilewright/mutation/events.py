@@ -3,17 +3,22 @@
 import os
 import random
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from importlib.resources import files
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from tilewright import api
-from tilewright.fuzz.kinds import make_case
+from tilewright.files import write_folder
+from tilewright.fuzz.kernels.case import make_case as random_kernel
+from tilewright.fuzz.networks.case import make_case as random_network
 from tilewright.golden.machine import run_golden
 from tilewright.golden.races import RaceError
 from tilewright.golden.sequencer import Issued
 from tilewright.isa import encoding
+from tilewright.isa.dtypes import Array
 from tilewright.isa.errors import InputError
 from tilewright.isa.execution import Job, Outcome
 from tilewright.isa.loader import load_machine
@@ -26,30 +31,42 @@ from tilewright.runtime.steps import execute
 from tilewright.runtime.tensors import resolve_inputs
 from tilewright.sim.progress import Progress
 
-_RANDOM_NETWORKS = 8
+Source = str | os.PathLike[str] | Program
+
+_RANDOM_PROGRAMS = 8
+
+
+class _Subject(NamedTuple):
+    name: str
+    program: Program
+    inputs: Sequence[Array]
 
 
 def mutate_events(
-    sources: "Sequence[str | os.PathLike[str] | Program]" = (),
+    sources: Sequence[Source] = (),
     machine: Machine | None = None,
     *,
     count: int | None = None,
     seed: int = 0,
-    networks: int | None = None,
+    generated: int | None = None,
 ) -> EventMutations:
-    """Removes `count` waits at random, or all. Without `sources` it takes the demo model and random networks.
+    """Removes `count` waits at random, or all, from `sources` and from `generated` random programs.
 
-    A program that has a race as it stands raises `RaceError`.
+    Without `sources` it takes the demo model. A program that has a race as it stands raises `RaceError`.
     """
     machine = machine or load_machine()
-    if seed < 0 or (count is not None and count < 1) or (networks or 0) < 0:
-        raise InputError("--count starts at 1, and --seed and --networks at 0")
-    networks = _RANDOM_NETWORKS * (not sources) if networks is None else networks
-    sources = sources or [str(files("tilewright") / "demo" / "digits.tflite")]
+    if seed < 0 or (count is not None and count < 1) or (generated or 0) < 0:
+        raise InputError("--count starts at 1, and --seed and --generated at 0")
+    generated = _RANDOM_PROGRAMS * (not sources) if generated is None else generated
+    demo = str(files("tilewright") / "demo" / "digits.tflite")
+    subjects = chain(
+        [_given(source, machine, seed) for source in sources or [demo]],
+        (_random(machine, seed * generated + number) for number in range(generated)),
+    )
     waits = [
         (name, job, ordering, wait, signals)
-        for program_name, program in _programs(sources, machine, range(seed, seed + networks))
-        for name, job, ordering in _kernels(program_name, program, machine, seed)
+        for subject in subjects
+        for name, job, ordering in _kernels(subject, machine)
         for wait, signals in ordering.waits().items()
     ]
     if not waits:
@@ -66,34 +83,40 @@ def mutate_events(
     return EventMutations(machine.arch.name, seed, len(waits), tuple(removed))
 
 
-def _programs(
-    sources: "Iterable[str | os.PathLike[str] | Program]", machine: Machine, seeds: range
-) -> Iterator[tuple[str, Program]]:
-    for source in sources:
-        yield "program" if isinstance(source, Program) else Path(source).name, api.compile(source, machine)
-    for seed in seeds:
-        name, content = next(iter(make_case("network", machine, seed).files().items()))
-        with tempfile.TemporaryDirectory(prefix="tilewright-network-") as folder:
-            Path(folder, name).write_bytes(content)
-            yield f"network {seed}", api.compile(Path(folder, name), machine)
+def _given(source: Source, machine: Machine, seed: int) -> _Subject:
+    program = api.compile(source, machine)
+    name = "program" if isinstance(source, Program) else Path(source).name
+    return _Subject(name, program, resolve_inputs(program.inputs, None, seed))
 
 
-def _kernels(name: str, program: Program, machine: Machine, seed: int) -> list[tuple[str, Job, Ordering]]:
+def _random(machine: Machine, seed: int) -> _Subject:
+    """By turns a network, and a PTO program, which has loops and choices."""
+    if seed % 2:
+        kernel = random_kernel(machine, seed)
+        program = api.compile(kernel.source.variant, machine, disable=kernel.disable)
+        return _Subject(f"pto {seed}", program, kernel.source.inputs)
+    network = random_network(machine, seed)
+    with tempfile.TemporaryDirectory(prefix="tilewright-network-") as folder:
+        model, inputs, *_ = write_folder(Path(folder), network.files())
+        program = api.compile(model, machine, disable=network.disable, dtype="bf16" if network.bf16 else None)
+        return _Subject(f"network {seed}", program, resolve_inputs(program.inputs, inputs, seed))
+
+
+def _kernels(subject: _Subject, machine: Machine) -> list[tuple[str, Job, Ordering]]:
     kernels: list[tuple[str, Job, Ordering]] = []
 
     def golden(job: Job) -> Outcome:
         issued: list[Issued] = []
         outcome = run_observed(machine, job, on_issue=issued.append)
+        name = f"{subject.name}, kernel {len(kernels)}" if kernels else subject.name
         if outcome.fault:
             raise InputError(
-                f"{name} ends in the fault {outcome.fault} at pc {outcome.fault_pc} as it stands"
+                f"as it stands, {name} ends in the fault {outcome.fault} at pc {outcome.fault_pc}"
             )
-        kernels.append(
-            (f"{name}, kernel {len(kernels)}" if kernels else name, job, Ordering(machine, issued))
-        )
+        kernels.append((name, job, Ordering(machine, issued)))
         return outcome
 
-    execute(machine, program, resolve_inputs(program.inputs, None, seed), golden)
+    execute(machine, subject.program, subject.inputs, golden)
     return kernels
 
 

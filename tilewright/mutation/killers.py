@@ -100,7 +100,7 @@ class Killers:
         return Kill("registers", "the register script", problem) if problem else None
 
     def _replay(self, name: str, simulation: _Recorder) -> Kill | None:
-        """What equals the original's outcome has passed already, so only a difference needs the golden model."""
+        """The original's outcome has passed already, so only another one needs the golden model."""
         original = self._original[name]
         outcomes = [simulation.run(run.job, run.impatient) for run in original]
         simulation.runs.clear()

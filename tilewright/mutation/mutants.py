@@ -62,7 +62,7 @@ def draw(design: str, count: int, seed: int) -> list[Mutant]:
 
 
 def find_places(design: str) -> dict[_Place, list[tuple[Module, Item]]]:
-    """A place is a component's line. A helper's line, or a declaration, is one for each signal that it makes."""
+    """A place is a component's line. A helper's line, or a declaration, is one for each signal's name."""
     places = defaultdict(list)
     for module in modules(design):
         component = module.source.partition(":")[0]
@@ -103,7 +103,8 @@ def with_mutants(design: str, mutants: Sequence[Mutant]) -> str:
                 f"    connect \\on {name}_on\n  end\n"
                 f"{_driving(mutant.change.text, f'{name}_wrong')}"
                 f"  cell $mux {name}_choice\n    parameter \\WIDTH {item.width}\n    connect \\S {name}_on\n"
-                f"    connect \\A {name}_right\n    connect \\B {name}_wrong\n    connect \\Y {result}\n  end\n"
+                f"    connect \\A {name}_right\n    connect \\B {name}_wrong\n"
+                f"    connect \\Y {result}\n  end\n"
             )
             result = f"{name}_right"
         design = design[:start] + text + _driving(item.text, result) + design[start + len(item.text) :]

@@ -1,4 +1,4 @@
-"""Says whether a wait is needed, from the compiler's dependences and reachability. No race checker is asked."""
+"""Says whether a wait is needed, by the compiler's dependences and reachability, not the race checker."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -33,7 +33,7 @@ class Ordering:
     def __init__(self, machine: Machine, issued: Sequence[Issued]) -> None:
         self._machine, self._issued = machine, issued
         self._op = cache(self._machine_op)
-        #: By position: the instruction before it in its unit, and the sequencer's that it is dispatched after.
+        #: By position: the instruction before it in its unit, and the sequencer's last before it.
         self._previous: dict[int, int] = {}
         self._dispatcher: dict[int, int] = {}
         #: By position: each token that it takes, as its wait, the giver's position and the giver's signal.
@@ -91,7 +91,7 @@ class Ordering:
         return {wait: ends for wait, ends in met.items() if all(len(served[end]) == 1 for end in ends)}
 
     def need(self, wait: End) -> str:
-        """`NEEDED` if two instructions that share a byte, which one writes, have no order without the wait."""
+        """`NEEDED` if without it two instructions have no order, and one writes a byte of the other's."""
         verdict = IMPLIED
         for first, second in self._freed_pairs(wait):
             if not self._depends(first, second):
