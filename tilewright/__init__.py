@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from tilewright.checking import check
     from tilewright.formal.prover import prove
     from tilewright.formal.report import ProofReport
+    from tilewright.coverage.measuring import measure_coverage
+    from tilewright.coverage.report import CoverageReport
     from tilewright.fpga.bitstream import build_bitstream
     from tilewright.fpga.board.description import load_board
     from tilewright.fpga.errors import FlowError
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "CheckReport",
+    "CoverageReport",
     "EventMutations",
     "FlowError",
     "InputError",
@@ -51,6 +54,7 @@ __all__ = [
     "generate",
     "load_board",
     "load_machine",
+    "measure_coverage",
     "mutate_events",
     "mutate_rtl",
     "program_board",
@@ -65,6 +69,8 @@ __all__ = [
 ]
 
 _HOMES = {
+    "measure_coverage": "coverage.measuring",
+    "CoverageReport": "coverage.report",
     "check": "checking",
     "CheckReport": "check_report",
     "spec_diff": "spec_comparison",

@@ -8,7 +8,7 @@ import typer
 from typer import Option
 
 import tilewright
-from tilewright.cli import check, debug, fpga, mutate, prove, quantize, regress
+from tilewright.cli import check, coverage, debug, fpga, mutate, prove, quantize, regress
 from tilewright.cli import options as o
 from tilewright.cli import spec as spec_commands
 from tilewright.cli.output import BAD_INPUT, FAILED, complain, emit, emit_json
@@ -174,6 +174,7 @@ def run(
 app.command("check")(check.check)
 app.command("regress")(regress.regress)
 app.command("prove")(prove.prove)
+app.command("coverage")(coverage.coverage)
 app.command("debug")(debug.debug)
 
 

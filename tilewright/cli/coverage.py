@@ -1,0 +1,66 @@
+"""The command `coverage`."""
+
+from pathlib import Path
+from textwrap import indent
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Option
+
+import tilewright
+from tilewright.cli import options as o
+from tilewright.cli.output import FAILED, columns, emit, emit_json, printable
+
+if TYPE_CHECKING:
+    from tilewright.coverage.report import CoverageReport
+
+_BINS_SHOWN = 10
+
+
+def coverage(
+    output: Annotated[
+        Path | None, Option("-o", "--output", metavar="DIR", help="Gets coverage.md, which lists the holes.")
+    ] = None,
+    count: Annotated[int, Option("--count", metavar="N", min=0, help="Random programs.")] = 20,
+    seed: Annotated[int, Option("--seed", metavar="N", min=0, help="The seed of all tests.")] = 0,
+    bins_only: Annotated[
+        bool, Option("--bins-only", help="Leaves out lines and toggles, which need a slow build.")
+    ] = False,
+    waivers: Annotated[
+        Path | None, Option("--waivers", metavar="FILE.yaml", help="More waivers, each with its reason.")
+    ] = None,
+    arch: o.Arch = None,
+    settings: o.Settings = None,
+    spec: o.Spec = None,
+    as_json: o.Json = False,
+) -> None:
+    """Measures which functional bins, lines and toggles of the RTL the tests reach."""
+    report = tilewright.measure_coverage(
+        arch,
+        settings=settings or (),
+        spec=spec,
+        count=count,
+        seed=seed,
+        bins_only=bins_only,
+        waivers=waivers,
+        output=output,
+    )
+    if as_json:
+        emit_json(report.to_json())
+    else:
+        emit(printable(format_coverage(report, output)))
+    if report.mismatches:
+        raise typer.Exit(FAILED)
+
+
+def format_coverage(report: "CoverageReport", output: Path | None) -> str:
+    from tilewright.coverage.page import PAGE_FILE, summary_rows
+
+    lines = [columns(summary_rows(report), right=range(1, 6)), ""]
+    lines.append(f"{report.tests:,} tests on {report.arch}; {report.cycles:,} cycles of the RTL matched.")
+    bins = [hole for hole in report.holes if hole.kind == "bin"]
+    lines += [f"Open bin of {hole.group}: {hole.name}" for hole in bins[:_BINS_SHOWN]]
+    lines += [f"Stale waiver: {waiver.stale}" for waiver in report.waivers if waiver.stale]
+    lines += [f"MISMATCH in {name}:\n{indent(text, '  ')}" for name, text in report.mismatches.items()]
+    lines.append(f"Every hole is in {output / PAGE_FILE}." if output else "-o DIR lists every hole.")
+    return "\n".join(lines)

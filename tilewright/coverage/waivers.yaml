@@ -1,0 +1,20 @@
+# Points that no test can reach, on any machine. What is only hard to reach stays a hole.
+version: 1
+waivers:
+  - kind: line
+    names: ["if: if (*verilog_backend*) begin end"]
+    reason: >-
+      Yosys starts each combinational block with an empty test of a register that is always 0, so that
+      simulators run the block at time zero.
+  - kind: toggle
+    within: tilewright_top
+    names: ["m_axi_arsize[*", "m_axi_awsize[*", "m_axi_arburst[*", "m_axi_awburst[*"]
+    reason: Every burst increments, by whole bus words.
+  - kind: toggle
+    within: tilewright_top
+    names: ["m_axi_awid[*", "m_axi_arid[1]*", "m_axi_arid[2]*", "m_axi_arid[3]*"]
+    reason: Writes have the id 0, and reads 0 or 1.
+  - kind: toggle
+    within: tilewright_top
+    names: ["s_axil_bresp[*", "s_axil_rresp[*"]
+    reason: The register port always answers OKAY.
