@@ -20,10 +20,10 @@ from tilewright.cli import main
 from tilewright.fpga.board.system import LEDS
 from tilewright.fpga.link import protocol
 from tilewright.fpga.link.protocol import REQUEST, Operation
+from tilewright.fuzz.programs.straight_line import random_job
 from tilewright.golden.machine import run_golden
 from tilewright.isa.assembler import assemble
 from tilewright.isa.encoding import extract
-from tilewright.random_programs import random_job
 
 DIGITS = Path(tilewright.__file__).parent / "demo" / "digits.tflite"
 

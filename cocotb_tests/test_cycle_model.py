@@ -7,13 +7,13 @@ import pytest
 
 import tilewright
 from cocotb_tests.control_programs import make_job, random_copies
+from tilewright.fuzz.programs.straight_line import random_job
 from tilewright.golden.timing import structure
 from tilewright.golden.timing.model import run_cycle_model
 from tilewright.hw import bus, queue, reader
 from tilewright.hw.dma import load, store
 from tilewright.hw.sequencer import fetcher
 from tilewright.isa.assembler import assemble
-from tilewright.random_programs import random_job
 from tilewright.regress.workloads import reference_convolution
 from tilewright.runtime.layout import lay_out
 from tilewright.sim.runner import run_rtl

@@ -4,7 +4,7 @@ import pytest
 
 import tilewright
 from tests.overlays import EXAMPLES, overlay
-from tilewright import random_tests
+from tilewright.cli import main
 from tilewright.fuzz.networks.builder import ModelBuilder
 
 SMALL = ("array.rows=4", "array.cols=4", "sram.kib=32")
@@ -15,8 +15,8 @@ def test_under_icarus(tmp_path, capsys):
     prelu = (EXAMPLES / "prelu.yaml").read_text().removeprefix("version: 1\n")
     spec = overlay(tmp_path, f"extends: {EXAMPLES / 'absdiff.yaml'}\n{prelu}")
     flags = ["--arch=g1", *(f"--set={setting}" for setting in SMALL), f"--spec={spec}"]
-    assert random_tests.main([*flags, "--sim=icarus", "--count=12"]) == 0
-    assert capsys.readouterr().out.count("12 random instructions match") == 2
+    assert main(["fuzz", *flags, "--sim=icarus", "--only=vabsdiff,vprelu", "--count=2"]) == 0
+    assert "0 of 2 cases failed" in capsys.readouterr().out
 
     builder, path = ModelBuilder(seed=1), tmp_path / "prelu.tflite"
     path.write_bytes(

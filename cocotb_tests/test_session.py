@@ -3,8 +3,8 @@
 import pytest
 
 from cocotb_tests.control_programs import assert_same
+from tilewright.fuzz.programs.straight_line import random_job
 from tilewright.golden.machine import run_golden
-from tilewright.random_programs import random_job
 from tilewright.sim.plan import Conditions
 from tilewright.sim.session import RESET, Simulation
 

@@ -6,11 +6,11 @@ import pytest
 import yaml
 
 from cocotb_tests.unit_bench import UnitBench, bench_machine, complete, environment
+from tilewright.fuzz.programs.instructions import random_instruction
 from tilewright.hw.ports import unit_instructions
 from tilewright.hw.vector.unit import VectorUnit
 from tilewright.isa import pipeline
 from tilewright.isa.loader import DEFAULT_SPEC, load_machine
-from tilewright.random_instructions import random_instruction
 from tilewright.sim.blocks import run_block
 
 

@@ -10,14 +10,16 @@ if TYPE_CHECKING:
     from tilewright.board.errors import LinkError
     from tilewright.check_report import CheckReport
     from tilewright.checking import check
-    from tilewright.formal.prover import prove
-    from tilewright.formal.report import ProofReport
     from tilewright.coverage.measuring import measure_coverage
     from tilewright.coverage.report import CoverageReport
+    from tilewright.formal.prover import prove
+    from tilewright.formal.report import ProofReport
     from tilewright.fpga.bitstream import build_bitstream
     from tilewright.fpga.board.description import load_board
     from tilewright.fpga.errors import FlowError
     from tilewright.fpga.programming import program_board
+    from tilewright.fuzz.campaign import run_fuzz
+    from tilewright.fuzz.report import FuzzReport
     from tilewright.isa.errors import InputError
     from tilewright.isa.loader import load_machine
     from tilewright.mutation.events import mutate_events
@@ -37,6 +39,7 @@ __all__ = [
     "CoverageReport",
     "EventMutations",
     "FlowError",
+    "FuzzReport",
     "InputError",
     "LinkError",
     "ProofReport",
@@ -63,6 +66,7 @@ __all__ = [
     "quantize",
     "regression_tests",
     "run",
+    "run_fuzz",
     "run_regression",
     "spec_diff",
     "verify",
@@ -81,6 +85,8 @@ _HOMES = {
     "load_board": "fpga.board.description",
     "FlowError": "fpga.errors",
     "program_board": "fpga.programming",
+    "run_fuzz": "fuzz.campaign",
+    "FuzzReport": "fuzz.report",
     "InputError": "isa.errors",
     "load_machine": "isa.loader",
     "mutate_events": "mutation.events",

@@ -127,6 +127,8 @@ def verify(
     disable: Sequence[str] = (),
     rtl: Rtl = None,
     cycle_limit: int | None = None,
+    latency: int | None = None,
+    stall: float = 0.0,
     keep: File | None = None,
     waveform: bool = True,
     machine_flags: Sequence[str | Path] | None = None,
@@ -138,12 +140,17 @@ def verify(
 
     A race in the program raises `RaceError`. A mismatch leaves a reproducer in the folder `keep`, or
     else in the cache. Its replay command selects the machine by `machine_flags`, or else by its sizes.
+    Simulated memory answers after `latency` cycles, and holds up each channel in a share `stall` of them.
     """
+    from tilewright.sim.plan import MEMORY_LATENCY, Conditions
     from tilewright.verification.flow import Request, verify_program
 
     machine, options = machine or load_machine(), _run_options(rtl, cycle_limit)
     simulator, on_board = on or simulator, on == "board"
     _check_board_options(on_board, options, port, board)
+    if on_board and (latency is not None or stall):
+        raise InputError("--latency and --stall are for a simulator, not for --on board")
+    conditions = Conditions(latency=MEMORY_LATENCY if latency is None else latency, stall=stall)
     source = sources.bind(source, dims, inputs, dtype, machine)
     program = compile(source, machine, allow_host=allow_host, disable=disable)
     arrays = resolve_inputs(program.inputs, inputs, seed)
@@ -151,6 +158,7 @@ def verify(
         source=source.path if isinstance(source, Model) else source,
         simulator=simulator,
         options=options,
+        conditions=conditions,
         on_board=on_board,
         port=port,
         board=board,

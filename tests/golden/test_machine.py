@@ -5,11 +5,11 @@ import dataclasses
 import numpy as np
 import pytest
 
+from tilewright.fuzz.programs.straight_line import random_job
 from tilewright.golden.machine import run_golden
 from tilewright.golden.races import RaceError
 from tilewright.isa import encoding
 from tilewright.isa.assembler import assemble
-from tilewright.random_programs import random_job
 from tilewright.runtime.layout import lay_out, read_outputs
 
 EDGES = ".input x i8[16]\n.output y i8[16]\n"

@@ -11,7 +11,6 @@ import tilewright
 from tests import onnx_text
 from tests.doc_pages import ROOT, blocks, run_python
 from tests.overlays import EXAMPLES
-from tilewright import random_tests
 from tilewright.cli import main
 from tilewright.isa.errors import InputError
 
@@ -73,7 +72,6 @@ def test_the_wrong_pattern_is_refused_in_the_pages_words(tmp_path):
     assert re.search("^absdiff.yaml:.*", TEXT, re.M)[0] in str(caught.value)
 
 
-def test_random_tests_need_an_instruction(capsys):
-    assert random_tests.main([]) == 2
-    assert random_tests.main(["--spec", str(OVERLAY), "vabsdif"]) == 2
+def test_fuzz_knows_the_overlays_instruction(capsys):
+    assert main(["fuzz", "--spec", str(OVERLAY), "--only", "vabsdif"]) == 2
     assert "did you mean 'vabsdiff'" in capsys.readouterr().err

@@ -8,7 +8,7 @@ import typer
 from typer import Option
 
 import tilewright
-from tilewright.cli import check, coverage, debug, fpga, mutate, prove, quantize, regress
+from tilewright.cli import check, coverage, debug, fpga, fuzz, mutate, prove, quantize, regress
 from tilewright.cli import options as o
 from tilewright.cli import spec as spec_commands
 from tilewright.cli.output import BAD_INPUT, FAILED, complain, emit, emit_json
@@ -62,6 +62,12 @@ def verify(
     disable: o.Disable = None,
     rtl: o.Rtl = None,
     cycle_limit: o.CycleLimit = None,
+    latency: Annotated[
+        int | None, Option("--latency", metavar="N", help="Cycles until memory answers; by default 32.")
+    ] = None,
+    stall: Annotated[
+        float, Option("--stall", metavar="SHARE", help="How often memory holds up each AXI channel.")
+    ] = 0.0,
     port: o.Port = None,
     board: o.Board = None,
     clock: o.Clock = None,
@@ -72,11 +78,7 @@ def verify(
     """Compares oracle, golden model and RTL at every layer."""
     from tilewright.cli.tables import format_verification
 
-    flags: list[str | Path] = [f"--set={setting}" for setting in settings or ()]
-    if arch:
-        flags += ["--arch", Path(arch) if Path(arch).suffix.lower() in (".yaml", ".yml") else arch]
-    if spec:
-        flags += ["--spec", spec]
+    flags = o.machine_flags(arch, settings, spec)
     if board:
         flags += ["--board", Path(board) if Path(board).suffix.lower() in (".yaml", ".yml") else board]
     if clock:
@@ -93,6 +95,8 @@ def verify(
         disable=disable or (),
         rtl=rtl,
         cycle_limit=cycle_limit,
+        latency=latency,
+        stall=stall,
         keep=keep,
         waveform=not no_waveform,
         machine_flags=flags,
@@ -172,6 +176,7 @@ def run(
 
 
 app.command("check")(check.check)
+app.command()(fuzz.fuzz)
 app.command("regress")(regress.regress)
 app.command("prove")(prove.prove)
 app.command("coverage")(coverage.coverage)

@@ -59,6 +59,14 @@ Port = Annotated[
 ]
 
 
+def machine_flags(arch: str | None, settings: list[str] | None, spec: Path | None) -> list[str | Path]:
+    """For a reproducer, which copies the files among them."""
+    flags: list[str | Path] = [f"--set={setting}" for setting in settings or ()]
+    if arch:
+        flags += ["--arch", Path(arch) if Path(arch).suffix.lower() in (".yaml", ".yml") else arch]
+    return [*flags, "--spec", spec] if spec else flags
+
+
 def dims(given: list[str] | None) -> dict[str, int]:
     bound = {}
     for setting in given or ():

@@ -22,7 +22,10 @@ INPUTS_FILE = "inputs.npz"
 
 
 class Case(Protocol):
-    """One random test. It never changes: shrinking makes new ones."""
+    """One random test. It never changes: shrinking makes new ones.
+
+    It may have `flags`, which `verify` needs beside its files; None if `verify` cannot run it alike.
+    """
 
     @property
     def conditions(self) -> Conditions: ...

@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 
 _PACKAGES = {"program": "programs", "pto": "kernels", "network": "networks", "fault": "faults"}
 KINDS = tuple(_PACKAGES)
+MAX_SIZE = 2000
+#: By default, a campaign stops after this many.
+MOST_FAILURES = 3
 
 
 def check_kind(kind: str) -> None:

@@ -15,11 +15,12 @@ from tilewright.isa.machine import Machine
 from tilewright.isa.program import Program
 from tilewright.report import Mismatch, Verification
 from tilewright.runtime.backends import RunOptions
+from tilewright.sim.plan import Conditions
 from tilewright.sim.session import Simulation
 from tilewright.sim.tools import find_simulator
 from tilewright.verification.check import Check
 from tilewright.verification.references import reference_for
-from tilewright.verification.reproducer import keep_reproducer, size_flags
+from tilewright.verification.reproducer import keep_reproducer, memory_flags, size_flags
 
 if TYPE_CHECKING:
     from tilewright.board.session import Session
@@ -47,6 +48,7 @@ class Request:
     disable: Sequence[str] = ()
     unfused: Callable[[], Program] | None = None
     simulation: Simulation | None = None
+    conditions: Conditions = Conditions()  # noqa: RUF009 (it is frozen)
 
 
 def verify_program(
@@ -59,7 +61,14 @@ def verify_program(
     reference = reference_for(machine, program, inputs, request.source, request.unfused)
     with session_on(request.port, machine, request.board) if request.on_board else nullcontext() as session:
         check = Check(
-            machine, program, inputs, request.simulator, request.options, session, request.simulation
+            machine,
+            program,
+            inputs,
+            request.simulator,
+            request.options,
+            session,
+            request.simulation,
+            request.conditions,
         )
         verification = check.compare(reference)
     mismatch = verification.mismatch
@@ -70,6 +79,7 @@ def verify_program(
     flags += ["--on", "board", "--port", session.link.port.name] if session else ["--sim", request.simulator]
     flags += ["--rtl", request.options.rtl] if request.options.rtl else []
     flags += [f"--cycle-limit={request.options.cycle_limit}"] if request.options.cycle_limit else []
+    flags += memory_flags(request.conditions)
     try:
         model = model_file(request.source) if _needs_source(mismatch, verification) else None
         if model:

@@ -13,6 +13,7 @@ from tilewright.isa.program import Program
 from tilewright.report import Mismatch
 from tilewright.runtime.tensors import labels, npz_bytes
 from tilewright.sim.cache import cache_folder
+from tilewright.sim.plan import MEMORY_LATENCY, Conditions
 
 #: Words of a command line. A path stands for a file that the reproducer needs a copy of.
 Flags = Sequence[str | Path]
@@ -21,6 +22,11 @@ Flags = Sequence[str | Path]
 def size_flags(machine: Machine) -> list[str]:
     """Flags that give a machine of the same sizes, for one that did not come from a command line."""
     return [f"--set={setting}" for setting in machine.arch.settings]
+
+
+def memory_flags(conditions: Conditions) -> list[str]:
+    flags = [f"--latency={conditions.latency}"] if conditions.latency != MEMORY_LATENCY else []
+    return flags + ([f"--stall={conditions.stall}"] if conditions.stall else [])
 
 
 def keep_reproducer(
@@ -32,9 +38,6 @@ def keep_reproducer(
     flags: Flags,
 ) -> tuple[Path, str]:
     """The folder and the command that replays it, from the file `model` or else from the program."""
-    folder = (
-        folder.absolute() if folder else Path(tempfile.mkdtemp(prefix="", dir=cache_folder("mismatches")))
-    )
     files = {
         "program.twx": twx.dumps(program),
         "inputs.npz": npz_bytes(dict(zip(labels(program.inputs), inputs, strict=True))),
@@ -45,6 +48,16 @@ def keep_reproducer(
         source, content = model
         files[source] = content
     words: list[str | Path] = ["tilewright", "verify", Path(source), "--input", Path("inputs.npz")]
+    return keep_command(folder, files, words, flags)
+
+
+def keep_command(
+    folder: Path | None, files: dict[str, bytes], words: list[str | Path], flags: Flags
+) -> tuple[Path, str]:
+    """Writes the files and `replay.sh`. A path among `words` names one of the files."""
+    folder = (
+        folder.absolute() if folder else Path(tempfile.mkdtemp(prefix="", dir=cache_folder("mismatches")))
+    )
     for flag in flags:
         if isinstance(flag, Path):
             name = str(words[-1]).removeprefix("--") + flag.suffix

@@ -1,49 +1,86 @@
 """A random machine program as a case of the fuzzer."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from tilewright.fuzz.case import calmer, check_run, inputs_file, random_conditions
+from tilewright.fuzz.programs.generator import random_sketch
+from tilewright.fuzz.programs.linking import Linked, link
+from tilewright.fuzz.programs.shrinking import smaller_sketches
+from tilewright.fuzz.programs.sketch import Sketch
+from tilewright.isa.diagnostics import quote, suggest
 from tilewright.isa.disassembler import disassemble
+from tilewright.isa.errors import InputError
 from tilewright.isa.execution import Job
 from tilewright.isa.machine import Machine
 from tilewright.isa.program import Kernel, Program
-from tilewright.random_programs import random_job
 from tilewright.report import Mismatch
 from tilewright.runtime.budget import golden_with_cycle_limit
 from tilewright.runtime.steps import KernelRun
 from tilewright.sim.plan import Conditions
 from tilewright.sim.session import Simulation
 
+DEFAULT_SIZE = 16
+
 
 @dataclass(frozen=True)
 class ProgramCase:
     machine: Machine
-    job: Job
+    sketch: Sketch
     conditions: Conditions
+
+    @cached_property
+    def _linked(self) -> Linked:
+        return link(self.machine, self.sketch)
+
+    @property
+    def job(self) -> Job:
+        return self._linked.job
 
     @property
     def kernel(self) -> Kernel:
-        return Kernel(self.job.code)
+        return self._linked.kernel
 
     @property
     def program(self) -> Program:
-        return Program(self.machine.arch.name, self.machine.identity, (), (), (self.kernel,))
+        return self._linked.program
+
+    @property
+    def flags(self) -> tuple[str, ...] | None:
+        return None if self.sketch.skewed else ()
 
     def check(self, simulation: Simulation) -> Mismatch | None:
         golden = golden_with_cycle_limit(self.machine, self.job)
+        if fault := golden.outcome.fault:
+            problem = f"the program was to be legal, but ends in the fault {fault}"
+            return Mismatch("generator", "golden model", problem)
         run = KernelRun(self.kernel, self.job, golden.outcome)
         return check_run(simulation, self.program, run, golden.cycle_limit, self.conditions)
 
     def smaller(self) -> Iterator["ProgramCase"]:
-        return (replace(self, conditions=conditions) for conditions in calmer(self.conditions))
+        yield from (replace(self, conditions=conditions) for conditions in calmer(self.conditions))
+        yield from (replace(self, sketch=sketch) for sketch in smaller_sketches(self.machine, self.sketch))
 
     def files(self) -> dict[str, bytes]:
-        return {"case.s": disassemble(self.machine, self.program).encode(), **inputs_file(self.program, ())}
+        """Assembly has the same bus addresses as a skewed job, but aligned segments."""
+        _, program, inputs, _ = link(self.machine, replace(self.sketch, skewed=False))
+        return {"case.s": disassemble(self.machine, program).encode(), **inputs_file(program, inputs)}
 
 
-def make_case(machine: Machine, seed: int, size: int | None = None) -> ProgramCase:
-    conditions = random_conditions(np.random.default_rng(seed))
-    return ProgramCase(machine, random_job(machine, seed, size or 20), conditions)
+def check_names(machine: Machine, only: Sequence[str]) -> None:
+    known = [spec.name for spec in machine.instructions.values() if spec.unit != "sequencer"]
+    for name in only:
+        if name not in known:
+            raise InputError(
+                f"{machine.arch.name} queues no such instruction as {quote(name)}; {suggest(name, known)}"
+            )
+
+
+def make_case(machine: Machine, seed: int, size: int | None = None, only: Sequence[str] = ()) -> ProgramCase:
+    """With `only`, the units' work is of those instructions."""
+    check_names(machine, only)
+    sketch = random_sketch(machine, seed, size or DEFAULT_SIZE, only)
+    return ProgramCase(machine, sketch, random_conditions(np.random.default_rng(seed)))

@@ -1,25 +1,25 @@
-"""Random machine programs without races, in which all the units work at once."""
+"""Random jobs without control flow, ordered by the compiler, whose final memory shows all their work.
+
+They are for what has no trace or needs no branches: boards, and the cycle model.
+"""
 
 import numpy as np
 
 from tilewright.compiler.machine.dependences import find_dependences
 from tilewright.compiler.machine.events import place_events
 from tilewright.compiler.machine.ir import MachineOp
+from tilewright.fuzz.programs.instructions import random_instruction
 from tilewright.isa import encoding
 from tilewright.isa.execution import Job, Segment
 from tilewright.isa.hardware_contract import PEER_FIELDS
 from tilewright.isa.machine import Machine
 from tilewright.isa.program import Origin
-from tilewright.random_instructions import random_instruction
 
 _DATA_SEGMENT = 1
 
 
-def random_job(machine: Machine, seed: int, length: int = 40, *, only: str | None = None) -> Job:
-    """Loads a part of the scratchpad that straddles two banks, works on it, and stores all of it.
-
-    The work is of all units, or with `only`, of that one instruction.
-    """
+def random_job(machine: Machine, seed: int, length: int = 40) -> Job:
+    """Loads a part of the scratchpad that straddles two banks, works on it, and stores all of it."""
     rng = np.random.default_rng(seed)
     arch = machine.arch
     size = min(256 * arch.line_bytes, arch.sram_bytes)
@@ -35,7 +35,7 @@ def random_job(machine: Machine, seed: int, length: int = 40, *, only: str | Non
     instructions = [encoding.Instruction(machine.selection["TLOAD"].name, whole)]
     units = ["load", "store", "matrix", "matrix", "vector", "vector", "vector"]
     for unit in rng.choice(units, length):
-        name = only or str(rng.choice(by_unit[unit]))
+        name = str(rng.choice(by_unit[unit]))
         sram, fixed = range(start, start + size), {"segment": _DATA_SEGMENT, **dict.fromkeys(PEER_FIELDS, 0)}
         instructions.append(
             random_instruction(machine, rng, name, sram=sram, segment_bytes=size, fixed=fixed)

@@ -1,0 +1,73 @@
+"""The fuzzer's programs on the whole accelerator."""
+
+import json
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import tilewright
+from tilewright.cli import main
+from tilewright.fuzz.kinds import make_case
+from tilewright.hw.verilog import generate_verilog
+from tilewright.sim.session import Simulation
+
+
+def assert_no_failure(machine, count, **options):
+    report = tilewright.run_fuzz(machine, kinds="program", count=count, waveform=False, **options)
+    assert not report.failures, "\n".join(f"{f.mismatch}\n{f.replay}" for f in report.failures)
+    assert report.cases == count
+
+
+@pytest.mark.parametrize("name, count", [("tiny", 25), ("g1", 15), ("g2", 15)])
+def test_a_slice(request, name, count):
+    assert_no_failure(request.getfixturevalue(name), count)
+
+
+def test_no_unknown_bit_is_read_under_icarus(solo):
+    assert_no_failure(solo, 1, size=4, simulator="icarus")
+
+
+def test_queues_fill_and_units_overlap(g1):
+    seen = []
+
+    class Watched(Simulation):
+        def run(self, *arguments):
+            seen.append((outcome := super().run(*arguments)).counters)
+            return outcome
+
+    with Watched(g1) as simulation:
+        assert not any(make_case("program", g1, seed).check(simulation) for seed in range(100, 120))
+    assert max(counters["queue_peak"] for counters in seen) == g1.limits.queue_depth
+    never = [name for name in g1.counters if not any(counters[name] for counters in seen)]
+    assert set(never) <= {"bus_contention", "matrix_drain_stall"}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    "name, seed, count",
+    [("g3", 10_000, 300), ("g2f", 20_000, 500), ("g2", 30_000, 2_200), ("g1", 40_000, 7_000)],
+)
+def test_ten_thousand_programs(request, name, seed, count):
+    assert_no_failure(request.getfixturevalue(name), count, seed=seed)
+
+
+@pytest.mark.full
+def test_a_planted_bug_shrinks_and_replays(solo, solo_flags, tmp_path, capfd):
+    # The lane changes but not the identity, so this passes for the right machine.
+    wrong = replace(solo.instructions["vmax"], lane=solo.instructions["vmin"].lane)
+    rtl = tmp_path / "faulty.v"
+    rtl.write_text(generate_verilog(replace(solo, instructions={**solo.instructions, "vmax": wrong})))
+    flags = ["--only=vmax,vadd", "--size=2", "--max-failures=1", "--sim=icarus", f"--rtl={rtl}"]
+    assert main(["fuzz", *solo_flags, *flags, f"--keep={tmp_path / 'kept here'}", "--json"]) == 1
+    (failure,) = json.loads(capfd.readouterr().out)["failures"]
+    code = [line.split()[0] for line in Path(failure["source"]).read_text().splitlines() if line[:1] == " "]
+    assert [name for name in code if name != "load"] == ["vmax", "halt"]
+    assert "trace_vector_data" in Path(failure["waveform"]).read_text()
+
+    rtl.unlink()
+    assert main([*shlex.split(failure["replay"])[1:], "--no-waveform", f"--keep={tmp_path / 'again'}"]) == 1
+    said = capfd.readouterr().out
+    for line in failure["mismatch"].splitlines():
+        assert line.strip() in said or line.lstrip().startswith("element")
