@@ -23,7 +23,13 @@ def materialise_constant_outputs(function: Function) -> Function:
             op = replace(op, operands={role: computed(v, op.layer) for role, v in op.operands.items()})
         ops.append(op)
     outputs = tuple(computed(value, max(len(function.layers) - 1, 0)) for value in function.outputs)
-    return replace(function, ops=tuple(ops), outputs=outputs)
+    layers = list(function.layers)
+    if layers:
+        # `verify` compares the copy, as no instruction writes a constant.
+        homes = {name: copy.name for name, copy in copies.items()}
+        seen = (replace(each, storage=homes.get(each.storage, each.storage)) for each in layers[-1].outputs)
+        layers[-1] = replace(layers[-1], outputs=tuple(seen))
+    return replace(function, ops=tuple(ops), outputs=outputs, layers=tuple(layers))
 
 
 def copy_of(source: Value, result: Value, layer: int, at: Location | None = None) -> Op:

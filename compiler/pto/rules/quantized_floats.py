@@ -15,7 +15,8 @@ from tilewright.isa.pto.typed import Op
 
 
 def _lanes(e: Emitter, op: Op, operands: Operands) -> Value:
-    e.need_floats()
+    if FLOAT_LANE_NAMES[op.name] != "reinterpret":
+        e.need_floats()
     kind = op.result.type
     return e.emit(FLOAT_LANE_NAMES[op.name], kind.shape, kind.dtype, operands, **op.attributes)
 

@@ -23,6 +23,9 @@ def check_bounds(site: Site) -> None:
         if math.isnan(site.attributes[key]):
             site.fail(f"cannot have NaN as `{key}`", "give a number, or leave it out", key)
         site.attributes[key] = _single(site.attributes[key])
+    # Of crossed bounds `high` wins, as it does for integers. The machine would give some of each.
+    ends = site.attributes["low"], site.attributes["high"]
+    site.attributes["low"] = min(ends, key=lambda end: (end, math.copysign(1, end)))
 
 
 def _single(number: float) -> float:
