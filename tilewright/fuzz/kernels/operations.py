@@ -8,6 +8,7 @@ from tilewright.fuzz.kernels.draft import Draft
 from tilewright.fuzz.kernels.forms import form_of
 from tilewright.fuzz.kernels.operands import with_room
 from tilewright.fuzz.kernels.use import Use
+from tilewright.isa.dtypes import item_bytes
 from tilewright.isa.errors import SourceError
 from tilewright.isa.machine import Machine
 from tilewright.isa.pto.signature import Signature, signatures
@@ -23,6 +24,7 @@ LEFT_OUT = ("host", "layer", "shape_hint", "shape_check")
 #: These take a hundred cycles or more for an element or a step, so they get few.
 _SLOW = re.compile(r"M[GS].*|T(GATHER|SCATTER|SORT|MRGSORT|HISTOGRAM|REMS?|DIVS?|FMA|.*_ACC|.*EXPANDDIV)")
 _FEW, _USUAL, _MANY = 30, 400, 30_000
+_MOST_WORK = 300_000
 _ATTEMPTS = 30
 
 
@@ -41,7 +43,7 @@ def add_operation(d: Draft, name: str, signature: Signature, *, may_be_large: bo
         mark, use = d.mark(), Use(name, signature, signature.kind or d.rng.choice(("tensor", "tile")))
         with suppress(SourceError):
             form_of(name)(d, use)
-            if all(_suits(d, value) for value in _emit(d, use)) and _work(use) <= 100 * d.room:
+            if all(_suits(d, value) for value in _emit(d, use)) and _work(use) <= _MOST_WORK:
                 return True
         d.take_back(mark)
     return False
@@ -67,8 +69,9 @@ def _suits(d: Draft, result: Value) -> bool:
 
 
 def _work(use: Use) -> int:
-    """Roughly the multiply-accumulates of a product, and no more than the elements of anything else."""
-    types = [value.type for value in use.operands.values()]
+    """Roughly the byte products of a matrix operation, and nothing for any other."""
     if not re.search("matmul|gemv|conv2d|attention", use.name.lower()):
         return 0
-    return types[0].elements * max(kind.shape[-1] for kind in types[1:] if len(kind.shape) > 1)
+    left, right = (value.type for value in list(use.operands.values())[:2])
+    passes = item_bytes(left.dtype) * item_bytes(right.dtype) * (10 if use.name == "attention" else 1)
+    return left.elements * max(right.shape[-2:]) * passes

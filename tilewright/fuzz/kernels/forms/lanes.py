@@ -58,6 +58,10 @@ def _lookup(d: Draft, use: Use) -> None:
     use.operands["table"] = new_value(d, Type(use.kind, d.rng.choice(INTEGERS), (256,)))
 
 
+def _quantisation(d: Draft, use: Use) -> None:
+    use.declared = replace(use.begin(d, rank=2, dtypes=("f32",)), dtype=d.rng.choice(("i8", "u8")))
+
+
 def _generated(d: Draft, use: Use) -> None:
     rows, columns = d.shape(2)
     use.declared = Type("tile", d.rng.choice(d.dtypes), (1 if use.name == "TCI" else rows, columns))
@@ -107,6 +111,7 @@ def _neural(d: Draft, use: Use) -> None:
 FORMS: dict[str, Callable[[Draft, Use], None]] = {
     "TDIV|TREM|T...EXPANDDIV": _division,
     r"(tw\.)?lookup": _lookup,
+    "TQUANT": _quantisation,
     "TEXPANDS|TCI|TTRI": _generated,
     "T(ROW|COL)EXPAND.*": _spread,
     "TPART.*": _partial,

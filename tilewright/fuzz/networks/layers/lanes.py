@@ -37,8 +37,9 @@ def arithmetic(x: Handle, draw: LayerDraw) -> Handle | None:
 
 
 def maximum_or_minimum(x: Handle, draw: LayerDraw) -> Handle | None:
+    combine = x.maximum if draw.chance() else x.minimum
     other = draw.earlier(x, alike=True) or draw.partner(x, draw.broadcastable(x), scale=x.scale, zero=x.zero)
-    return x.maximum(other) if draw.chance() else x.minimum(other)
+    return combine(other)
 
 
 def reduction(x: Handle, draw: LayerDraw) -> Handle | None:
@@ -54,7 +55,8 @@ def arg_extreme(x: Handle, draw: LayerDraw) -> Handle | None:
 
 
 def rectifier(x: Handle, draw: LayerDraw) -> Handle | None:
-    name = draw.choice(("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1"))
+    # LiteRT has the last two only for 8 bits and floats.
+    name = draw.choice(("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1")[: 2 if x.dtype == "i16" else 4])
     return x.move(name, x.shape) if draw.chance(0.3) else x.unary(name)
 
 
