@@ -41,11 +41,15 @@ class Entry:
         return f"{self.machine.arch.name}/{self.simulator}/{self.workload.name}"
 
     @property
+    def expected_cycles(self) -> int:
+        baseline, name = packaged_baseline(), self.workload.name
+        return baseline.cycles(self.machine, name) or baseline.most_cycles(name) or 0
+
+    @property
     def weight(self) -> int:
         """A guess at how long it takes. Nothing is known of the user's own files, so they start first."""
-        cycles = packaged_baseline().most_cycles(self.workload.name) or 0
         own = sum(map(len, self.workload.files.values())) + 10**7 if self.workload.own else 0
-        simulated = cycles * (_ICARUS_SLOWDOWN if self.simulator == "icarus" else 1)
+        simulated = self.expected_cycles * (_ICARUS_SLOWDOWN if self.simulator == "icarus" else 1)
         return own + simulated + _STEP_CYCLES * len(self.workload.recipe.steps)
 
 
@@ -148,7 +152,6 @@ def _matches(entry: Entry, patterns: Sequence[str]) -> bool:
 
 
 def _within_reach(entry: Entry) -> Entry:
-    cycles = packaged_baseline().most_cycles(entry.workload.name) or 0
-    if entry.simulator != "icarus" or entry.skipped or cycles <= ICARUS_CYCLES:
+    if entry.simulator != "icarus" or entry.skipped or entry.expected_cycles <= ICARUS_CYCLES:
         return entry
     return replace(entry, skipped="it is too long for Icarus; --select runs it all the same")

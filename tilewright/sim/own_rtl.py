@@ -14,7 +14,7 @@ from tilewright.sim.cache import cached, content_key
 Rtl = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
 
 _SUFFIXES = (".v", ".sv")
-_MAX_DEPTH, _MAX_INCLUDES = 64, 10_000
+_MAX_DEPTH, _MAX_INCLUDES = 64, 1000
 # Comments and strings are matched only so that an `include within one is left alone.
 _INCLUDE = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"|`include\s*"([^"\n]+)"', re.DOTALL)
 

@@ -3,9 +3,9 @@
 import logging
 import time
 import warnings
+from asyncio import CancelledError
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -57,8 +57,10 @@ class Cluster:
             return self._client.submit(function, *arguments, pure=False)
 
     def _ended(self, futures: Sequence[Any]) -> list[Any]:
-        with self._connected(), suppress(TimeoutError, CancelledError):
-            distributed.wait(futures, _POLL_SECONDS, return_when="FIRST_COMPLETED")
+        # `distributed.wait` would need this client to be the process's default one.
+        deadline = time.monotonic() + _POLL_SECONDS
+        while not any(future.done() for future in futures) and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS / 25)
         return [future for future in futures if future.done()]
 
     def _answer(self, future: Any, task: Task) -> Answer:
@@ -68,7 +70,7 @@ class Cluster:
             return Answer(
                 Result(task.name, error=f"{error.allowed_failures + 1} workers died while they ran it")
             )
-        except Exception as error:
+        except (Exception, CancelledError) as error:
             self._places()
             raise InputError(f"the cluster at {self._address} could not run {task.name}: {error!r}") from None
         return answer

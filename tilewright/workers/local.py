@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tilewright.sim.errors import log_tail
 from tilewright.sim.processes import child
-from tilewright.workers.environment import code_key, environment
+from tilewright.workers.environment import environment
 from tilewright.workers.task import Answer, Result, Task
 
 #: A task that has seen this many workers die is taken to be the cause.
@@ -67,7 +67,7 @@ class LocalPool:
                     worker = idle.pop()
                     busy[worker] = waiting.popleft()
                     with suppress(ConnectionError):  # A dead worker is noticed below.
-                        worker.connection.send((busy[worker], code_key()))
+                        worker.connection.send(busy[worker])
                 ready = wait([worker.connection for worker in busy], _POLL_SECONDS)
                 for worker in [worker for worker in busy if worker.connection in ready]:
                     task = busy.pop(worker)

@@ -9,4 +9,4 @@ from tilewright.workers.task import perform
 if __name__ == "__main__":
     with Connection(int(sys.argv[1])) as connection, suppress(EOFError):
         while True:
-            connection.send(perform(*connection.recv()))
+            connection.send(perform(connection.recv()))

@@ -8,14 +8,13 @@ import socket
 import tempfile
 import time
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from tilewright.files import write_folder
 from tilewright.isa.errors import InputError
-from tilewright.isa.machine import Machine
 from tilewright.sim.cache import content_key
 from tilewright.workers.environment import environment
 
@@ -45,7 +44,7 @@ class Task:
     def key(self) -> str:
         """Changes with anything that the task carries."""
         called = [self.name, self.function.__module__, self.function.__qualname__]
-        carried = json.dumps([called, self.arguments, self.files], default=_plain, sort_keys=True)
+        carried = json.dumps(_plain([called, self.arguments, self.files]))
         return content_key(carried, Path(inspect.getfile(self.function)).read_bytes())
 
 
@@ -72,14 +71,14 @@ class Answer:
     unfit: bool = False
 
 
-def perform(task: Task, code: str) -> Answer:
-    """Does the task, if this copy of Tilewright has the client's `code`."""
+def perform(task: Task, code: str | None = None) -> Answer:
+    """Does the task, unless this copy of Tilewright differs from a remote client's `code`."""
     started, worker = time.monotonic(), f"{socket.gethostname()}:{os.getpid()}"
     value, error, files, unfit = None, None, {}, False
     with tempfile.TemporaryDirectory(prefix="tilewright-task-") as name:
         folder = Path(name)
         try:
-            if environment().code != code:
+            if code not in (None, environment().code):
                 raise Unfit(f"the worker {worker} has another version of Tilewright than this command")
             write_folder(folder, task.files)
             # Through JSON, so that a fresh value is just like one from the journal.
@@ -96,13 +95,20 @@ def perform(task: Task, code: str) -> Answer:
 
 
 def _plain(value: Any) -> Any:
+    """A JSON value that is the same in every process."""
+    if value is None or isinstance(value, str | int | float):
+        return value
     if isinstance(value, bytes):
         return content_key(value)
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, Mapping | Set):
+        return sorted(map(_plain, value.items() if isinstance(value, Mapping) else value), key=repr)
+    from tilewright.isa.machine import Machine  # It brings NumPy, which not every worker needs.
+
     if isinstance(value, Machine):
         # How the compiler may use an overlay's instructions is no part of the digest.
-        return [value.digest, value.arch.name, getattr(value, "usages", None)]
-    if isinstance(value, set | frozenset):
-        return sorted(value)
+        return [value.digest, value.arch.name, _plain(getattr(value, "usages", None))]
     if dataclasses.is_dataclass(value):
-        return {part.name: getattr(value, part.name) for part in dataclasses.fields(value)}
+        return [_plain(getattr(value, part.name)) for part in dataclasses.fields(value)]
     raise TypeError(f"a task cannot carry a {type(value).__name__}")
