@@ -43,6 +43,7 @@ def _flavours(rng: np.random.Generator, words: int, floats: bool) -> list[Array]
     flavours = [
         noise,
         noise,
+        28 + noise % 12,
         edges[noise % 8],
         24 + noise % 20,  # Shifts must be small to leave anything.
         noise.view(np.int32) >> rng.integers(0, 32, words, np.int32),

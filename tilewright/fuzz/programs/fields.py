@@ -15,6 +15,8 @@ from tilewright.isa.machine import Field, InstructionSpec, Machine
 _ROW_STEPS = ("pad_top", "stride_y", "dilation_y")
 _BYTE_STEPS = ("pad_left", "stride_x", "dilation_x", "a_group")
 _POSITION_STEPS = ("slide", "skip")
+# Enough for several bursts.
+_LONG_ROW_BUS_WORDS = 40
 
 
 class Roles(NamedTuple):
@@ -59,6 +61,8 @@ def random_value(machine: Machine, rng: Random, spec: InstructionSpec, field: Fi
         return rng.randint(field.low, field.high)
     if name in ("a_width", "entries"):
         value = rng.randint(1, 8 * line)
+    elif name in roles.sizes and "segment" in spec.fields and rng.random() < 0.3:
+        value = rng.randint(1, _LONG_ROW_BUS_WORDS * arch.bus_bytes)
     elif name == "a_height":
         value = rng.randint(1, 7)
     elif name in roles.sizes or name == "run":
@@ -75,6 +79,18 @@ def random_value(machine: Machine, rng: Random, spec: InstructionSpec, field: Fi
     else:
         value = wild_value(rng, field)
     return min(max(value, field.low), field.high)
+
+
+def aim_at_the_input(rng: Random, spec: InstructionSpec, v: dict[str, int]) -> None:
+    """Once the counts are settled: a matrix instruction should seldom see nothing but padding."""
+    if spec.action not in MATRIX_ACTIONS or rng.random() < 0.1:
+        return
+    last_row = (v["out_h"] - 1) * v["stride_y"] + (v["kh"] - 1) * v["dilation_y"]
+    run = v["n"] if "slide" in v else v["run"]
+    last_byte = (v["out_w"] - 1) * v["stride_x"] + (v["kw"] - 1) * v["dilation_x"] + run - 1
+    for padding, last in (("pad_top", last_row), ("pad_left", last_byte)):
+        if v[padding] > last:
+            v[padding] = rng.randint(0, last // 2) & ~int(spec.needs_floats)
 
 
 def rough_cycles(machine: Machine, values: Mapping[str, int], places: Mapping[str, Footprint]) -> int:
@@ -95,7 +111,10 @@ def rough_cycles(machine: Machine, values: Mapping[str, int], places: Mapping[st
 def _make_results_vary(rng: Random, spec: InstructionSpec, values: dict[str, int]) -> None:
     """Random bounds and shifts mostly give one value for every result, which hides faults before them."""
     fields = spec.fields
-    if not {"low", "high"} <= values.keys() or rng.random() < 0.25:
+    if spec.action == "lookup" and rng.random() < 0.7:
+        entries = min(rng.randint(200, 480) >> (values["d_type"] >> 1), fields["entries"].high)
+        values |= {"a_type": fields["a_type"].low + rng.randrange(2), "entries": entries}
+    if not {"low", "high"} <= values.keys() or rng.random() < 0.15:
         return
     if spec.needs_floats:
         values |= {key: fields[key].default or 0 for key in ("low", "high")}
@@ -103,6 +122,10 @@ def _make_results_vary(rng: Random, spec: InstructionSpec, values: dict[str, int
     bits = rng.choice((31, 31, 31, rng.randint(6, 20)))
     wanted = {"low": -rng.randint(1 << bits - 1, 1 << bits), "high": rng.randrange(1 << bits - 1, 1 << bits)}
     wanted |= {"shift": rng.randint(28, 42), "b_shift": rng.randint(30, 36), "zero": rng.randint(-40, 40)}
+    if "b_type" in fields and "multiplier" not in fields:
+        wanted["shift"] = rng.randint(1, 8 + (8 << (values["b_type"] >> 1)))  # `b` is the multiplier.
+    if rng.random() < 0.4:
+        wanted["per_channel"] = 0
     for key in ("multiplier", "b_multiplier"):
         wanted[key] = rng.randrange(1 << 30, 1 << 31) * rng.choice((1, 1, 1, -1))
     for key, value in wanted.items():

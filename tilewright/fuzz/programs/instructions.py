@@ -5,7 +5,13 @@ from random import Random
 
 import numpy as np
 
-from tilewright.fuzz.programs.fields import random_fields, random_value, roles_of, rough_cycles
+from tilewright.fuzz.programs.fields import (
+    aim_at_the_input,
+    random_fields,
+    random_value,
+    roles_of,
+    rough_cycles,
+)
 from tilewright.fuzz.programs.operands import Room, place_operands, scramble_idle_fields
 from tilewright.isa.encoding import Instruction
 from tilewright.isa.errors import InputError
@@ -16,6 +22,8 @@ from tilewright.isa.machine import InstructionSpec, Machine
 _ATTEMPTS = 2000
 _ATTEMPTS_AT_ONE_SHAPE = 40
 _BENCH_CYCLES = 400
+# These cost no time, and with less of them more results are padding or a table's last entry.
+_EXTENTS = ("a_width", "a_height", "entries")
 # A matrix instruction takes at least one pass, and a pass as many cycles as the array has rows.
 _LEAST_PASSES = 2
 
@@ -52,9 +60,10 @@ def legal_fields(
         if excess <= 1:
             scramble_idle_fields(rng, spec, values, [*roles.bases, *roles.strides])
             if place_operands(rng, spec, values, room):
-                return values
+                aim_at_the_input(rng, spec, values)
+                return values | fixed
         while large := [name for name in counts if values[name] > spec.fields[name].low]:
-            name = rng.choice(large)
+            name = rng.choice([name for name in large if name not in _EXTENTS] or large)
             values[name] = max(values[name] // 2, spec.fields[name].low)
             if (excess := excess / 2) <= 1:
                 break
@@ -103,7 +112,9 @@ def random_instruction(
 
     Unless `fixed` says otherwise, a matrix instruction starts from zero and finishes.
     """
-    room = Room({"sram": [sram or range(machine.arch.sram_bytes)], "external": [range(segment_bytes)]})
+    arch = machine.arch
+    windows = {"sram": [sram or range(arch.sram_bytes)], "external": [range(segment_bytes)]}
+    room = Room(windows, edges={"sram": range(0, arch.sram_bytes, arch.bank_bytes)})
     given = {"start": machine.enums["start"]["zero"], "finish": 1, **(fixed or {})}
     draws = Random(int(rng.integers(1 << 62)))
     return Instruction(

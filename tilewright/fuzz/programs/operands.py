@@ -1,7 +1,7 @@
 """Where an instruction's operands lie: their strides and bases, within given windows of memory."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from random import Random
 
 from tilewright.fuzz.programs.data import wild_value
@@ -15,10 +15,14 @@ _PLACES_TRIED = 8
 
 @dataclass(frozen=True)
 class Room:
-    """By space, the windows that operands lie in. Each may later move up by `slack` bytes."""
+    """By space, the windows that operands lie in. Each may later move up by `slack` bytes.
+
+    `edges` are addresses at which the hardware splits an access, so operands are drawn to lie across them.
+    """
 
     windows: Mapping[str, Sequence[range]]
     slack: int = 0
+    edges: Mapping[str, Sequence[int]] = field(default_factory=dict)
 
     def reach(self, space: str) -> int:
         """The most bytes from an operand's first to its last. A lone scratchpad window must hold two."""
@@ -53,7 +57,7 @@ def place_operands(rng: Random, spec: InstructionSpec, values: dict[str, int], r
         if reach > room.reach(access.space):
             return False
         for _ in range(_PLACES_TRIED):
-            chosen = _choose_base(rng, access, values, room.windows[access.space], reach + room.slack, step)
+            chosen = _choose_base(rng, access, values, room, reach + room.slack, step)
             taken = extents(_footprint(access, values | chosen), room.slack)
             if access.writes or access.space != "sram" or not overlap(taken, result):
                 break
@@ -107,13 +111,17 @@ def _choose_strides(rng: Random, access: Access, values: dict[str, int], most: i
 
 
 def _choose_base(
-    rng: Random, access: Access, values: Mapping[str, int], windows: Sequence[range], reach: int, step: int
+    rng: Random, access: Access, values: Mapping[str, int], room: Room, reach: int, step: int
 ) -> dict[str, int]:
     """Now and then the second of two rows goes to another window, by a stride of any size."""
 
     def somewhere() -> int:
-        window = rng.choice(windows)
+        window = rng.choice(room.windows[access.space])
         first, last = window.start, window.stop - reach
+        edges = [edge for edge in room.edges.get(access.space, ()) if edge in window]
+        if edges and rng.random() < 0.3:
+            before = rng.randint(0, rng.choice((reach, evaluate(access.size, values))))
+            return min(max(rng.choice(edges) - before, first), last)
         if rng.random() < 0.1:
             return rng.choice((first, last))
         return max(rng.randint(first, last) // step * step, first)

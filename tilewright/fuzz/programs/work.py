@@ -6,6 +6,7 @@ from random import Random
 
 from tilewright.fuzz.programs.fields import roles_of
 from tilewright.fuzz.programs.instructions import legal_fields
+from tilewright.fuzz.programs.linking import PAGE_BYTES
 from tilewright.fuzz.programs.memory import Memory
 from tilewright.fuzz.programs.operands import Room
 from tilewright.fuzz.programs.sketch import Op
@@ -40,6 +41,9 @@ class Work:
         rng, memory = self._rng, self._memory
         segment = rng.choice(memory.writable if spec.action == "store" else list(memory.segments))
         windows = {"sram": memory.sram, "external": memory.segments[segment]}
+        arch, tensor = self._machine.arch, memory.tensors.get(segment)
+        pages = [-tensor.phase % PAGE_BYTES] if tensor else []
+        edges = {"sram": range(0, arch.sram_bytes, arch.bank_bytes), "external": pages}
         slack = sum(scope.counters.values())
         movers = [r for r in scope.counters if rng.random() < 0.7]
         if 2 * slack > min(len(window) for space in windows.values() for window in space):
@@ -47,7 +51,9 @@ class Work:
         chain = self._chain(spec, scope)
         shape = {name: chain.pop(name) for name in _SUMS_SHAPE if name in chain}
         fixed = {"segment": segment, **dict.fromkeys(PEER_FIELDS, 0), **chain, **fixed}
-        fields = legal_fields(self._machine, rng, spec, Room(windows, slack), cycles, fixed, at_most=shape)
+        fields = legal_fields(
+            self._machine, rng, spec, Room(windows, slack, edges), cycles, fixed, at_most=shape
+        )
         bases = roles_of(self._machine, spec.name).bases
         op = Op(spec.name, fields, tuple((rng.choice(bases), register) for register in movers if bases))
         if spec.action in MATRIX_ACTIONS:
