@@ -28,6 +28,21 @@ FILES = {
     "other.sv": '`ifdef NEVER\n`include "absent.vh"\n`endif\nmodule other; endmodule',
     "inc/width.vh": '`ifndef WIDTH\n`define WIDTH 8\n`include "width.vh"\n`endif',
 }
+THREE_BYTES = """
+.input x i8[3]
+.output y i8[3]
+load segment=x offset=0 sram=0 size=3 signal=store
+store segment=y offset=0 sram=0 size=3 wait=load
+halt
+"""
+CHECK_SOURCE = """
+import os, cocotb
+from tilewright.testing.accelerator import Accelerator
+
+@cocotb.test()
+async def check(dut):
+    await (await Accelerator.after_reset(dut)).check(os.environ["SOURCE"])
+"""
 
 
 def compiled(rtl):
@@ -100,6 +115,14 @@ def test_the_example_of_a_block_passes():
 def test_the_example_of_a_top_passes():
     settings = [f"--tilewright-set={setting}" for setting in (*TINY_SETTINGS, "cores=1", "float=false")]
     run_pytest(EXAMPLE / "test_top.py", "--tilewright-sim=icarus", "--tilewright-arch=g1", *settings)
+
+
+@pytest.mark.full
+def test_a_store_may_end_within_a_bus_word(tmp_path, solo):
+    (tmp_path / "three.s").write_text(THREE_BYTES)
+    (tests := tmp_path / "three_bytes.py").write_text(CHECK_SOURCE)
+    bench = Bench(tests, tmp_path, "icarus", "g1", solo.arch.settings)
+    bench.run(bench.generated(), env={"SOURCE": str(tmp_path / "three.s")})
 
 
 @pytest.mark.full

@@ -1,6 +1,7 @@
 """Drives a whole accelerator from a cocotb test, through its AXI ports alone."""
 
 import logging
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 from cocotb.clock import Clock
 from cocotb.triggers import ClockCycles, First, RisingEdge, Timer, with_timeout
+from cocotb.types import LogicArray
 from cocotbext.axi import AxiBus, AxiLiteBus, AxiLiteMaster, AxiRam
 
 import tilewright
@@ -25,6 +27,10 @@ from tilewright.verification.traces import compare_ends
 _PERIOD_NS, _RESET_CYCLES = 10, 4
 #: How long a register access may take, and the interrupt after the cycle limit.
 _PATIENCE_CYCLES = 20_000
+_INPUTS = (
+    *(f"m_axi_{name}" for name in ("bid", "bresp", "rid", "rdata", "rresp", "rlast")),
+    *(f"s_axil_{name}" for name in ("awaddr", "wdata", "wstrb", "araddr")),
+)
 
 
 class Accelerator:
@@ -36,16 +42,21 @@ class Accelerator:
     def __init__(self, dut: Any) -> None:
         self.dut, self.machine, self.counters = dut, golden.machine(), dict[str, int]()
         logging.getLogger(f"cocotb.{dut._name}").setLevel(logging.WARNING)
+        warnings.filterwarnings("ignore", category=DeprecationWarning, module="cocotbext")
         self.host = AxiLiteMaster(AxiLiteBus.from_prefix(dut, "s_axil"), dut.clk, dut.rst)
         self.memory = AxiRam(AxiBus.from_prefix(dut, "m_axi"), dut.clk, dut.rst, size=1 << 32)
+        _ignore_unstrobed_bytes(self.memory.write_if.w_channel)
 
     @classmethod
     async def after_reset(cls, dut: Any) -> "Accelerator":
         """Starts the clock too."""
-        Clock(dut.clk, _PERIOD_NS, "ns", impl="gpi").start()
-        dut.rst.value = 1
-        await ClockCycles(dut.clk, _RESET_CYCLES)
         accelerator = cls(dut)
+        dut.rst.value = 1
+        await Timer(1, "ns")
+        # cocotbext-axi leaves X on an idle channel, which spreads through the design under Icarus.
+        for name in _INPUTS:
+            getattr(dut, name).value = 0
+        Clock(dut.clk, _PERIOD_NS, "ns", impl="gpi").start(start_high=False)
         await ClockCycles(dut.clk, _RESET_CYCLES)
         dut.rst.value = 0
         await ClockCycles(dut.clk, _RESET_CYCLES)
@@ -104,6 +115,18 @@ class Accelerator:
 
     async def _write(self, address: int, value: int) -> None:
         await _in_time(self.host.write_dword(address, value))
+
+
+def _ignore_unstrobed_bytes(channel: Any) -> None:
+    """They may be X, which AXI allows and cocotbext-axi does not."""
+    receive = channel.recv
+
+    async def masked() -> Any:
+        beat = await receive()
+        beat.wdata &= LogicArray("".join(8 * strobe for strobe in str(beat.wstrb)))
+        return beat
+
+    channel.recv = masked
 
 
 async def _in_time(access: Any) -> Any:
