@@ -103,7 +103,7 @@ class Draft:
         return [self.define(name, kind) for name, kind in zip(names, types, strict=True)]
 
     def mark(self) -> tuple[int, ...]:
-        return tuple(map(len, (self.lines, self.values, self.scalars, self.counters)))
+        return len(self.lines), len(self.values), len(self.scalars), len(self.counters)
 
     def take_back(self, mark: tuple[int, ...]) -> None:
         del self.lines[mark[0] :], self.values[mark[1] :], self.scalars[mark[2] :], self.counters[mark[3] :]

@@ -139,7 +139,7 @@ def _resized(source: Source, change: dict[int, int]) -> Source:
 
     parameters = {name: resize(kind) for name, kind in source.parameters.items()}
     resized = replace(source, parameters=parameters, lines=tuple(map(resize, source.lines)))
-    data = {t.label: source.data[t.label][(..., *map(slice, t.shape))] for t in resized.variant.inputs}
+    data = {t.label: source.data[t.label][tuple(map(slice, t.shape))] for t in resized.variant.inputs}
     return replace(resized, data={name: np.array(array, order="C") for name, array in data.items()})
 
 

@@ -35,7 +35,7 @@ class TfliteGraph:
             return False
         draw = LayerDraw([seed, 0], self._room, self._widest)
         draw.branches, builder.rng = self._values, np.random.default_rng([seed, 1])
-        tensors, operators, inputs = map(len, (builder.tensors, builder.operators, builder.inputs))
+        tensors, operators, inputs = len(builder.tensors), len(builder.operators), len(builder.inputs)
         is_output, result = draw.chance(0.1), self._steps[kind](x, draw)
         results = [result] if isinstance(result, Handle) else result
         if not results or not all(map(self._fits, results)):

@@ -96,7 +96,10 @@ def _reduction(d: Draft, use: Use) -> None:
 def _neural(d: Draft, use: Use) -> None:
     x = use.begin(d, dtypes=("i8", "u8", *FLOATS))
     rules, quantised = use.signature.attributes, x.dtype not in FLOATS
-    given = {"accum_dtype": "i32" if quantised else "f32", "axis": d.rng.randrange(len(x.shape))}
+    given: dict[str, object] = {
+        "accum_dtype": "i32" if quantised else "f32",
+        "axis": d.rng.randrange(len(x.shape)),
+    }
     for role in (role for role in ("gamma", "beta") if use.wants(d, role)):
         dtype = d.rng.choice(("i8", "i16")) if quantised else x.dtype
         use.operands[role] = value_like(d, Type("tensor", dtype, x.shape[-1:]))

@@ -91,7 +91,7 @@ class Arithmetic(Base):
         return self.reduce("MEAN", axes, **more)
 
     def arg(self, name: str, axis: int, dtype: str = "i32") -> Handle:
-        result = self.builder.tensor(np.delete(self.shape, axis), dtype)
+        result = self.builder.tensor(np.delete(self.shape, axis).tolist(), dtype)
         return self.builder.operator(name, [self, axis], result, {"output_type": schema.TYPE_CODES[dtype]})
 
     def softmax(self, beta: float = 1.0, dtype: str | None = None) -> Handle:

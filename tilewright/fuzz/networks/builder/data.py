@@ -37,7 +37,7 @@ def with_random_weights(content: bytes, seed: int = 0) -> bytes:
         if operator.name not in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"):
             continue
         x, w, result = (tensors[at] for at in (*operator.inputs[:2], operator.outputs[0]))
-        spread = math.sqrt(w.data.size / result.shape[-1]) * UNIFORM_BYTE_RMS * 50
+        spread = math.sqrt(math.prod(w.shape) / result.shape[-1]) * UNIFORM_BYTE_RMS * 50
         scales = rng.uniform(45, 75, len(w.scales)) / spread * result.scales[0] / x.scales[0]
         data = rng.integers(-127, 128, w.shape, np.int8)
         tensors[operator.inputs[1]] = replace(w, data=data, scales=tuple(scales))

@@ -66,16 +66,17 @@ class Moves(Base):
         return self.move("PACK", shape, *others, axis=axis, values_count=1 + len(others))
 
     def unpack(self, axis: int) -> list[Handle]:
-        results = [self.like(np.delete(self.shape, axis)) for _ in range(self.shape[axis])]
+        results = [self.like(np.delete(self.shape, axis).tolist()) for _ in range(self.shape[axis])]
         return self.builder.operator("UNPACK", [self], results, {"axis": axis, "num": len(results)})
 
     def split(self, parts: int | Shape, axis: int) -> list[Handle]:
         """Into a number of equal parts, or by a list of sizes of which one may be -1."""
+        cuts: int | Shape
         if isinstance(parts, int):
             name, inputs, cuts = "SPLIT", [axis, self], parts
         else:
             sizes = [self.shape[axis] - sum(parts) - 1 if size == -1 else size for size in parts]
-            name, inputs, cuts = "SPLIT_V", [self, parts, axis], np.cumsum(sizes)[:-1]
+            name, inputs, cuts = "SPLIT_V", [self, parts, axis], np.cumsum(sizes)[:-1].tolist()
         results = [self.like(part.shape) for part in np.split(np.empty(self.shape, bool), cuts, axis)]
         return self.builder.operator(name, inputs, results, {"num_splits": len(results)})
 

@@ -61,9 +61,9 @@ class Windows(Base):
         builder, rng, channels = self.builder, self.builder.rng, w_shape[axis]
         depth = math.prod(w_shape) // channels
         if self.dtype == "f32":
-            w = rng.normal(0, depth**-0.5, w_shape).astype(np.float32) if weights is None else weights
+            real = rng.normal(0, depth**-0.5, w_shape).astype(np.float32) if weights is None else weights
             b = builder.random_constant((channels,), "f32") if bias else None
-            return builder.constant(w), b, builder.tensor(shape, "f32", rms=math.hypot(self.rms, 3))
+            return builder.constant(real), b, builder.tensor(shape, "f32", rms=math.hypot(self.rms, 3))
         if weights is None:
             weights = rng.integers(-127, 128, w_shape, np.int8)
         if weight_scale is None:
