@@ -19,6 +19,7 @@ _PACKAGES = {
     "pyserial": ("fpga", "the link to a board"),
     "distributed": ("cluster", "--scheduler"),
     "cocotbext-axi": ("testing", "driving a top from a cocotb test"),
+    "z3-solver": ("formal", "proofs"),
     "ethos-u-vela": ("bench", "the benchmark"),
 }
 

@@ -6,8 +6,10 @@ from dataclasses import replace
 from textwrap import dedent
 
 import pytest
+from amaranth import Fragment
 
 import tilewright
+from tests.doc_pages import ROOT
 from tilewright.formal.catalogue import proofs_of
 from tilewright.formal.harness import Harness
 from tilewright.hw.arbiter import RoundRobin
@@ -119,10 +121,13 @@ def test_every_proof_has_a_planted_bug(tiny):
 
 
 @pytest.mark.parametrize("name", NAMES)
-@pytest.mark.filterwarnings("ignore::amaranth.hdl.UnusedElaboratable")
-def test_a_harness_fits_the_rtl_and_has_rules_and_covers(tiny, name):
+def test_a_harness_fits_the_rtl_and_the_manual_lists_its_assumptions(tiny, name):
     proofs_of(tiny)[name](harness := Harness(), tiny)
+    Fragment.get(harness.m, None)
     assert harness.words("rule") and harness.words("cover")
+    manual = (ROOT / "docs" / "formal.md").read_text(encoding="utf-8").lower()
+    assert f"`{name}`" in manual
+    assert [words for words in harness.words("assumption") if words.lower() not in manual] == []
 
 
 @pytest.mark.full
@@ -144,9 +149,8 @@ def test_proof_holds(request, arch, name, tmp_path):
 def test_a_planted_bug_fails_the_proof_with_a_trace(tiny, bug, monkeypatch, tmp_path):
     name, *change, rule = bug
     plant(monkeypatch, *change)
-    # Shallow limits bring the bugs that lie at a limit within a few cycles.
-    depth = 1 if name == "loop_fault" else 2
-    machine = replace(tiny, limits=replace(tiny.limits, queue_depth=4, loop_depth=depth))
+    # Shallow queues and stacks are quicker to search.
+    machine = replace(tiny, limits=replace(tiny.limits, queue_depth=4, loop_depth=2))
     proof = tilewright.prove(name, machine, keep=tmp_path).proofs[name]
     assert proof.result == "failed", proof.reason
     assert any(rule in broken for broken in proof.broken), proof.broken

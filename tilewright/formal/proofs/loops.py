@@ -67,10 +67,10 @@ def loop_stack(h: Harness, machine: Machine) -> None:
 
 
 def loop_fault(h: Harness, machine: Machine) -> None:
-    sequencer, depth = Sequencer(machine), machine.limits.loop_depth
-    # The rules hold for any words, registers and range checks.
-    probe = h.mount("sequencer", sequencer, without=("fetcher", "bounds", "scalars"))
-    stack, fetcher, bounds = probe.part("loops").component, sequencer._fetcher, sequencer._bounds
+    sequencer = Sequencer(machine)
+    # The rules hold for any words, registers, range checks and stack; `loop_stack` says when that is full.
+    probe = h.mount("sequencer", sequencer, without=("fetcher", "bounds", "scalars", "loops"))
+    stack, fetcher, bounds = sequencer._loops, sequencer._fetcher, sequencer._bounds
     push = stack.push
     h.rule(_COUNTED, implies(push.valid, push.p.count != 0))
     h.rule(_ADVANCED, implies(stack.advance, stack.at_end & ~push.valid))
@@ -100,8 +100,8 @@ def loop_fault(h: Harness, machine: Machine) -> None:
     kind = sequencer._kind
     h.lemma("an instruction is of one kind", (kind & (kind - 1)) == 0)
 
-    h.cover("loops nest too deeply", faulted)
+    h.cover("a loop meets a full stack", faulted)
     h.cover("a loop repeats", stack.advance & fetcher.jump)
     h.cover("a loop is skipped", sequencer.issued & is_loop & ~opens)
     words = max(spec.words for spec in machine.instructions.values() if spec.action == "loop")
-    h.induction, h.reach = 4, (depth + 1) * (words + 2) + 2
+    h.induction, h.reach = 4, words + 5

@@ -7,7 +7,7 @@ from amaranth import Cat, Mux, Value
 
 from tilewright.formal.harness import Harness, implies, moves
 from tilewright.formal.order import Followed, fifo_item
-from tilewright.hw.queue import MAX_STARTED, Queue
+from tilewright.hw.queue import MAX_STARTED, Queue, peer_fields
 from tilewright.isa.machine import Machine
 
 #: A deeper queue fills too late for a trace.
@@ -80,12 +80,16 @@ def queue(h: Harness, machine: Machine, unit: str) -> None:
     if "to_cores" in layout.members:
         _gives(h, port.peers.give, entry.to_cores, synced, syncs)
 
-    deepest = min(depth, _DEEPEST_COVER)
-    h.cover(f"it holds {deepest} instructions", port.level == deepest)
     h.cover("a head starts after waiting for a token", waiting.due & starts & h.past(port.event_stall))
     h.cover("an instruction signals while the next runs", h.past(retires) & events.give.any() & port.busy)
     h.cover("a sync signals", h.past(synced) & events.give.any())
-    h.reach = max(deepest + 1, 8)
+    h.reach = 8
+    if peer_fields(machine, unit):
+        h.cover("a token passes between cores", port.peers.take.any() | port.peers.give.any())
+    else:
+        deepest = min(depth, _DEEPEST_COVER)
+        h.cover(f"it holds {deepest} instructions", port.level == deepest)
+        h.reach = max(h.reach, deepest + 1)
 
 
 def _takes(h: Harness, port: Any, wanted: Value, due: Value, leaves: Value) -> None:
