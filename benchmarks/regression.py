@@ -12,7 +12,7 @@ from typing import Any
 from benchmarks.tables import table
 
 #: No test may be longer than half the whole, or two workers could not share it.
-SUITE = ("--exclude", "reference convolution", "--exclude", "GEMM")
+SUITE = ("--arch", "g1,g2", "--exclude", "reference convolution", "--exclude", "g1/*GEMM")
 TARGET = 1.7
 _MAY_DIFFER = ("seconds", "worker")
 

@@ -45,6 +45,8 @@ def run_test(
     ):
         raise Unfit("the tests of models need LiteRT\n  hint: pip install 'tilewright[oracle]'")
     options = RunOptions(folder / rtl if rtl else None)
+    flags: list[str | Path] = [*size_flags(machine)]
+    flags += ["--spec", folder / spec] if spec else []
     found: dict[str, Any] = {"cycles": 0, "host_ops": [], "tensors": 0, "instructions": 0}
     try:
         programs = [compiled(step) for step in recipe.steps]
@@ -60,7 +62,7 @@ def run_test(
                 options,
                 keep=folder / KEPT,
                 waveform=False,
-                machine_flags=[*size_flags(machine), *(["--spec", folder / spec] if spec else [])],
+                machine_flags=flags,
                 dims=recipe.dims,
                 dtype=recipe.dtype,
                 unfused=partial(api.compile, source, machine, disable=["fusion"]),
