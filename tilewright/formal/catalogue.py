@@ -37,7 +37,8 @@ def proofs_of(machine: Machine) -> dict[str, Proof]:
 
 def select(machine: Machine, patterns: Sequence[str]) -> dict[str, Proof]:
     """Those that a name or a shell pattern matches, or all if there is none."""
-    proofs, chosen = proofs_of(machine), {}
+    proofs = proofs_of(machine)
+    chosen: dict[str, Proof] = {}
     for pattern in patterns or ["*"]:
         wanted = pattern.lower().replace("-", "_")
         found = {name: proof for name, proof in proofs.items() if fnmatchcase(name, wanted)}
