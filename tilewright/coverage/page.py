@@ -47,7 +47,7 @@ def markdown(report: CoverageReport) -> str:
         holes = sorted((hole for hole in report.holes if hole.kind == kind), key=lambda h: (h.group, h.line))
         lines += [f"## Holes: {_TITLES[kind].lower()}", "", *([] if holes else ["None.", ""])]
         for group, members in groupby(holes, lambda hole: hole.group):
-            entries = _signals(members) if kind == "toggle" else map(_hole, members)
+            entries = (_signals if kind == "toggle" else _named)(members)
             lines += [f"### {_code(group)}", "", *(f"- {entry}" for entry in entries), ""]
     return "\n".join(lines)
 
@@ -71,8 +71,8 @@ def _code(text: str) -> str:
     return f"{fence}{space}{text}{space}{fence}" if text else ""
 
 
-def _hole(hole: Point) -> str:
-    return f"line {hole.line}, {_code(hole.name)}" if hole.line else _code(hole.name)
+def _named(holes: Iterable[Point]) -> Iterator[str]:
+    return (f"line {hole.line}, {_code(hole.name)}" if hole.line else _code(hole.name) for hole in holes)
 
 
 def _signals(holes: Iterable[Point]) -> Iterator[str]:
