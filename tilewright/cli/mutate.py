@@ -29,7 +29,7 @@ _VERDICTS = {
 def rtl(
     count: Annotated[int, Option("--count", metavar="N", min=1, help="How many mutants.")] = 100,
     seed: Annotated[int, Option("--seed", metavar="N", min=0, help="Picks the mutants.")] = 0,
-    cases: Annotated[int, Option("--cases", metavar="N", min=1, help="The fuzzer's cases to survive.")] = 120,
+    cases: Annotated[int, Option("--cases", metavar="N", min=1, help="The fuzzer's cases to survive.")] = 150,
     arch: o.Arch = None,
     settings: o.Settings = None,
     spec: o.Spec = None,

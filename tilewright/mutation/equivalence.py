@@ -4,7 +4,6 @@ import tempfile
 from itertools import count
 from pathlib import Path
 
-from tilewright.fpga.errors import FlowError
 from tilewright.fpga.tools import run_tool
 from tilewright.mutation.mutants import Mutant, with_mutants
 from tilewright.mutation.netlist import Module, bits, modules
@@ -17,8 +16,9 @@ _SCRIPT = """\
 read_rtlil original.il
 proc
 setundef -undriven -expose
-opt -fast -nodffe -nosdff
-expose -evert-dff t:$dff
+opt -fast -nodffe -nosdff -sat
+splitnets -ports -driver
+expose -evert-dff -sep @ t:$dff
 copy original mutated
 cd original; delete -port w:switch; connect -set switch 1'0; cd
 cd mutated; delete -port w:switch; connect -set switch 1'1; cd
@@ -36,10 +36,7 @@ def is_no_change(design: str, mutant: Mutant) -> bool:
         folder = Path(name)
         (folder / "original.il").write_text(f"module \\original\n{_alone(module)}end\n")
         (folder / "prove.ys").write_text(_SCRIPT)
-        try:
-            run_tool("yosys", ["prove.ys"], folder, timeout=_PATIENCE_SECONDS)
-        except FlowError:
-            return False
+        run_tool("yosys", ["prove.ys"], folder, timeout=_PATIENCE_SECONDS)
         return "no model found: SUCCESS" in (folder / "yosys.log").read_text(errors="replace")
 
 

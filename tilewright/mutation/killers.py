@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tilewright.fuzz.case import Case
 from tilewright.fuzz.kinds import make_case
+from tilewright.fuzz.programs.case import make_case as make_program
 from tilewright.isa.execution import Job, Outcome
 from tilewright.isa.machine import Machine
 from tilewright.mutation.registers import register_problem
@@ -17,8 +19,7 @@ from tilewright.sim.plan import Conditions
 from tilewright.sim.progress import Progress
 from tilewright.sim.session import RESET, Simulation
 
-#: Cases come in this order, over and over.
-_KINDS = ("program", "program", "fault")
+_DWELLING_SIZE = 12
 _SLACK_CYCLES = 200
 
 
@@ -60,8 +61,27 @@ class _Recorder(Simulation):
 
 
 def fuzzer_cases(machine: Machine, count: int) -> dict[str, Case]:
-    kinds = (_KINDS[seed % len(_KINDS)] for seed in range(count))
-    return {f"{kind} {seed}": make_case(kind, machine, seed) for seed, kind in enumerate(kinds)}
+    """Programs, and for the last fifth faults."""
+    faults = range(count // 5)
+    return program_cases(machine, count - len(faults)) | {
+        f"fault {seed}": make_case("fault", machine, seed) for seed in faults
+    }
+
+
+def program_cases(machine: Machine, count: int) -> dict[str, Case]:
+    """Two in three dwell on one instruction after another, beside loads that fight it for the banks."""
+    load = machine.selection["TLOAD"].name
+    names = cycle(
+        spec.name for spec in machine.instructions.values() if spec.accesses and spec.unit != "sequencer"
+    )
+    cases: dict[str, Case] = {}
+    for seed in range(count):
+        if seed % 3:
+            name = next(names)
+            cases[f"program {seed} of {name}"] = make_program(machine, seed, _DWELLING_SIZE, [name, load])
+        else:
+            cases[f"program {seed}"] = make_program(machine, seed)
+    return cases
 
 
 class Killers:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tilewright.fpga.errors import FlowError
 from tilewright.isa.errors import InputError
 from tilewright.isa.loader import load_machine
 from tilewright.isa.machine import Machine
@@ -18,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def mutate_rtl(
-    machine: Machine | None = None, *, count: int = 100, seed: int = 0, cases: int = 120
+    machine: Machine | None = None, *, count: int = 100, seed: int = 0, cases: int = 150
 ) -> RtlMutations:
     """Draws `count` mutants by `seed`, and runs each until it fails one of the fuzzer's first `cases` cases.
 
@@ -55,8 +56,6 @@ def _try_each(design: str, mutants: Sequence[Mutant], killers: Killers) -> tuple
 def _proved(design: str, mutant: Mutant) -> bool:
     try:
         return is_no_change(design, mutant)
-    except InputError as missing:
-        log.warning(
-            "Mutant %d counts as a change, as nothing can prove otherwise: %s", mutant.number, missing
-        )
+    except (InputError, FlowError) as error:
+        log.warning("Mutant %d counts as a change, as nothing can prove otherwise: %s", mutant.number, error)
         return False

@@ -21,9 +21,9 @@ PROGRAMS = {
         ["caught"],
     ),
     "a way round by another unit": (
-        f"""{LOAD} sram=0 size=8 signal=vector|store
+        f"""{LOAD} sram=0 size=8 signal=vector+store
         vadd d=64 a=0 n0=8 b_source=immediate wait=load signal=store
-        {STORE} sram=0 size=72 wait=load|vector""",
+        {STORE} sram=0 size=72 wait=load+vector""",
         ["caught", "implied", "caught"],
     ),
     "strangers": (f"{LOAD} sram=0 size=8 signal=store\n{STORE} sram=64 size=8 wait=load", ["idle"]),
@@ -33,7 +33,9 @@ PROGRAMS = {
         ["caught"],
     ),
     "the matrix unit's own result": (
-        f"{CONV} a=0 d=64 signal=matrix\n{CONV} a=64 d=128 wait=matrix signal=matrix\n{CONV} a=0 d=128 wait=matrix",
+        f"""{CONV} a=0 d=64 signal=matrix
+        {CONV} a=64 d=128 wait=matrix signal=matrix
+        {CONV} a=0 d=128 wait=matrix""",
         ["caught", "idle"],
     ),
     "all that the sequencer dispatches later": (
