@@ -15,9 +15,6 @@ from tilewright.sim.plan import Conditions
 from tilewright.sim.progress import Progress
 from tilewright.sim.session import Simulation
 
-#: Random programs to each random fault.
-_PROGRAMS_TO_A_FAULT = 2
-
 
 class Test(Protocol):
     def check(self, simulation: Simulation) -> Mismatch | None: ...
@@ -63,10 +60,9 @@ class Campaign:
             self._progress.tick()
 
     def random_tests(self, count: int) -> Iterator[tuple[str, Test]]:
-        """The fuzzer's cases."""
-        for kind, number in (("program", count), ("fault", count // _PROGRAMS_TO_A_FAULT)):
-            for seed in range(self.seed, self.seed + number):
-                yield f"random {kind} of seed {seed}", make_case(kind, self.model.machine, seed)
+        """The fuzzer's programs."""
+        for seed in range(self.seed, self.seed + count):
+            yield f"random program of seed {seed}", make_case("program", self.model.machine, seed)
 
     def directed_tests(self, *, long: bool) -> Iterator[tuple[str, Test]]:
         """The scenarios, and then tests for the bins that are still open."""

@@ -33,7 +33,7 @@ def measure_coverage(
     waivers: str | Path | None = None,
     output: str | Path | None = None,
 ) -> CoverageReport:
-    """Runs `count` random programs, random faults, and directed tests for the bins that those leave open.
+    """Runs `count` random programs, and directed tests for the bins that those leave open.
 
     `waivers` is a file of them, besides those that come with Tilewright. The folder `output` gets the page.
     """
