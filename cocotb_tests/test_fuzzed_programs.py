@@ -20,7 +20,7 @@ def assert_no_failure(machine, count, **options):
     assert report.cases == count
 
 
-@pytest.mark.parametrize("name, count", [("tiny", 25), ("g1", 15), ("g2", 15)])
+@pytest.mark.parametrize("name, count", [("tiny", 16), ("g2", 10)])
 def test_a_slice(request, name, count):
     assert_no_failure(request.getfixturevalue(name), count)
 

@@ -17,6 +17,7 @@ from tilewright.golden.memory import window
 from tilewright.golden.races import RaceError
 from tilewright.isa.assembler import assemble
 from tilewright.isa.hardware_contract import MATRIX_ACTIONS
+from tilewright.random_machines import random_machine
 from tilewright.runtime.layout import lay_out
 
 
@@ -115,3 +116,10 @@ def test_a_case_is_the_same_in_another_process(g1):
     environment = {**os.environ, "PYTHONHASHSEED": "1"}
     made = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True, env=environment)
     assert made.stdout == make_case("program", g1, 5, size=60).job.memory.tobytes()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_machine_gets_legal_programs(seed, tmp_path):
+    machine, _ = random_machine(seed, tmp_path)
+    for number in range(3):
+        assert issued_by(machine, make_case("program", machine, 10 * seed + number).job)

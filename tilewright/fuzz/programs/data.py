@@ -56,6 +56,8 @@ def _flavours(rng: np.random.Generator, words: int, floats: bool) -> list[Array]
         *flavours,
         noise & 0x87 | 0x38,  # A modest number in every float type, from any byte.
         normal[:words],
+        normal[:words] * np.float32(2.0**-66),  # Products of two are subnormal, here and in the next.
+        (normal / 512).astype(np.float16),
         normal.astype(np.float16),
         (normal.view(np.uint32) >> 16).astype(np.uint16),
         rng.choice(np.array(float_corners("f32"), np.uint32), words),

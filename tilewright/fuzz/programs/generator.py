@@ -31,6 +31,7 @@ class _Generator:
         self._weights = [_UNIT_WEIGHTS.get(unit, 1) * rng.choice((0.2, 1, 1, 3)) for unit in self._queued]
         self._cycles = rng.choice((30, 60, 60, 120))
         self._control = rng.choice((0, 0.5, 1, 1, 2))
+        self._rivalry = rng.choice((0, 0, 0.15, 0.5))
         self._patching, self._waiting = (rng.choice((0, 0.1, 0.1, 0.4)) for _ in range(2))
 
     def steps(self) -> list[Step]:
@@ -43,6 +44,8 @@ class _Generator:
             core = rng.choice(cores) if rng.random() < 0.5 else core
             if count > 1 and rng.random() < 0.06:
                 steps.append((core, self._between_cores(cores)))
+            elif len(cores) > 1 and rng.random() < 0.03:
+                steps += self._all_on_the_bus(cores)
             elif rare and rng.random() < 0.4 / min(self._size, 100):
                 steps += [(core, each) for each in rare.pop(rng.randrange(len(rare)))(scopes[core])]
             else:
@@ -53,7 +56,7 @@ class _Generator:
         self._left -= 1
         control = self._control * (scope.nesting <= self._machine.limits.loop_depth)
         makers: list[Callable[[Scope], list[Statement]]] = [
-            lambda scope: [self._queued_op(scope)],
+            self._contested_op,
             lambda scope: [self._sync(self._rng.choice(list(self._syncs)), scope)],
             self._scalar,
             lambda scope: [self._loop(scope, self._body)],
@@ -75,6 +78,14 @@ class _Generator:
     def _queued_op(self, scope: Scope) -> Op:
         cycles = self._cycles * self._rng.choice((1, 1, 1, 3)) // scope.rounds
         return self._vary(self._work.op(self._queued_spec(scope), scope, cycles), scope)
+
+    def _contested_op(self, scope: Scope) -> list[Statement]:
+        op = self._queued_op(scope)
+        spec = self._machine.instructions[op.name]
+        computes = spec.unit in ("matrix", "vector") and spec.accesses
+        if computes and scope.rounds == 1 and self._rng.random() < self._rivalry:
+            return [self._work.rival(op), op]
+        return [op]
 
     def _sync(self, unit: str, scope: Scope) -> Op:
         op = self._work.op(self._rng.choice(self._syncs[unit]), scope, 0)
@@ -180,6 +191,10 @@ class _Generator:
         ]
         waiting = replace(self._work.op(self._syncs[unit][0], scope, 0), after=after)
         return [slow, waiting, *(self._work.op(spec, scope, 0) for spec in specs)]
+
+    def _all_on_the_bus(self, cores: Sequence[int]) -> list[Step]:
+        action, barrier = self._rng.choice(("load", "store", "store")), Exchange(tuple(cores), tuple(cores))
+        return [(0, barrier), *((core, self._work.long_copy(action, self.memory.sram)) for core in cores)]
 
     def _between_cores(self, cores: Sequence[int]) -> Statement | Exchange:
         rng, spec = self._rng, with_action(self._machine, "spawn")

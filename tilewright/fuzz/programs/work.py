@@ -9,12 +9,14 @@ from tilewright.fuzz.programs.instructions import legal_fields
 from tilewright.fuzz.programs.linking import PAGE_BYTES
 from tilewright.fuzz.programs.memory import Memory
 from tilewright.fuzz.programs.operands import Room
-from tilewright.fuzz.programs.sketch import Op
+from tilewright.fuzz.programs.sketch import Op, with_action
+from tilewright.isa.footprint import footprints
 from tilewright.isa.hardware_contract import MATRIX_ACTIONS, PEER_FIELDS
 from tilewright.isa.machine import InstructionSpec, Machine
 from tilewright.isa.program import SCRATCH_SEGMENT
 
 _SUMS_SHAPE = ("out_h", "out_w", "n")
+_RIVAL_BYTES, _RIVAL_CYCLES = 1024, 100
 
 
 @dataclass
@@ -71,6 +73,29 @@ class Work:
         return Op(
             spec.name,
             legal_fields(self._machine, self._rng, spec, Room(windows), cycles, fixed, stretch=count),
+        )
+
+    def rival(self, op: Op) -> Op:
+        """A slow copy that takes the bank of the result, or of an operand, away from `op` now and then."""
+        machine, rng, arch = self._machine, self._rng, self._machine.arch
+        places = [
+            p for p in footprints(machine.instructions[op.name], op.fields).values() if p.space == "sram"
+        ]
+        place = rng.choice([p for p in places if p.writes and rng.random() < 0.6] or places)
+        size = min(_RIVAL_BYTES, arch.bank_bytes)
+        start = place.base // arch.bank_bytes * arch.bank_bytes + rng.randint(0, arch.bank_bytes - size)
+        return self.long_copy("load" if place.writes else "store", [range(start, start + size)])
+
+    def long_copy(self, action: str, sram: Sequence[range]) -> Op:
+        machine, rng, segment = self._machine, self._rng, self._rng.choice(self._memory.writable)
+        spec, room = (
+            with_action(machine, action, action),
+            Room({"sram": sram, "external": self._memory.segments[segment]}),
+        )
+        shape = {"size": rng.randint(1, 8), "n1": rng.randint(16, 48), "n2": 1}
+        return Op(
+            spec.name,
+            legal_fields(machine, rng, spec, room, _RIVAL_CYCLES, {"segment": segment}, at_most=shape),
         )
 
     def _chain(self, spec: InstructionSpec, scope: Scope) -> dict[str, int]:
