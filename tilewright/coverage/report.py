@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tilewright.coverage.points import Kind, Point
+from tilewright.coverage.points import KINDS, Kind, Point
 
 TARGETS: Mapping[Kind, float] = {"bin": 1.0, "line": 0.95, "toggle": 0.90}
 
@@ -90,4 +90,4 @@ def tally(points: Sequence[Point], waived: set[Point]) -> dict[Kind, dict[str, T
     groups: dict[Kind, dict[str, Tally]] = {}
     for key, total in totals.items():
         groups.setdefault(key[0], {})[key[1]] = Tally(hits[key], excused[key], total)
-    return groups
+    return {kind: groups[kind] for kind in KINDS if kind in groups}

@@ -8,8 +8,8 @@ waivers:
       simulators run the block at time zero.
   - kind: toggle
     within: tilewright_top
-    names: ["m_axi_arsize[*", "m_axi_awsize[*", "m_axi_arburst[*", "m_axi_awburst[*"]
-    reason: Every burst increments, by whole bus words.
+    names: ["m_axi_arsize[*:1->0", "m_axi_awsize[*:1->0", "m_axi_arburst[*:1->0", "m_axi_awburst[*:1->0"]
+    reason: Every burst increments, by whole bus words, so these bits never fall.
   - kind: toggle
     within: tilewright_top
     names: ["m_axi_awid[*", "m_axi_arid[1]*", "m_axi_arid[2]*", "m_axi_arid[3]*"]
