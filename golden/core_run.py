@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from tilewright.golden.bus_errors import BusErrors
 from tilewright.golden.core import Core
 from tilewright.golden.memory import read, window
 from tilewright.golden.races import Clock, RaceChecker, RaceError, actor, merge
@@ -23,8 +24,9 @@ _NO_BYTES = np.zeros(0, np.uint8)
 class Shared:
     """What the cores of a run have in common."""
 
-    def __init__(self, machine: Machine, job: Job, keep_trace: bool) -> None:
+    def __init__(self, machine: Machine, job: Job, keep_trace: bool, failing: range = range(0)) -> None:
         self.machine, self.job, self.keep_trace = machine, job, keep_trace
+        self.errors = BusErrors(machine, job, failing)
         self.external, self.races = job.memory.copy(), RaceChecker(machine, job)
         self.trace: dict[str, list[Retired]] = {queue: [] for queue in queue_names(machine)}
         self.peer_tokens: dict[tuple[int, int], deque[Clock]] = defaultdict(deque)
@@ -43,7 +45,9 @@ class CoreRun:
         self.shared, self.number, self.machine = shared, number, shared.machine
         machine, (start, known) = shared.machine, shared.spawned[number]
         self.core = Core(machine, shared.external)
-        self.sequencer = Sequencer(machine, shared.job.code, shared.job.segments, number, start)
+        self.sequencer = Sequencer(
+            machine, shared.job.code, shared.job.segments, number, start, shared.errors
+        )
         self.queues: dict[str, deque[tuple[Issued, Clock]]] = {
             unit: deque() for unit in machine.units if unit != SEQUENCER
         }
@@ -115,7 +119,7 @@ class CoreRun:
         shared = self.shared
         if _work(issued) > INSTRUCTION_BYTES_LIMIT:
             raise MachineFault("timeout", issued.pc)
-        if any(p.space == "external" and p.end > len(shared.external) for p in issued.places.values()):
+        if any(map(shared.errors.hit, issued.places.values())):
             raise MachineFault("bus_error", issued.pc)
         self._start(issued, dispatched_after)
         replaced = self._at_result(issued) if shared.on_retire else _NO_BYTES
@@ -167,9 +171,12 @@ class CoreRun:
         events = [self.tokens[issued.spec.unit, taker] for taker in issued.instruction.signal]
         peers = cores_in(issued.instruction.fields.get("to_cores", 0))
         for event in (*events, *(self.shared.peer_tokens[self.number, taker] for taker in peers)):
-            event.append(self._with_own_work(issued.spec.unit))
-            if len(event) >> self.machine.limits.event_bits:
-                raise MachineFault("event_overflow", issued.pc)
+            self._give(event, issued)
+
+    def _give(self, event: deque[Clock], issued: Issued) -> None:
+        event.append(self._with_own_work(issued.spec.unit))
+        if len(event) >> self.machine.limits.event_bits:
+            raise MachineFault("event_overflow", issued.pc)
 
     def _located(self, issued: Issued, error: RaceError) -> RaceError:
         self.shared.racing = issued

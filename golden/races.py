@@ -52,11 +52,14 @@ class RaceChecker:
         # Writes go first, so that the instruction's own reads are checked against them.
         for name, place in sorted(places.items(), key=lambda item: not item[1].writes):
             if not place.writes and self._reads_own_result(issued, name, places, len(history)):
-                raise RaceError(f"its result overlaps its operand {name}")
+                self.found(f"its result overlaps its operand {name}")
             tables, key = self._tables(issued, place), (issued.core, spec.unit, place.writes)
             if key not in tables:
                 tables[key] = np.zeros(self._sizes[place.space], np.int32)
             window(tables[key], place)[...] = len(history)
+
+    def found(self, race: str) -> None:
+        raise RaceError(race)
 
     def forget(self) -> None:
         self._last.clear()
@@ -93,7 +96,7 @@ class RaceChecker:
                         f"{other} on core {core}",
                         "a store.post after that one and a load.await before this",
                     )
-                raise RaceError(
+                self.found(
                     f"it {'writes' if place.writes else 'reads'} {_SPACE_NAMES[place.space]} byte "
                     f"{place.addresses()[index]:#x}, which {other} {'writes' if wrote else 'reads'}, "
                     f"and no event orders the two; add {cure}"

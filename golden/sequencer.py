@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from tilewright.golden.bus_errors import BusErrors
 from tilewright.isa import encoding
 from tilewright.isa.encoding import Instruction
 from tilewright.isa.execution import Segment
 from tilewright.isa.expression import INT32, evaluate
 from tilewright.isa.footprint import Footprint, footprints
-from tilewright.isa.machine import InstructionSpec, Machine
+from tilewright.isa.machine import WORD_BYTES, InstructionSpec, Machine
 
 
 class MachineFault(Exception):
@@ -43,9 +44,15 @@ class _Loop:
 
 class Sequencer:
     def __init__(
-        self, machine: Machine, code: bytes, segments: Sequence[Segment], core: int = 0, start: int = 0
+        self,
+        machine: Machine,
+        code: bytes,
+        segments: Sequence[Segment],
+        core: int = 0,
+        start: int = 0,
+        errors: BusErrors | None = None,
     ) -> None:
-        self._machine, self._code, self._segments = machine, code, segments
+        self._machine, self._code, self._segments, self._errors = machine, code, segments, errors
         self._registers = [0] * machine.limits.scalar_registers
         self._loops: list[_Loop] = []
         self._pc, self._core = start, core
@@ -100,10 +107,12 @@ class Sequencer:
             self._registers[register] = (value - INT32[0]) % (1 << 32) + INT32[0]
 
     def _fetch(self) -> Issued:
+        failed = self._errors.first_in_code(self._pc) if self._errors else None
+        code = self._code if failed is None else self._code[: failed * WORD_BYTES]
         try:
-            instruction = encoding.decode(self._machine, self._code, self._pc, self._registers)
+            instruction = encoding.decode(self._machine, code, self._pc, self._registers)
         except encoding.TruncatedError:
-            raise MachineFault("program_range", self._pc) from None
+            raise MachineFault("program_range" if failed is None else "bus_error", self._pc) from None
         except encoding.EncodingError:
             raise MachineFault("illegal_instruction", self._pc) from None
         spec = self._machine.instructions[instruction.name]

@@ -32,7 +32,7 @@ def golden_with_cycle_limit(
 
     def count(issued: Issued) -> None:
         nonlocal serial_cycles, instructions
-        serial_cycles += _slowest(machine, issued)
+        serial_cycles += slowest_cycles(machine, issued)
         instructions += issued.spec.unit != "sequencer"
 
     outcome = run_observed(machine, job, observer, trace=trace, on_issue=count)
@@ -40,7 +40,7 @@ def golden_with_cycle_limit(
     return Rehearsal(outcome, ENDLESS_PROGRAM_CYCLES if outcome.fault == "timeout" else limit, instructions)
 
 
-def _slowest(machine: Machine, issued: Issued) -> int:
+def slowest_cycles(machine: Machine, issued: Issued) -> int:
     """An instruction's cycles if nothing overlapped and every byte took a cycle of its own."""
     cycles = _INSTRUCTION_CYCLES
     for place in issued.places.values():

@@ -60,6 +60,11 @@ def started(
         yield process
 
 
+def random_power_up(build: Build, seed: int) -> list[str]:
+    """Plusargs under which all that has no initial value starts random. Icarus has X there unasked."""
+    return ["+verilator+rand+reset+2", f"+verilator+seed+{seed}"] if build.tool.name == "verilator" else []
+
+
 def check_results(test_module: str, folder: Path, status: int) -> None:
     results, log = folder / _RESULTS_NAME, folder / LOG_NAME
     if not results.exists():

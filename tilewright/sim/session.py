@@ -23,7 +23,7 @@ from tilewright.isa.machine import Machine
 from tilewright.sim.build import Build
 from tilewright.sim.design import build_testbench
 from tilewright.sim.errors import RuleViolation, SimulationError
-from tilewright.sim.launch import LOG_NAME, check_results, started, watchdog
+from tilewright.sim.launch import LOG_NAME, check_results, random_power_up, started, watchdog
 from tilewright.sim.plan import Conditions, host_plan, testbench_settings
 from tilewright.sim.progress import Progress, wait_for
 from tilewright.sim.tools import find_simulator
@@ -41,8 +41,9 @@ class Simulation:
     """A context that simulates the generated accelerator, the Verilog in `rtl`, or a `build` of `tb.v`.
 
     As in hardware, each run finds the scratchpad as the last one left it. After a `SimulationError` the next
-    run starts a new process. `seed` picks the stalls. Without `writes`, traces have only retirements. `keep`
-    copies files of the simulator's, such as `waveform.vcd`, as its process ends.
+    run starts a new process. `seed` picks the stalls, and what the memories hold at power-up. Without
+    `writes`, traces have only retirements. `keep` copies files of the simulator's, such as `waveform.vcd`, as
+    its process ends.
     """
 
     def __init__(
@@ -61,7 +62,8 @@ class Simulation:
         self._build = build or build_testbench(
             machine, find_simulator(simulator), rtl, waves="waveform.vcd" in self._keep
         )
-        self._plusargs = [*plusargs, f"+noise={np.random.default_rng(seed).integers(1, 1 << 31)}"]
+        noise = int(np.random.default_rng(seed).integers(1, 1 << 31))
+        self._plusargs = [*plusargs, f"+noise={noise}", *random_power_up(self._build, noise)]
         self._stack, self._consumed = ExitStack(), Counter[str]()
         self._process: subprocess.Popen[bytes] | None = None
 

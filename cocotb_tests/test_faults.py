@@ -1,0 +1,45 @@
+"""Injected faults on the RTL."""
+
+from collections import Counter
+
+import pytest
+
+from tilewright.fuzz.faults.injections import INJECTIONS
+from tilewright.fuzz.kinds import make_case
+from tilewright.sim.session import RESET, Simulation
+
+
+def endings_of(machine, seeds, *, size=None, simulator="verilator"):
+    seen = Counter()
+    with Simulation(machine, simulator=simulator) as simulation:
+        for seed in seeds:
+            case = make_case("fault", machine, seed, size=size)
+            mismatch, outcome = case.run(simulation)
+            assert mismatch is None, f"seed {seed}: {mismatch}"
+            seen[outcome.fault if outcome else "X"] += 1
+            seen.update(in_doubt=not case.prediction.certain, unpredicted=case.prediction.endings is None)
+    print(dict(seen))
+    return seen
+
+
+def test_two_of_each_injection_reach_every_fault(tiny):
+    assert endings_of(tiny, range(2 * len(INJECTIONS))).keys() >= {*tiny.faults, RESET}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    "name, rounds", [("tiny", 12), ("solo", 6), ("g1", 4), ("g2", 4), ("g2f", 3), ("g3", 3)]
+)
+def test_many_faults(request, name, rounds):
+    machine = request.getfixturevalue(name)
+    assert endings_of(machine, range(1000, 1000 + rounds * len(INJECTIONS))).keys() >= {
+        *machine.faults,
+        RESET,
+    }
+
+
+@pytest.mark.full
+def test_under_icarus(solo):
+    chosen = ("load_error", "store_error", "reset_pin", "soft_reset", "flip")
+    seeds = [list(INJECTIONS).index(name) for name in chosen]
+    assert endings_of(solo, seeds, size=3, simulator="icarus")[RESET]

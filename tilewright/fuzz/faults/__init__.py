@@ -1,0 +1,1 @@
+"""Faults injected into random programs, and what the machine must then do."""
