@@ -14,7 +14,7 @@ def convolution(x: Handle, draw: LayerDraw) -> Handle | None:
     divisors = [groups for groups in range(2, 6) if x.shape[3] % groups == 0]
     groups = draw.choice(divisors) if divisors and draw.chance(0.3) else 1
     channels = math.ceil(draw.channels() / groups) * groups
-    window = dict(draw.window(), per_channel=draw.chance(0.8))
+    window: dict[str, Any] = dict(draw.window(), per_channel=draw.chance(0.8))
     y = x.conv(channels, kernel, dilation=dilation, groups=groups, **window)
     return draw.if_cheap(y, math.prod(kernel) * x.shape[3] // groups)
 
@@ -23,7 +23,7 @@ def depthwise(x: Handle, draw: LayerDraw) -> Handle | None:
     if len(x.shape) != 4:
         return None
     kernel, dilation = draw.pair(KERNELS), draw.pair((1, 1, 1, 2, 3))
-    more = dict(draw.window(), per_channel=draw.chance(0.8))
+    more: dict[str, Any] = dict(draw.window(), per_channel=draw.chance(0.8))
     y = x.depthwise(kernel, multiplier=draw.choice((1, 1, 1, 2, 3)), dilation=dilation, **more)
     return draw.if_cheap(y, math.prod(kernel))
 
