@@ -27,6 +27,10 @@ class Recording(Simulation):
         super().__init__(machine, **options)
         self.runs: list[tuple[Job, Outcome]] = []
 
+    def __enter__(self) -> "Recording":
+        super().__enter__()
+        return self
+
     def run(self, job: Job, conditions: Conditions | None = None, **options: Any) -> Outcome:
         outcome = super().run(job, conditions, **options)
         self.runs.append((job, outcome))
