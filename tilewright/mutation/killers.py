@@ -2,14 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tilewright.fuzz.case import Case
-from tilewright.fuzz.kinds import make_case
-from tilewright.fuzz.programs.case import make_case as make_program
 from tilewright.isa.execution import Job, Outcome
 from tilewright.isa.machine import Machine
 from tilewright.mutation.registers import register_problem
@@ -19,7 +16,6 @@ from tilewright.sim.plan import Conditions
 from tilewright.sim.progress import Progress
 from tilewright.sim.session import RESET, Simulation
 
-_DWELLING_SIZE = 12
 _SLACK_CYCLES = 200
 
 
@@ -60,30 +56,6 @@ class _Recorder(Simulation):
         return self.runs[-1].outcome
 
 
-def fuzzer_cases(machine: Machine, count: int) -> dict[str, Case]:
-    """Programs, and for the last fifth faults."""
-    faults = range(count // 5)
-    return program_cases(machine, count - len(faults)) | {
-        f"fault {seed}": make_case("fault", machine, seed) for seed in faults
-    }
-
-
-def program_cases(machine: Machine, count: int) -> dict[str, Case]:
-    """Two in three dwell on one instruction after another, beside loads that fight it for the banks."""
-    load = machine.selection["TLOAD"].name
-    names = cycle(
-        spec.name for spec in machine.instructions.values() if spec.accesses and spec.unit != "sequencer"
-    )
-    cases: dict[str, Case] = {}
-    for seed in range(count):
-        if seed % 3:
-            name = next(names)
-            cases[f"program {seed} of {name}"] = make_program(machine, seed, _DWELLING_SIZE, [name, load])
-        else:
-            cases[f"program {seed}"] = make_program(machine, seed)
-    return cases
-
-
 class Killers:
     """Raises `SimulationError` unless `build` passes everything while no mutant is on."""
 
@@ -100,6 +72,10 @@ class Killers:
         # A run that did not repeat exactly would kill every mutant.
         if kill := self.first_kill(0):
             raise SimulationError(f"without a mutant, {kill.case} fails on its second run: {kill.problem}")
+
+    @property
+    def cases(self) -> int:
+        return len(self._cases)
 
     @property
     def cycles(self) -> int:

@@ -8,9 +8,10 @@ from tilewright.fpga.errors import FlowError
 from tilewright.isa.errors import InputError
 from tilewright.isa.loader import load_machine
 from tilewright.isa.machine import Machine
+from tilewright.mutation.cases import all_cases
 from tilewright.mutation.design import accelerator_rtlil, build_mutants
 from tilewright.mutation.equivalence import is_no_change
-from tilewright.mutation.killers import Killers, fuzzer_cases
+from tilewright.mutation.killers import Killers
 from tilewright.mutation.mutants import Mutant, draw, find_places
 from tilewright.mutation.reports import MutantResult, RtlMutations
 from tilewright.sim.progress import Progress
@@ -21,7 +22,7 @@ log = logging.getLogger(__name__)
 def mutate_rtl(
     machine: Machine | None = None, *, count: int = 100, seed: int = 0, cases: int = 150
 ) -> RtlMutations:
-    """Draws `count` mutants by `seed`, and runs each until it fails one of the fuzzer's first `cases` cases.
+    """Draws `count` mutants by `seed`, and runs each until it fails a check. `cases` counts the fuzzer's.
 
     Raises `SimulationError` if the RTL fails one with no mutant on.
     """
@@ -30,9 +31,11 @@ def mutate_rtl(
     machine = machine or load_machine()
     design = accelerator_rtlil(machine)
     mutants = draw(design, count, seed)
-    killers = Killers(machine, build_mutants(machine, design, mutants), fuzzer_cases(machine, cases))
+    killers = Killers(machine, build_mutants(machine, design, mutants), all_cases(machine, cases))
     results = _try_each(design, mutants, killers)
-    return RtlMutations(machine.arch.name, seed, len(find_places(design)), cases, killers.cycles, results)
+    return RtlMutations(
+        machine.arch.name, seed, len(find_places(design)), killers.cases, killers.cycles, results
+    )
 
 
 def _try_each(design: str, mutants: Sequence[Mutant], killers: Killers) -> tuple[MutantResult, ...]:
