@@ -43,3 +43,13 @@ def test_under_icarus(solo):
     chosen = ("load_error", "store_error", "reset_pin", "soft_reset", "flip")
     seeds = [list(INJECTIONS).index(name) for name in chosen]
     assert endings_of(solo, seeds, size=3, simulator="icarus")[RESET]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("kind", ["network", "pto"])
+def test_compiled_code_does_not_depend_on_the_power_up(solo, kind):
+    for number in range(3):
+        case = make_case(kind, solo, number, size=3)
+        for seed in (1, 2):
+            with Simulation(solo, seed=seed) as simulation:
+                assert case.check(simulation) is None

@@ -117,7 +117,7 @@ def synthetic_images(size: int = 224) -> Array:
 
 
 def read_images(path: Path) -> Array:
-    from tilewright.calibration import read_arrays
+    from tilewright.runtime.array_files import read_arrays
 
     arrays = list(read_arrays(path).values())
     if len(arrays) != 1 or arrays[0].ndim != 4 or arrays[0].shape[1] != 3 or not arrays[0].size:

@@ -1,11 +1,14 @@
 """Reads text files, however an editor or a shell saved them."""
 
 import codecs
+import os
 from pathlib import Path
 
 from tilewright.isa.errors import InputError, SourceError
 
 MAX_TEXT_BYTES = 256 << 20
+#: No model or program can be larger than the external memory that it runs in.
+MAX_FILE_BYTES = 1 << 31
 _CHUNK_BYTES = 1 << 20
 # UTF-32 comes first, as its little-endian mark starts with that of UTF-16.
 _MARKS = (
@@ -35,6 +38,12 @@ def read_text(path: str | Path, *, limit: int = MAX_TEXT_BYTES) -> str:
             column=len(lines[-1]) + 1,
             hint="save the file as UTF-8",
         ) from None
+
+
+def check_file_size(path: str | Path) -> None:
+    """For a file that is about to be read whole."""
+    if os.path.isfile(path) and os.path.getsize(path) > MAX_FILE_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES:,} bytes")
 
 
 def normalise_newlines(text: str) -> str:

@@ -14,6 +14,8 @@ from tilewright.isa.textfile import MAX_TEXT_BYTES
 PTO_VERSION = 1
 MAX_PTO_BYTES = MAX_TEXT_BYTES
 MAX_FACTS_BYTES = 1 << 20
+#: Beyond its first bytes, the text is at most so many times as long as what it is packed into.
+FREE_BYTES, MAX_RATIO = 1 << 18, 32
 
 _VERSION = struct.Struct("<I")
 _Int64 = Annotated[int, Field(ge=-(1 << 63), lt=1 << 63)]
@@ -36,7 +38,11 @@ def pack_pto(text: str, facts: Facts) -> bytes:
             f"the program's PTO takes {len(content):,} bytes, and a .twx file carries at most "
             f"{MAX_PTO_BYTES:,}; drop --embed-pto"
         )
-    return _VERSION.pack(PTO_VERSION) + zlib.compress(content)
+    packed = zlib.compress(content)
+    if len(content) > FREE_BYTES + MAX_RATIO * len(packed):
+        weaker = zlib.compressobj(strategy=zlib.Z_HUFFMAN_ONLY)
+        packed = weaker.compress(content) + weaker.flush()
+    return _VERSION.pack(PTO_VERSION) + packed
 
 
 def unpack_pto(packed: bytes) -> tuple[str, Facts]:
@@ -45,13 +51,13 @@ def unpack_pto(packed: bytes) -> tuple[str, Facts]:
         raise ProgramError("is cut off")
     if (version := _VERSION.unpack_from(packed)[0]) != PTO_VERSION:
         raise ProgramError(f"has version {version}, but this Tilewright reads version {PTO_VERSION}")
-    decompressor = zlib.decompressobj()
+    decompressor, most = zlib.decompressobj(), min(MAX_PTO_BYTES, FREE_BYTES + MAX_RATIO * len(packed))
     try:
-        content = decompressor.decompress(packed[_VERSION.size :], MAX_PTO_BYTES + 1)
+        content = decompressor.decompress(packed[_VERSION.size :], most + 1)
     except zlib.error:
         raise ProgramError("does not decompress") from None
-    if len(content) > MAX_PTO_BYTES:
-        raise ProgramError(f"is larger than the limit of {MAX_PTO_BYTES:,} bytes")
+    if len(content) > most:
+        raise ProgramError(f"is larger than the limit of {most:,} bytes")
     if not decompressor.eof or decompressor.unused_data:
         raise ProgramError("has the wrong length")
     first, _, text = content.partition(b"\n")

@@ -9,26 +9,11 @@ import onnx
 
 from tilewright.isa.dtypes import Array
 from tilewright.isa.errors import InputError
+from tilewright.runtime.array_files import read_arrays
 
 #: A `.npz` or `.npy` file, one array, or arrays by the inputs' names. Samples lie along the first axis.
 Calibration = str | os.PathLike[str] | Array | Mapping[str, Array]
 Sample = dict[str, Array]
-
-
-def read_arrays(path: Path) -> dict[str, Array]:
-    try:
-        file = path.open("rb")
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    with file:
-        if not file.peek(6).startswith((b"PK", b"\x93NUMPY")):
-            raise InputError(f"{path} is not a .npy or .npz file")
-        try:
-            loaded = np.load(file, allow_pickle=False)
-            named = {"arr_0": loaded} if isinstance(loaded, np.ndarray) else loaded
-            return {name: np.asarray(named[name]) for name in named}
-        except Exception as error:  # zipfile, zlib and NumPy's header parser each have errors of their own.
-            raise InputError(f"{path} is damaged: {error}") from None
 
 
 def samples_for(inputs: Sequence[onnx.ValueInfoProto], calibration: Calibration) -> list[Sample]:

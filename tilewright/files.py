@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 from tilewright.isa.errors import InputError
+from tilewright.isa.textfile import check_file_size
 
 
 def read_bytes(path: Path) -> bytes:
+    check_file_size(path)
     try:
         return path.read_bytes()
     except OSError as error:

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 
 from tilewright.compiler.onnx import registry, standard
+from tilewright.compiler.onnx.allowance import Allowance
 from tilewright.compiler.onnx.dimensions import Shapes, bind_inputs
 from tilewright.compiler.onnx.expanding import EXPANDED, expansion
 from tilewright.compiler.onnx.graph import Graph, Malformed, Operator, Tensor, Unrunnable
@@ -28,7 +29,7 @@ def build_graph(
     model: onnx.ModelProto, folder: Path, dims: Mapping[str, int] | None = None, shapes: Shapes | None = None
 ) -> Graph:
     """A `DequantizeLinear` of constants stays an operator, so that a rewrite can see its integers."""
-    folding = _Folding(folder, opset_of(model))
+    folding = _Folding(folder, opset_of(model), Allowance(model, folder))
     inputs = bind_inputs(fed_inputs(model), dims or {}, shapes)
     folding.define(inputs)
     folding.add_graph(model.graph)
@@ -45,8 +46,8 @@ def build_graph(
 
 
 class _Folding:
-    def __init__(self, folder: Path, opset: int) -> None:
-        self.folder, self.opset = folder, opset
+    def __init__(self, folder: Path, opset: int, allowance: Allowance) -> None:
+        self.folder, self.opset, self.allowance = folder, opset, allowance
         self.tensors: dict[str, Tensor] = {}
         self.operators: list[Operator] = []
 
@@ -57,11 +58,11 @@ class _Folding:
             self.tensors[tensor.name] = tensor
 
     def add_graph(self, graph: onnx.GraphProto) -> None:
-        operators = [operator_of(node, self.folder) for node in graph.node]
+        operators = [operator_of(node, self.folder, self.allowance) for node in graph.node]
         if problems := [f"{op}: {problem}" for op in operators if (problem := self._problem(op))]:
             more = [f"and {len(problems) - 20} more"] if len(problems) > 20 else []
             raise Unrunnable("cannot be compiled:\n  " + "\n  ".join(problems[:20] + more))
-        self.define(constants_of(graph, self.folder))
+        self.define(constants_of(graph, self.folder, self.allowance))
         for operator in operators:
             try:
                 self._add(operator)
@@ -112,9 +113,11 @@ class _Folding:
             data = np.array(sizes if operator.op == "Shape" else inputs[0].elements, np.int64)
             return [Tensor.of(operator.outputs[0], data)]
         if operator.op == "CastLike" and inputs[0].data is not None:
+            self.allowance.fold(replace(operator, op="Cast"), inputs[:1], results)
             with np.errstate(all="ignore"):
                 return [Tensor.of(operator.outputs[0], inputs[0].data.astype(numpy_type(inputs[1].dtype)))]
         if is_standard and operator.op != "DequantizeLinear" and all(t.data is not None for t in inputs):
+            self.allowance.fold(operator, inputs, results)
             return standard.fold(operator, inputs, inferred, self.opset)
         if len(results) < len(inferred):
             raise Unrunnable("its result is no tensor, or has a shape that depends on run-time values")

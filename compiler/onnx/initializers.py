@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from onnx import SparseTensorProto, TensorProto, numpy_helper
 
+from tilewright.compiler.onnx.allowance import Allowance
 from tilewright.compiler.onnx.graph import Malformed, Unrunnable
 from tilewright.compiler.onnx.types import NAMES, numpy_type
 from tilewright.isa.dtypes import Array
@@ -26,12 +27,12 @@ def check_size(name: str, shape: Sequence[int]) -> None:
         )
 
 
-def read_tensor(proto: TensorProto, folder: Path) -> Array:
+def read_tensor(proto: TensorProto, folder: Path, allowance: Allowance) -> Array:
     check_size(proto.name, proto.dims)
     if proto.data_type not in NAMES:
         raise Malformed(f"tensor '{proto.name}' has the unknown type {proto.data_type}")
     if proto.data_location == TensorProto.EXTERNAL:
-        content = _external_bytes(proto, folder)
+        content = _external_bytes(proto, folder, allowance)
         proto = TensorProto(name=proto.name, dims=proto.dims, data_type=proto.data_type, raw_data=content)
     try:
         return numpy_helper.to_array(proto)
@@ -40,9 +41,10 @@ def read_tensor(proto: TensorProto, folder: Path) -> Array:
         raise Malformed(f"the data of tensor '{proto.name}' does not fit its shape {shape}") from error
 
 
-def read_sparse(proto: SparseTensorProto, folder: Path) -> Array:
+def read_sparse(proto: SparseTensorProto, folder: Path, allowance: Allowance) -> Array:
     check_size(proto.values.name, proto.dims)
-    values, places = read_tensor(proto.values, folder), read_tensor(proto.indices, folder)
+    values, places = (read_tensor(part, folder, allowance) for part in (proto.values, proto.indices))
+    allowance.take(math.prod(proto.dims) * values.itemsize)
     dense = np.zeros(tuple(proto.dims), values.dtype)
     try:
         dense.reshape(-1)[places if places.ndim == 1 else np.ravel_multi_index(places.T, dense.shape)] = (
@@ -53,7 +55,7 @@ def read_sparse(proto: SparseTensorProto, folder: Path) -> Array:
     return dense
 
 
-def _external_bytes(proto: TensorProto, folder: Path) -> bytes:
+def _external_bytes(proto: TensorProto, folder: Path, allowance: Allowance) -> bytes:
     entries = {entry.key: entry.value for entry in proto.external_data}
     location = entries.get("location", "")
     where = f"the external data of tensor '{proto.name}', {location!r},"
@@ -72,6 +74,7 @@ def _external_bytes(proto: TensorProto, folder: Path) -> bytes:
             raise Unrunnable(f"{where} is missing: there is no file {folder / location}")
         if offset + length > (size := path.stat().st_size):
             raise Unrunnable(f"{where} is cut off: it holds {size:,} of {offset + length:,} bytes")
+        allowance.take(length)
         with path.open("rb") as file:
             file.seek(offset)
             return file.read(length)

@@ -8,17 +8,21 @@ import onnx
 import onnx.inliner
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
+from tilewright.compiler.onnx.allowance import Allowance
 from tilewright.compiler.onnx.graph import Malformed, Operator, Tensor, Unrunnable
 from tilewright.compiler.onnx.initializers import read_sparse, read_tensor
 from tilewright.compiler.onnx.standard import schema_of
+from tilewright.isa.textfile import check_file_size
 
 OLDEST_OPSET = 11
 _STANDARD = ("", "ai.onnx")
 _MOST_NODES = 200_000
+_NODE_BYTES = 1024
 
 
 def read_model(path: Path) -> onnx.ModelProto:
     """With its local functions inlined, and its external data not yet read."""
+    check_file_size(path)
     try:
         model = onnx.ModelProto.FromString(path.read_bytes())
     except OSError as error:
@@ -63,27 +67,27 @@ def fed_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
     return [info for info in model.graph.input if info.name not in constant]
 
 
-def constants_of(graph: onnx.GraphProto, folder: Path) -> Iterator[Tensor]:
+def constants_of(graph: onnx.GraphProto, folder: Path, allowance: Allowance) -> Iterator[Tensor]:
     for dense in graph.initializer:
-        yield Tensor.of(dense.name, read_tensor(dense, folder))
+        yield Tensor.of(dense.name, read_tensor(dense, folder, allowance))
     for sparse in graph.sparse_initializer:
-        yield Tensor.of(sparse.values.name, read_sparse(sparse, folder))
+        yield Tensor.of(sparse.values.name, read_sparse(sparse, folder, allowance))
 
 
-def operator_of(node: onnx.NodeProto, folder: Path) -> Operator:
+def operator_of(node: onnx.NodeProto, folder: Path, allowance: Allowance) -> Operator:
     op = node.op_type if node.domain in _STANDARD else f"{node.domain}.{node.op_type}"
-    attributes = {attribute.name: _plain(attribute, folder) for attribute in node.attribute}
+    attributes = {attribute.name: _plain(attribute, folder, allowance) for attribute in node.attribute}
     return Operator(op, tuple(node.input), tuple(node.output), attributes, node.name)
 
 
-def _plain(attribute: onnx.AttributeProto, folder: Path) -> Any:
+def _plain(attribute: onnx.AttributeProto, folder: Path, allowance: Allowance) -> Any:
     def convert(value: Any) -> Any:
         if isinstance(value, list):
             return tuple(map(convert, value))
         if isinstance(value, onnx.TensorProto):
-            return read_tensor(value, folder)
+            return read_tensor(value, folder, allowance)
         if isinstance(value, onnx.SparseTensorProto):
-            return read_sparse(value, folder)
+            return read_sparse(value, folder, allowance)
         return value.decode(errors="replace") if isinstance(value, bytes) else value
 
     try:
@@ -106,10 +110,11 @@ def _inlined(model: onnx.ModelProto) -> onnx.ModelProto:
     sizes: dict[tuple[str, str, str], int | None] = {}
 
     def size(node: onnx.NodeProto) -> int:
-        """How many nodes it becomes, which a few nested calls can make huge."""
+        """How many nodes it becomes, which a few nested calls can make huge. A large one counts as many."""
         key = (node.domain, node.op_type, node.overload)
         if key not in functions:
-            return 1 + sum(size(inner) for attribute in node.attribute for inner in attribute.g.node)
+            inner = sum(size(inner) for attribute in node.attribute for inner in attribute.g.node)
+            return 1 + inner + node.ByteSize() // _NODE_BYTES
         if key not in sizes:
             sizes[key] = None
             sizes[key] = 1 + sum(map(size, functions[key].node))
@@ -121,8 +126,8 @@ def _inlined(model: onnx.ModelProto) -> onnx.ModelProto:
         total = sum(map(size, model.graph.node))
     except RecursionError:
         raise Unrunnable("its functions are nested too deeply") from None
-    if total > _MOST_NODES:
-        raise Unrunnable(f"its functions expand to {total:,} nodes; the limit is {_MOST_NODES:,}")
+    if total > (most := _MOST_NODES + model.ByteSize() // _NODE_BYTES):
+        raise Unrunnable(f"its functions expand to {total:,} nodes; the limit is {most:,}")
     try:
         return onnx.inliner.inline_local_functions(model, convert_version=True)
     except Exception as error:  # The C++ library raises many kinds.

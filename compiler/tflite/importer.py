@@ -20,6 +20,7 @@ from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
 from tilewright.isa.pto.builder import Builder
 from tilewright.isa.pto.ir import Function
+from tilewright.isa.textfile import check_file_size
 
 
 def import_tflite(path: str | PathLike[str], *, allow_host: bool = True) -> Function:
@@ -39,6 +40,7 @@ def import_tflite_with_notes(
 
     A float model keeps its weights and activations in `dtype`.
     """
+    check_file_size(path)
     try:
         content = Path(path).read_bytes()
     except OSError as error:

@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from tilewright.compiler.tflite.model import Malformed, Model, Operator, Tensor
 from tilewright.isa.dtypes import DTYPES, Array
 
 MAX_RANK = 8
+_MOST_SHARING = 4
 
 
 def read_model(content: bytes) -> Model:
@@ -31,12 +33,37 @@ def _read_graph(root: Any, content: bytes) -> Model:
     if not root.SubgraphsLength():
         raise Malformed("it has no graph")
     graph = root.Subgraphs(0)
+
+    def tensor_values(tensor: Any) -> int:
+        scaling = tensor.Quantization()
+        return len(tensor.Name() or b"") + (
+            scaling.ScaleLength() + scaling.ZeroPointLength() if scaling else 0
+        )
+
+    def operator_values(operator: Any) -> int:
+        return int(operator.InputsLength() + operator.OutputsLength())
+
+    tensors = _tables(graph.Tensors, graph.TensorsLength(), tensor_values, len(content))
+    operators = _tables(graph.Operators, graph.OperatorsLength(), operator_values, len(content))
     return Model(
-        tuple(_read_tensor(graph.Tensors(at), root, content) for at in range(graph.TensorsLength())),
-        tuple(_read_operator(graph.Operators(at), root) for at in range(graph.OperatorsLength())),
+        tuple(_read_tensor(tensor, root, content) for tensor in tensors),
+        tuple(_read_operator(operator, root) for operator in operators),
         _numbers(graph.InputsAsNumpy()),
         _numbers(graph.OutputsAsNumpy()),
     )
+
+
+def _tables(
+    table_at: Callable[[int], Any], count: int, values: Callable[[Any], int], most: int
+) -> Iterator[Any]:
+    """Offsets may lead to the same bytes again and again, which would make a small file endless."""
+    seen, total = set(), 0
+    for table in map(table_at, range(count)):
+        total += values(table)
+        if table._tab.Pos in seen or total > _MOST_SHARING * most:
+            raise Malformed("it is damaged: its tables repeat, or declare more than the file holds")
+        seen.add(table._tab.Pos)
+        yield table
 
 
 def _numbers(vector: Array | int) -> tuple[Any, ...]:

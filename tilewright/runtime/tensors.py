@@ -13,6 +13,7 @@ import numpy as np
 from tilewright.isa.dtypes import DTYPES, Array
 from tilewright.isa.errors import InputError
 from tilewright.isa.program import TensorInfo
+from tilewright.runtime.array_files import opened_arrays, read_data, read_header
 
 #: A file, one array, arrays in order or by label, or None for random ones.
 Inputs = str | os.PathLike[str] | Array | Sequence[Array] | Mapping[str, Array] | None
@@ -83,7 +84,7 @@ def input_shapes(names: Sequence[str], given: Inputs) -> list[tuple[int, ...]]:
     """The shapes of the arrays for inputs with those labels. Of a file, only the headers are read."""
     wanted = [TensorInfo(name, (), "u8") for name in names]
     if isinstance(given, str | os.PathLike):
-        return _read_file(Path(given), wanted, lambda file, tensor, where: _read_header(file)[0])
+        return _read_file(Path(given), wanted, lambda file, tensor, where: read_header(file)[0])
     return [array.shape for array in _in_order(wanted, given)]
 
 
@@ -98,47 +99,20 @@ def _in_order(wanted: Sequence[TensorInfo], given: Any) -> list[Array]:
 def _read_file(
     path: Path, wanted: Sequence[TensorInfo], read: Callable[[IO[bytes], TensorInfo, str], T]
 ) -> list[T]:
-    try:
-        file = path.open("rb")
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    try:
-        with file:
-            start = file.peek(6)[:6]
-            if start == b"\x93NUMPY":
-                _check_count(1, wanted, str(path))
-                return [read(file, wanted[0], str(path))]
-            if not start.startswith(b"PK"):
-                raise InputError(f"{path} is not a .npy or .npz file")
-            with zipfile.ZipFile(file) as archive:
-                members = {name.removesuffix(".npy"): name for name in archive.namelist()}
-                names = _match_names(list(members), wanted, str(path))
-                return [
-                    read(archive.open(members[name]), tensor, f"'{name}' in {path}")
-                    for name, tensor in zip(names, wanted, strict=True)
-                ]
-    except InputError:
-        raise
-    except Exception as error:  # zipfile, zlib and NumPy's header parser each have errors of their own.
-        raise InputError(f"{path} is damaged: {error}") from None
-
-
-def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
-    if np.lib.format.read_magic(file) == (1, 0):
-        return np.lib.format.read_array_header_1_0(file)
-    return np.lib.format.read_array_header_2_0(file)
+    with opened_arrays(path) as arrays:
+        names = _match_names(list(arrays), wanted, str(path))
+        return [
+            read(arrays[n].open(), tensor, arrays[n].where) for n, tensor in zip(names, wanted, strict=True)
+        ]
 
 
 def _read_array(file: IO[bytes], tensor: TensorInfo, where: str) -> Array:
     """Checks the header before reading on, so that nothing is unpickled and no stated size is trusted."""
-    shape, column_major, dtype = _read_header(file)
+    shape, column_major, dtype = read_header(file)
     # NumPy saves bfloat16 as two plain bytes.
     dtype = DTYPES["bf16"] if tensor.dtype == "bf16" and dtype == np.dtype("V2") else dtype
     _check(tensor, shape, dtype, where)
-    data = file.read(byte_size(tensor))
-    if len(data) < byte_size(tensor):
-        raise InputError(f"{where} is cut off: it holds {len(data)} of {byte_size(tensor)} bytes")
-    array = np.frombuffer(data, dtype).reshape(shape, order="F" if column_major else "C")
+    array = read_data(file, shape, column_major, dtype, where)
     return array.astype(DTYPES[tensor.dtype], order="C")
 
 
