@@ -86,7 +86,7 @@ GOOD = np.zeros((2, 3, 8, 8), np.float32)
         ({"x0": GOOD[:, :2]}, "has the shape (1, 3, 8, 8)"),
         ({"x0": GOOD.astype(np.uint8)}, "is uint8"),
         ({"x0": GOOD + np.nan}, "NaN"),
-        ({"x0": np.array([None])}, "damaged"),
+        ({"x0": np.array([None])}, "never unpickled"),
         (b"PK\x03\x04", "damaged"),
         (b"text", "not a .npy or .npz"),
     ],
