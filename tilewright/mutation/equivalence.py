@@ -9,6 +9,8 @@ from tilewright.mutation.mutants import Mutant, with_mutants
 from tilewright.mutation.netlist import Module, bits, modules
 
 _PATIENCE_SECONDS = 60
+# In a larger module, SAT takes minutes to find the constant registers.
+_FEW_CELLS = 1000
 _FIRST_NEW_PORT = 1 << 16
 
 # Dead logic and constant registers go before the other registers become ports.
@@ -16,12 +18,12 @@ _SCRIPT = """\
 read_rtlil original.il
 proc
 setundef -undriven -expose
-opt -fast -nodffe -nosdff -sat
+opt -fast -nodffe -nosdff {effort}
 splitnets -ports -driver
 expose -evert-dff -sep @ t:$dff
 copy original mutated
-cd original; delete -port w:switch; connect -set switch 1'0; cd
-cd mutated; delete -port w:switch; connect -set switch 1'1; cd
+cd original; delete -port w:is_mutated; connect -set is_mutated 1'0; cd
+cd mutated; delete -port w:is_mutated; connect -set is_mutated 1'1; cd
 miter -equiv -flatten original mutated both
 hierarchy -top both
 opt -fast
@@ -35,7 +37,7 @@ def is_no_change(design: str, mutant: Mutant) -> bool:
     with tempfile.TemporaryDirectory(prefix="tilewright-prove-") as name:
         folder = Path(name)
         (folder / "original.il").write_text(f"module \\original\n{_alone(module)}end\n")
-        (folder / "prove.ys").write_text(_SCRIPT)
+        (folder / "prove.ys").write_text(_SCRIPT.format(effort="-sat" * (len(module.items) < _FEW_CELLS)))
         run_tool("yosys", ["prove.ys"], folder, timeout=_PATIENCE_SECONDS)
         return "no model found: SUCCESS" in (folder / "yosys.log").read_text(errors="replace")
 
@@ -43,11 +45,11 @@ def is_no_change(design: str, mutant: Mutant) -> bool:
 def _alone(module: Module) -> str:
     """Without its memories and instances: what they took is an output, and what they gave is undriven."""
     body, ports = module.body, count(_FIRST_NEW_PORT)
-    added = f"  wire input {next(ports)} \\switch\n"
+    added = f"  wire input {next(ports)} \\is_mutated\n"
     for item in (item for item in module.items if item.kind.startswith(("\\", "$mem"))):
         body = body.replace(item.text, "")
         if item.kind == "\\mutant_switch":
-            added += f"  connect {item.ports['on']} \\switch\n"
+            added += f"  connect {item.ports['on']} \\is_mutated\n"
         for value in item.ports.values():
             if width := len(bits(value)):
                 port = next(ports)
