@@ -2,7 +2,7 @@
 
 import gc
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from amaranth.back import rtlil, verilog
@@ -20,7 +20,11 @@ _LINT_WAIVERS = ("WIDTH", "CASEINCOMPLETE", "CASEOVERLAP", "CMPCONST", "UNSIGNED
 
 _MEMORY_INIT = re.compile(r"^ *cell \$meminit_v2 .*\n(?: *(?:parameter|connect) .*\n)+ *end\n", re.MULTILINE)
 _MODULE = re.compile(r"^(?:attribute .*\n)*module (\S+)\n((?:(?!end\n).*\n)*)end\n", re.MULTILINE)
-_CELL_TYPE = re.compile(r"(?<=^  cell )\S+", re.MULTILINE)
+_CELL = re.compile(r"^  cell (\\\S+)(.*\n(?:    .*\n)*)", re.MULTILINE)
+_UNNAMED_PORT = re.compile(r"^  wire .*put (\d+) +(?:signed )?(\\port\$\S+)$", re.MULTILINE)
+_PORT_NAME = re.compile(r"\\port\$\S+")
+_CONNECTED_PORT = re.compile(r"(?<=^    connect )\S+", re.MULTILINE)
+_REPEATED_BIT = re.compile(r"(?<=[{,] )((?:\\\S+ |[A-Za-z_][\w$]*)(?:\[\d+\])?)((?:, \1(?=,| }))+)")
 _PROCESS_TRIGGER = re.compile(r"reg (\\\$auto\$verilog_backend\S*) += 0;")
 _ZERO_ROWS = re.compile(r"  initial begin\n(?:    (\S+ ?)\[\d+\] = \d+'[hd]0+;\n)+  end\n")
 
@@ -50,6 +54,8 @@ def rtlil_to_verilog(design: str) -> str:
     # Yosys declares a signal without bits as two bits, in a form that some tools refuse. Nothing uses it.
     text = text.replace(" [-1:0] ", " ")
     text = _ZERO_ROWS.sub(_as_loop, text)
+    # Yosys spells out each bit of a sign extension, and Verilator would then compute each.
+    text = "".join(map(_with_replications, text.splitlines(keepends=True)))
     waivers = "".join(f"/* verilator lint_off {warning} */\n" for warning in _LINT_WAIVERS)
     return f"/* verilator lint_save */\n{waivers}{text}/* verilator lint_restore */\n"
 
@@ -64,9 +70,17 @@ def merge_equal_modules(design: str) -> str:
     """Amaranth writes a module for every instance. One of each kind spares all later tools the repeats."""
     kept: dict[str, str] = {}
     names: dict[str, str] = {}
+    ports: dict[str, dict[str, str]] = {}
+
+    def instance(cell: re.Match[str]) -> str:
+        connections = _renamed(cell[2], _CONNECTED_PORT, ports.get(cell[1], {}))
+        return f"  cell {names.get(cell[1], cell[1])}{connections}"
+
     # A module comes before those in it.
     for name, body in reversed(_MODULE.findall(design)):
-        body = _CELL_TYPE.sub(lambda cell: names.get(cell[0], cell[0]), body)
+        # Amaranth numbers unnamed ports across the design, which would make equal modules differ.
+        ports[name] = {port: f"\\port${position}" for position, port in _UNNAMED_PORT.findall(body)}
+        body = _renamed(_CELL.sub(instance, body), _PORT_NAME, ports[name])
         names[name] = kept.setdefault(body, name)
     bodies = {name: body for body, name in kept.items()}
 
@@ -98,6 +112,17 @@ def _drop_if_large(cell: re.Match[str]) -> str:
     rows = int(text.partition("\\WORDS ")[2].split(maxsplit=1)[0])
     bits = text.partition("\\DATA ")[2].partition("\n")[0].partition("'")[2]
     return "" if rows >= UNINITIALISED_ROWS and "1" not in bits else text
+
+
+def _renamed(text: str, pattern: re.Pattern[str], names: Mapping[str, str]) -> str:
+    return pattern.sub(lambda name: names.get(name[0], name[0]), text) if names else text
+
+
+def _with_replications(line: str) -> str:
+    """Leaves alone the lists that are not concatenations, such as a module's ports."""
+    if "{" not in line:
+        return line
+    return _REPEATED_BIT.sub(lambda run: f"{{{len(run[2]) // len(f', {run[1]}') + 1}{{{run[1]}}}}}", line)
 
 
 def _as_loop(block: re.Match[str]) -> str:

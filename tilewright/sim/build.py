@@ -15,6 +15,7 @@ from tilewright.sim.cache import cache_folder, cached, content_key
 from tilewright.sim.errors import BuildError, log_tail
 from tilewright.sim.processes import child
 from tilewright.sim.progress import Progress, wait_for
+from tilewright.sim.sharing import SHARING_FLAGS, with_shared_modules
 from tilewright.sim.tools import Tool
 
 log = logging.getLogger(__name__)
@@ -46,13 +47,20 @@ def build(
     visible: Sequence[str] = ("*",),
     waves: bool = False,
     coverage: bool = False,
+    main: Path | None = None,
 ) -> Build:
-    """Compiles `sources`, given as file name to text. cocotb can reach the `visible` signals of `top`."""
+    """Compiles `sources`, given as file name to text. cocotb can reach the `visible` signals of `top`.
+
+    Under Verilator, the C++ file `main` can take the place of cocotb's loop.
+    """
+    loop = main or _cocotb_main()
     if tool.name == "verilator":
         # Every visible signal is one that Verilator cannot optimise away; all of them cost a factor of 8.
         rules = "".join(f'public_flat_rw -module "{top}" -var "{signal}"\n' for signal in visible)
         files = {"visible.vlt": f"`verilator_config\n{rules}", **sources}
         commands = _verilator_commands(list(files), top, waves)
+        if not coverage:
+            _share_code(files, commands[0])
         if coverage:
             files["visible.vlt"] += 'coverage_off -file "tb*.v"\n'
             commands[0] += ["--coverage-line", "--coverage-toggle"]
@@ -64,10 +72,11 @@ def build(
         tool.banner,
         str(tool.path),
         str(cocotb_tools.config.libs_dir),
-        _cocotb_main().read_bytes(),
+        loop.read_bytes(),
         repr(commands),
         *files.values(),
     )
+    files["cocotb_main.cpp"] = loop.read_text(encoding="utf-8")
     executable = cached("builds", key, "simulation", lambda target: _compile(tool, files, commands, target))
     return Build(tool, top, executable)
 
@@ -86,7 +95,15 @@ def _verilate(top: str) -> list[str]:
     return [
         *("verilator", "-cc", "--exe", "-Mdir", ".", "--prefix", "Vtop", "-o", "simulation"),
         *("--top-module", top, "--timescale", TIMESCALE, "-Wno-fatal", "-Wno-lint", "-Wno-style"),
+        # Each file that is compiled costs a second or more for the model's header alone.
+        *("--output-groups", "4"),
     ]
+
+
+def _share_code(files: dict[str, str], verilate: list[str]) -> None:
+    if shared := {name: marked for name, text in files.items() if (marked := with_shared_modules(text))}:
+        files.update(shared)
+        verilate += SHARING_FLAGS
 
 
 def _cocotb_main() -> Path:
@@ -118,7 +135,6 @@ def _compile(tool: Tool, files: Mapping[str, str], commands: Sequence[Sequence[s
         folder = Path(name)
         for file, text in files.items():
             (folder / file).write_text(text, encoding="utf-8")
-        shutil.copyfile(_cocotb_main(), folder / "cocotb_main.cpp")
         (folder / "cocotb_libs").symlink_to(cocotb_tools.config.libs_dir)
         environment = _environment(tool) | {"TMPDIR": name}
         progress = Progress("building", lambda: f"{len(list(folder.glob('*.o')))} files compiled")

@@ -47,7 +47,13 @@ def generator_key(machine: Machine, *more_packages: str) -> str:
 
 
 def build_testbench(
-    machine: Machine, tool: Tool, rtl: Path | None, *, waves: bool = False, coverage: bool = False
+    machine: Machine,
+    tool: Tool,
+    rtl: Path | None,
+    *,
+    waves: bool = False,
+    coverage: bool = False,
+    main: Path | None = None,
 ) -> Build:
     """The simulation of the generated accelerator, or of the one in the file `rtl`."""
     sources = {
@@ -56,7 +62,7 @@ def build_testbench(
         "accelerator.v": read_bytes(rtl).decode(errors="replace") if rtl else accelerator_verilog(machine),
     }
     try:
-        return build(tool, sources, "tb", visible=_DRIVER_SIGNALS, waves=waves, coverage=coverage)
+        return build(tool, sources, "tb", visible=_DRIVER_SIGNALS, waves=waves, coverage=coverage, main=main)
     except BuildError as error:
         if rtl is None:
             raise
