@@ -12,7 +12,7 @@ from tilewright.isa.machine import Machine
 
 TOP_MODULE, CORE_MODULE = "tilewright_top", "tilewright_core"
 
-#: Memories with this many rows or more power up undefined, as an SRAM does.
+#: Memories with this many rows or more power up undefined, as an SRAM does. In Verilog all block RAMs do.
 UNINITIALISED_ROWS = 1024
 
 # Yosys writes correct Verilog in a style that these warnings dislike.
@@ -27,6 +27,10 @@ _CONNECTED_PORT = re.compile(r"(?<=^    connect )\S+", re.MULTILINE)
 _REPEATED_BIT = re.compile(r"(?<=[{,] )((?:\\\S+ |[A-Za-z_][\w$]*)(?:\[\d+\])?)((?:, \1(?=,| }))+)")
 _PROCESS_TRIGGER = re.compile(r"reg (\\\$auto\$verilog_backend\S*) += 0;")
 _ZERO_ROWS = re.compile(r"  initial begin\n(?:    (\S+ ?)\[\d+\] = \d+'[hd]0+;\n)+  end\n")
+_BLOCK_RAM = re.compile(
+    r'(?P<declaration>ram_style = "block" \*\)\n  reg \[(?P<top_bit>\d+):0\] (?P<name>\S+ ?) '
+    rf"\[(?P<last_row>\d+):0\];\n)(?:{_ZERO_ROWS.pattern})?"
+)
 
 
 def generate_verilog(machine: Machine) -> str:
@@ -53,7 +57,7 @@ def rtlil_to_verilog(design: str) -> str:
     text = _PROCESS_TRIGGER.sub(r"reg \1 ; initial \1 = 0;", text)
     # Yosys declares a signal without bits as two bits, in a form that some tools refuse. Nothing uses it.
     text = text.replace(" [-1:0] ", " ")
-    text = _ZERO_ROWS.sub(_as_loop, text)
+    text = _ZERO_ROWS.sub(_as_loop, _BLOCK_RAM.sub(_undefined, text))
     # Yosys spells out each bit of a sign extension, and Verilator would then compute each.
     text = "".join(map(_with_replications, text.splitlines(keepends=True)))
     waivers = "".join(f"/* verilator lint_off {warning} */\n" for warning in _LINT_WAIVERS)
@@ -123,6 +127,19 @@ def _with_replications(line: str) -> str:
     if "{" not in line:
         return line
     return _REPEATED_BIT.sub(lambda run: f"{{{len(run[2]) // len(f', {run[1]}') + 1}{{{run[1]}}}}}", line)
+
+
+def _undefined(ram: re.Match[str]) -> str:
+    """Zeros would hide what depends on power-up. Verilator's own random reset gives every row one value."""
+    words = int(ram["top_bit"]) // 32 + 1
+    return (
+        f"{ram['declaration']}`ifdef VERILATOR\n"
+        f"  initial begin : power_up_{ram.start()}\n"
+        "    integer row;\n"
+        f"    for (row = 0; row <= {ram['last_row']}; row = row + 1)\n"
+        f"      {ram['name']}[row] = {{{', '.join(['$urandom'] * words)}}};\n"
+        "  end\n`endif\n"
+    )
 
 
 def _as_loop(block: re.Match[str]) -> str:
