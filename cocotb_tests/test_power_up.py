@@ -59,8 +59,8 @@ def test_under_icarus_unwritten_bytes_are_x(solo, memory):
 @pytest.mark.full
 @pytest.mark.parametrize("simulator, seeds", [("verilator", 3), ("icarus", 1)])
 @pytest.mark.parametrize("program", range(4))
-def test_a_random_program_gives_the_same_whatever_the_power_up(tiny, simulator, seeds, program):
-    job = make_case("program", tiny, program, size=8).job
+def test_a_random_program_gives_the_same_whatever_the_power_up(solo, simulator, seeds, program):
+    job = make_case("program", solo, program, size=8).job
     for seed in range(seeds):
-        with Simulation(tiny, simulator=simulator, seed=seed) as simulation:
-            assert_same(simulation.run(job), run_golden(tiny, job))
+        with Simulation(solo, simulator=simulator, seed=seed) as simulation:
+            assert_same(simulation.run(job), run_golden(solo, job))
