@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from benchmarks.tables import table
@@ -14,6 +15,7 @@ from benchmarks.tables import table
 #: No test may be longer than half the whole, or two workers could not share it.
 SUITE = ("--arch", "g1,g2", "--exclude", "reference convolution", "--exclude", "g1/*GEMM")
 TARGET = 1.7
+_ROUNDS = 3
 _MAY_DIFFER = ("seconds", "worker")
 
 
@@ -43,11 +45,14 @@ def scaling(folder: Path, options: Sequence[str] = SUITE) -> Iterator[str]:
     # This builds the simulators, if need be, outside the timing.
     (halt := folder / "warm-up.s").write_text("halt\n")
     _timed(folder / "warm-up", 1, [*options, "--add", str(halt), "--select", halt.name])
-    (one, expected), (two, found) = (_timed(folder / f"jobs{jobs}", jobs, options) for jobs in (1, 2))
-    if found != expected:
+    runs = [_timed(folder / f"run{number}", jobs, options) for number, jobs in enumerate((1, 2) * _ROUNDS)]
+    times, results = zip(*runs, strict=True)
+    if any(found != results[0] for found in results):
         raise SystemExit("two workers gave other results than one")
-    ran = sum(test["result"] == "passed" for test in found)
-    yield table([f"Workers for {ran} tests", "Seconds"], [[1, f"{one:.1f}"], [2, f"{two:.1f}"]])
+    one, two = median(times[::2]), median(times[1::2])
+    ran = sum(test["result"] == "passed" for test in results[0])
+    heads = [f"Workers for {ran} tests", f"Seconds, median of {_ROUNDS}"]
+    yield table(heads, [[1, f"{one:.1f}"], [2, f"{two:.1f}"]])
     yield f"Two workers are {one / two:.2f} times as fast as one (target {TARGET}), with the same results."
 
 

@@ -25,6 +25,8 @@ from tilewright.golden.machine import run_golden
 from tilewright.isa.assembler import assemble
 from tilewright.isa.encoding import extract
 
+pytestmark = pytest.mark.full
+
 DIGITS = Path(tilewright.__file__).parent / "demo" / "digits.tflite"
 
 # Run twice, it would give 10.
@@ -272,7 +274,6 @@ def test_run_through_pyserial(device, solo_flags, tmp_path, capfd, monkeypatch):
     )
 
 
-@pytest.mark.full
 def test_keyword_spotting_through_the_pins(models, g1):
     result = tilewright.verify(models / "kws_ref_model.tflite", g1, on="board", port="sim")
     assert (
@@ -280,7 +281,6 @@ def test_keyword_spotting_through_the_pins(models, g1):
     )
 
 
-@pytest.mark.full
 @pytest.mark.parametrize(
     "name, clock_mhz, bus_bits", [("ecpix5-85f", 75, 32), ("ulx3s-85f", 100, 128), ("ulx3s-85f", 25, 32)]
 )

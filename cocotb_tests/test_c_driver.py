@@ -26,7 +26,7 @@ from tilewright.sim.cache import cached, content_key
 from tilewright.sim.design import accelerator_verilog
 from tilewright.sim.tools import find_simulator
 
-pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
+pytestmark = [pytest.mark.full, pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")]
 
 HERE = Path(__file__).parent
 DIGITS = Path(tilewright.__file__).parent / "demo" / "digits.tflite"
@@ -271,7 +271,6 @@ def test_a_driver_for_another_machine_is_refused(tmp_path, solo, g1, programs):
     assert ending.returncode == 1 and "not the one that tilewright.h describes" in ending.stderr
 
 
-@pytest.mark.full
 def test_keyword_spotting_equals_litert_on_g1(tmp_path, g1, models):
     model = models / "kws_ref_model.tflite"
     firmware = Firmware(tmp_path, g1, {"kws": tilewright.compile(model, g1)})

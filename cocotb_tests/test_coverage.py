@@ -10,20 +10,20 @@ from tilewright.cli import main
 from tilewright.coverage.campaign import Campaign, Recording
 
 
-def test_directed_tests_close_the_bins_that_need_no_long_run(solo):
-    campaign = Campaign(solo)
+def test_directed_tests_close_the_bins_that_need_no_long_run(g1):
+    campaign = Campaign(g1)
     long = {goal.bin for goals in campaign.model.goals.values() for goal in goals if goal.long}
     # One instruction of each action stands for the others.
-    chosen = {spec.action: spec.name for spec in solo.instructions.values()}.values()
+    chosen = {spec.action: spec.name for spec in g1.instructions.values()}.values()
     others = [goals for name, goals in campaign.model.goals.items() if name not in chosen]
     campaign.hit = {goal.bin for goals in others for goal in goals}
-    with Recording(solo) as simulation:
+    with Recording(g1) as simulation:
         campaign.run(simulation, campaign.directed_tests(long=False))
     assert not campaign.mismatches
     assert [hole.name for hole in campaign.holes - long] == ["event_overflow"]
 
 
-def test_a_run_that_differs_hits_nothing_and_fails_the_command(solo_flags, tmp_path, capfd, monkeypatch):
+def test_a_run_that_differs_hits_nothing_and_fails_the_command(tmp_path, capfd, monkeypatch):
     run = Recording.run
 
     def wrong(self, job, conditions=None):
@@ -32,7 +32,7 @@ def test_a_run_that_differs_hits_nothing_and_fails_the_command(solo_flags, tmp_p
 
     monkeypatch.setattr(Recording, "run", wrong)
     monkeypatch.setattr(Campaign, "directed_tests", lambda self, long: ())
-    assert main(["coverage", *solo_flags, "--bins-only", "--count=1", "--json", "-o", str(tmp_path)]) == 1
+    assert main(["coverage", "--arch=g1", "--bins-only", "--count=1", "--json", "-o", str(tmp_path)]) == 1
     result = json.loads(capfd.readouterr().out)
     assert list(result["mismatches"]) == ["random program of seed 0"]
     assert result["bins"]["hit"] == 0 and len(result["open_bins"]) == result["bins"]["total"]

@@ -139,6 +139,7 @@ def test_matrix_unit(tiny):
     run_block(MatrixUnit(tiny), __file__, env=environment(tiny, "."))
 
 
+@pytest.mark.full
 def test_an_odd_array_without_depthwise(tmp_path):
     spec = yaml.safe_load(DEFAULT_SPEC.read_text())
     del spec["instructions"]["dwconv"]

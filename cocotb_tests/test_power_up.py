@@ -43,24 +43,24 @@ def unwritten(machine, memory):
 
 
 @pytest.mark.parametrize("memory", ["scratchpad", "accumulator"])
-def test_under_verilator_the_seed_decides_what_unwritten_bytes_hold(solo, memory):
-    job = unwritten(solo, memory)
-    first, again, other = (run_rtl(solo, job, seed=seed).trace["store"][0].data for seed in (1, 1, 2))
+def test_under_verilator_the_seed_decides_what_unwritten_bytes_hold(g1, memory):
+    job = unwritten(g1, memory)
+    first, again, other = (run_rtl(g1, job, seed=seed).trace["store"][0].data for seed in (1, 1, 2))
     assert first.size == BYTES and np.array_equal(first, again)
     assert len(set(first)) > 200 and np.mean(first == other) < 0.05
 
 
 @pytest.mark.parametrize("memory", ["scratchpad", "accumulator"])
-def test_under_icarus_unwritten_bytes_are_x(solo, memory):
+def test_under_icarus_unwritten_bytes_are_x(g1, memory):
     with pytest.raises(RuleViolation, match="wrote a byte that is X"):
-        run_rtl(solo, unwritten(solo, memory), simulator="icarus")
+        run_rtl(g1, unwritten(g1, memory), simulator="icarus")
 
 
 @pytest.mark.full
 @pytest.mark.parametrize("simulator, seeds", [("verilator", 3), ("icarus", 1)])
 @pytest.mark.parametrize("program", range(4))
-def test_a_random_program_gives_the_same_whatever_the_power_up(solo, simulator, seeds, program):
-    job = make_case("program", solo, program, size=8).job
+def test_a_random_program_gives_the_same_whatever_the_power_up(g1, simulator, seeds, program):
+    job = make_case("program", g1, program, size=8).job
     for seed in range(seeds):
-        with Simulation(solo, simulator=simulator, seed=seed) as simulation:
-            assert_same(simulation.run(job), run_golden(solo, job))
+        with Simulation(g1, simulator=simulator, seed=seed) as simulation:
+            assert_same(simulation.run(job), run_golden(g1, job))

@@ -75,6 +75,7 @@ def test_vector_unit(tiny):
     run_block(VectorUnit(tiny), __file__, env=environment(tiny, "."))
 
 
+@pytest.mark.full
 def test_instructions_come_from_the_specification_alone(tmp_path):
     spec = yaml.safe_load(DEFAULT_SPEC.read_text())
     kept = {name: entry for name, entry in spec["instructions"].items() if entry["unit"] != "vector"}

@@ -40,7 +40,7 @@ def read_text(path: str | Path, *, limit: int = MAX_TEXT_BYTES) -> str:
         ) from None
 
 
-def check_file_size(path: str | Path) -> None:
+def check_file_size(path: str | os.PathLike[str]) -> None:
     """For a file that is about to be read whole."""
     if os.path.isfile(path) and os.path.getsize(path) > MAX_FILE_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES:,} bytes")

@@ -34,6 +34,7 @@ def fusesoc(folder, machine, *arguments):
     return ending.stdout
 
 
+@pytest.mark.full
 def test_the_lint_target_passes(tmp_path, tiny):
     fusesoc(tmp_path, tiny, "run", "--target", "lint")
     (options,) = tmp_path.glob("build/*/lint/*.vc")

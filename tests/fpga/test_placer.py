@@ -67,6 +67,7 @@ def cells_of(path):
     return module["cells"]
 
 
+@pytest.mark.full
 def test_a_small_design_is_placed_compactly_and_routes(built):
     folder, report = built
     cells = cells_of(folder / "placed.json")
@@ -79,6 +80,7 @@ def test_a_small_design_is_placed_compactly_and_routes(built):
     assert report.fmax_mhz > 75
 
 
+@pytest.mark.full
 def test_the_second_packing_restores_every_port_and_changes_no_setting(built):
     folder, _ = built
     again = [

@@ -52,7 +52,7 @@ def fuzz(
     from tilewright.sim.own_rtl import as_one_file
 
     verilog, benches = as_one_file(rtl), []
-    for name in _names(arch) or [None]:
+    for name in _names(arch) or (None,):
         machine = load_machine(name, settings=settings or (), spec=spec)
         benches.append(Bench(machine, sim, verilog, o.machine_flags(name, settings, spec)))
     if verilog and len(benches) > 1:

@@ -44,7 +44,8 @@ class Bench:
 
     @property
     def flags(self) -> Flags:
-        return [*self.machine_flags, "--sim", self.simulator, *(["--rtl", self.rtl] if self.rtl else [])]
+        own_rtl: Flags = ["--rtl", self.rtl] if self.rtl else []
+        return [*self.machine_flags, "--sim", self.simulator, *own_rtl]
 
     @cached_property
     def _build(self) -> Build:
