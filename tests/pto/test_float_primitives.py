@@ -99,8 +99,10 @@ def test_each_gives_what_numpy_does(tiny):
     assert_compiles_right(all_cases(), tiny, *inputs)
 
 
-def test_without_floats_they_run_on_the_host(g1):
-    assert len(assert_compiles_right(all_cases(), g1, *edge_inputs(), host=True).host_ops) == len(CASES)
+def test_without_floats_all_but_reinterpret_run_on_the_host(g1):
+    host_ops = assert_compiles_right(all_cases(), g1, *edge_inputs(), host=True).host_ops
+    wanted = [line.split()[0] for line in CASES if not line.startswith("reinterpret")]
+    assert [entry.split()[0] for entry in host_ops] == wanted
 
 
 def assert_round_trips(source, machine, other, inputs):
