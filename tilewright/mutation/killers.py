@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tilewright.fuzz.case import Case
+from tilewright.coverage.campaign import Test
 from tilewright.isa.execution import Job, Outcome
 from tilewright.isa.machine import Machine
 from tilewright.mutation.registers import register_problem
@@ -20,7 +20,7 @@ _SLACK_CYCLES = 200
 
 
 class Kill(NamedTuple):
-    """`check` is the kind of check that failed, and `case` the fuzzer's kind and seed."""
+    """`check` is the kind of check that failed, and `case` the name of the case."""
 
     check: str
     case: str
@@ -59,7 +59,7 @@ class _Recorder(Simulation):
 class Killers:
     """Raises `SimulationError` unless `build` passes everything while no mutant is on."""
 
-    def __init__(self, machine: Machine, build: Build, cases: dict[str, Case]) -> None:
+    def __init__(self, machine: Machine, build: Build, cases: dict[str, Test]) -> None:
         self._machine, self._build, self._cases = machine, build, cases
         self._original: dict[str, list[_Run]] = {}
         progress = Progress("without a mutant", lambda: f"{len(self._original)} of {len(cases)} cases")
