@@ -10,8 +10,8 @@ from tilewright.sim.tools import find_simulator
 SEED = 3
 
 
-def test_the_registers_follow_their_script(solo):
-    assert register_problem(solo, build_testbench(solo, find_simulator("verilator"), None)) is None
+def test_the_registers_follow_their_script(g1):
+    assert register_problem(g1, build_testbench(g1, find_simulator("verilator"), None)) is None
 
 
 @pytest.mark.full
