@@ -12,7 +12,7 @@ from tilewright.compiler.memory_plan import plan_memory
 from tilewright.compiler.options import Options
 from tilewright.compiler.stages import make_stages
 from tilewright.isa.machine import Machine
-from tilewright.pto_program import PtoProgram
+from tilewright.sources.pto_program import PtoProgram
 
 EXAMPLES = Path(__file__).parent.parent / "examples" / "pto"
 LENGTH, DEPTH = 512, 64

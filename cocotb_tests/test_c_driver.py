@@ -21,7 +21,7 @@ from tilewright.isa import twx
 from tilewright.isa.assembler import assemble
 from tilewright.isa.header import c_header
 from tilewright.isa.program import HostStep
-from tilewright.litert import run_reference
+from tilewright.runtime.litert import run_reference
 from tilewright.sim.cache import cached, content_key
 from tilewright.sim.design import accelerator_verilog
 from tilewright.sim.tools import find_simulator

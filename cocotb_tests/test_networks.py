@@ -14,8 +14,8 @@ from tilewright.compiler.tflite.model import Model, Operator, Tensor
 from tilewright.compiler.tflite.writer import write_model
 from tilewright.hw.verilog import generate_verilog
 from tilewright.isa.loader import DEFAULT_SPEC, load_machine
-from tilewright.oracle import reference_tensors
 from tilewright.sim.design import accelerator_verilog
+from tilewright.verification.oracle import reference_tensors
 
 DEMO = Path(tilewright.__file__).parent / "demo"
 

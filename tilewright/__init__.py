@@ -8,8 +8,8 @@ if TYPE_CHECKING:
     from tilewright.api import compile, generate, run, verify
     from tilewright.board.connection import connect
     from tilewright.board.errors import LinkError
-    from tilewright.check_report import CheckReport
-    from tilewright.checking import check
+    from tilewright.checking.report import CheckReport
+    from tilewright.checking.run import check
     from tilewright.coverage.measuring import measure_coverage
     from tilewright.coverage.report import CoverageReport
     from tilewright.formal.prover import prove
@@ -22,16 +22,16 @@ if TYPE_CHECKING:
     from tilewright.fuzz.report import FuzzReport
     from tilewright.isa.errors import InputError
     from tilewright.isa.loader import load_machine
+    from tilewright.machines.comparison import SpecDiff, spec_diff
     from tilewright.mutation.events import mutate_events
     from tilewright.mutation.reports import EventMutations, RtlMutations
     from tilewright.mutation.rtl import mutate_rtl
-    from tilewright.pto_program import PtoProgram
-    from tilewright.quantization import quantize
-    from tilewright.quantization_report import QuantizationReport
+    from tilewright.quantization.quantizer import quantize
+    from tilewright.quantization.report import QuantizationReport
     from tilewright.regress.report import RegressionReport
     from tilewright.regress.run import regression_tests, run_regression
     from tilewright.report import Report, Verification
-    from tilewright.spec_comparison import SpecDiff, spec_diff
+    from tilewright.sources.pto_program import PtoProgram
 
 __version__ = "0.1.0"
 __all__ = [
@@ -75,10 +75,10 @@ __all__ = [
 _HOMES = {
     "measure_coverage": "coverage.measuring",
     "CoverageReport": "coverage.report",
-    "check": "checking",
-    "CheckReport": "check_report",
-    "spec_diff": "spec_comparison",
-    "SpecDiff": "spec_comparison",
+    "check": "checking.run",
+    "CheckReport": "checking.report",
+    "spec_diff": "machines.comparison",
+    "SpecDiff": "machines.comparison",
     "connect": "board.connection",
     "LinkError": "board.errors",
     "build_bitstream": "fpga.bitstream",
@@ -95,9 +95,9 @@ _HOMES = {
     "RtlMutations": "mutation.reports",
     "prove": "formal.prover",
     "ProofReport": "formal.report",
-    "PtoProgram": "pto_program",
-    "quantize": "quantization",
-    "QuantizationReport": "quantization_report",
+    "PtoProgram": "sources.pto_program",
+    "quantize": "quantization.quantizer",
+    "QuantizationReport": "quantization.report",
     "RegressionReport": "regress.report",
     "regression_tests": "regress.run",
     "run_regression": "regress.run",

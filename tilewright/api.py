@@ -6,19 +6,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tilewright import sources
 from tilewright.files import write_folder
 from tilewright.isa.errors import InputError
 from tilewright.isa.loader import load_machine
 from tilewright.isa.machine import Machine
 from tilewright.isa.program import Program
-from tilewright.model import Model
 from tilewright.report import Report, Verification
 from tilewright.runtime.accounting import account
 from tilewright.runtime.backends import BACKENDS, RunOptions
 from tilewright.runtime.steps import execute
 from tilewright.runtime.tensors import Inputs, resolve_inputs
 from tilewright.sim.own_rtl import Rtl, as_one_file
+from tilewright.sources import loading
+from tilewright.sources.model import Model
 
 if TYPE_CHECKING:
     from tilewright.board.session import Session
@@ -28,7 +28,7 @@ File = str | os.PathLike[str]
 
 
 def compile(
-    source: "sources.Source",
+    source: "loading.Source",
     machine: Machine | None = None,
     *,
     allow_host: bool = True,
@@ -44,13 +44,13 @@ def compile(
     compiles that on loading it.
     """
     machine = machine or load_machine()
-    bound = sources.bind(source, dims, dtype=dtype, machine=machine)
-    program = sources.load_program(bound, machine, allow_host=allow_host, disable=disable)
-    return sources.with_pto(program, bound, machine, disable) if embed_pto else program
+    bound = loading.bind(source, dims, dtype=dtype, machine=machine)
+    program = loading.load_program(bound, machine, allow_host=allow_host, disable=disable)
+    return loading.with_pto(program, bound, machine, disable) if embed_pto else program
 
 
 def run(
-    source: "sources.Source",
+    source: "loading.Source",
     machine: Machine | None = None,
     *,
     on: str = "golden",
@@ -71,7 +71,7 @@ def run(
     """
     machine, options = machine or load_machine(), _run_options(rtl, cycle_limit)
     _check_board_options(on == "board", options, port, board)
-    source = sources.bind(source, dims, inputs, dtype, machine)
+    source = loading.bind(source, dims, inputs, dtype, machine)
     if on == "board":
         from tilewright.board.connection import session_on
 
@@ -88,8 +88,8 @@ def run(
                 account(machine, program, execution.runs, execution.outputs, on), board=session.report()
             )
     if on == "pto":
-        from tilewright.portable import carried_by
         from tilewright.runtime.pto import run_pto
+        from tilewright.sources.portable import carried_by
 
         if (carried := carried_by(source)) and not disable and options == RunOptions():
             return carried.variant(machine).run(
@@ -100,7 +100,7 @@ def run(
                 "--on pto takes a model or a PTO program, and none of --disable, --rtl and --cycle-limit"
             )
         if isinstance(source, Path):
-            raise sources.wrong_kind(source, "--on pto", "model", "pto")
+            raise loading.wrong_kind(source, "--on pto", "model", "pto")
         if not isinstance(source, Model):
             return source.run(machine, inputs, seed)
         imported = source.imported(machine, allow_host=allow_host)
@@ -115,7 +115,7 @@ def run(
 
 
 def verify(
-    source: "sources.Source",
+    source: "loading.Source",
     machine: Machine | None = None,
     *,
     simulator: str = "verilator",
@@ -151,7 +151,7 @@ def verify(
     if on_board and (latency is not None or stall):
         raise InputError("--latency and --stall are for a simulator, not for --on board")
     conditions = Conditions(latency=MEMORY_LATENCY if latency is None else latency, stall=stall)
-    source = sources.bind(source, dims, inputs, dtype, machine)
+    source = loading.bind(source, dims, inputs, dtype, machine)
     program = compile(source, machine, allow_host=allow_host, disable=disable)
     arrays = resolve_inputs(program.inputs, inputs, seed)
     request = Request(

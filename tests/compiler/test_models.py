@@ -11,10 +11,10 @@ from tilewright import api
 from tilewright.compiler.options import Options
 from tilewright.fuzz.networks.recipe import random_model
 from tilewright.golden.machine import run_golden
-from tilewright.oracle import reference_tensors
 from tilewright.runtime.steps import execute
 from tilewright.runtime.tensors import resolve_inputs
 from tilewright.verification.layers import compare_layers
+from tilewright.verification.oracle import reference_tensors
 
 
 def assert_equals_litert(path, content, machine, disable=()):

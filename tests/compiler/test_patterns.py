@@ -10,7 +10,7 @@ from tests.pto_checks import program
 from tilewright.fuzz.networks.builder import ModelBuilder
 from tilewright.isa.errors import SourceError
 from tilewright.isa.loader import load_machine
-from tilewright.model import Model
+from tilewright.sources.model import Model
 
 DISTANCE = "%p = max %b, %a\n%q = min %a, %b\n%y = sub %p, %q\n"
 

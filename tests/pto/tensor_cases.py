@@ -295,4 +295,6 @@ def force_lowering(monkeypatch, kind):
         return {name: int(not name.startswith(kind)) for name in candidates}
 
     monkeypatch.setattr(cost, "estimates", costs)
-    monkeypatch.setattr("tilewright.variant_cache.remembered", lambda machine, key, compile_it: compile_it())
+    monkeypatch.setattr(
+        "tilewright.sources.variant_cache.remembered", lambda machine, key, compile_it: compile_it()
+    )

@@ -8,9 +8,9 @@ from tests.pto import float_cases
 from tests.pto.elementwise_cases import GROUPS, Use, build, make_inputs
 from tests.pto.float_cases import CASES, FAMILIES, Batch, check_group, in_order
 from tests.pto_checks import assert_compiles_right, program, refusal
+from tilewright.conformance.pto_status import example_text, examples, form, public_operations
 from tilewright.isa.pto.parser import parse
 from tilewright.isa.pto.typed import FLOATS
-from tilewright.pto_status import example_text, examples, form, public_operations
 
 
 def quick(values, *chosen):

@@ -1,7 +1,7 @@
 """The public tile operations are all there, and their page is current."""
 
-from tilewright import pto_manual
 from tilewright.compiler.pto.rule import rules
+from tilewright.conformance import pto_manual
 from tilewright.golden.pto.interpreter import semantics
 from tilewright.isa.pto.signature import signatures
 
@@ -25,7 +25,9 @@ def test_each_layer_has_exactly_the_reference_s_operations():
 
 
 def test_the_page_is_current():
-    assert pto_manual.PAGE.read_text() == pto_manual.render(), "run `python -m tilewright.pto_manual`"
+    assert pto_manual.PAGE.read_text() == pto_manual.render(), (
+        "run `python -m tilewright.conformance.pto_manual`"
+    )
 
 
 def test_each_operation_has_a_form_and_only_floats_on_a_machine_without_them_need_the_host():

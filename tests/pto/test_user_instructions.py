@@ -11,7 +11,7 @@ from tilewright.compiler.export import tensor_module, tile_module
 from tilewright.isa.errors import InputError
 from tilewright.isa.pto.parser import parse
 from tilewright.isa.pto.printer import print_module
-from tilewright.pto_program import PtoProgram
+from tilewright.sources.pto_program import PtoProgram
 
 A = np.random.default_rng(0).integers(-128, 128, (5, 24)).astype(np.int8)
 B = np.random.default_rng(1).integers(0, 60_000, 24).astype(np.uint16)

@@ -7,9 +7,9 @@ import pytest
 
 import tilewright
 from tests.pto_checks import program, refusal
-from tilewright import variant_cache
 from tilewright.cli import main
 from tilewright.compiler.pto import pipeline
+from tilewright.sources import variant_cache
 
 PARAMETERS = "%a: tensor<i32[8, 8]>, %r: in segment<i32[8, 8]>, %c: out segment<i32[8, 8]>"
 TILE = "%t = TLOAD %a : tile<i32[4, 4]>\n"

@@ -8,7 +8,7 @@ import pytest
 
 import tilewright
 from tests import onnx_text
-from tilewright import checking
+from tilewright.checking import run as checking
 from tilewright.isa import twx
 from tilewright.isa.loader import DEFAULT_SPEC
 

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from tilewright import onnx_conformance as conformance
+from tilewright.conformance import onnx_nodes as conformance
 
 # Their cases are quick to compute.
 MODULES = """add argmax cast clip concat conv div equal gather gathernd gemm layernormalization matmul mod pad
@@ -37,4 +37,4 @@ def test_all_cases_and_their_table(g2f):
     page = (Path(__file__).parents[2] / "docs" / "onnx.md").read_text()
     # Another release of the package has other cases.
     if f"With onnx {onnx.__version__}," in page:
-        assert conformance.table(results) in page, "run `python -m tilewright.onnx_conformance`"
+        assert conformance.table(results) in page, "run `python -m tilewright.conformance.onnx_nodes`"

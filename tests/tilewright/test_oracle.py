@@ -7,7 +7,7 @@ import pytest
 
 from tilewright.fuzz.networks.builder import ModelBuilder
 from tilewright.isa.errors import InputError
-from tilewright.oracle import reference_tensors
+from tilewright.verification.oracle import reference_tensors
 
 X = np.int8([[-3, 4], [5, -6]])
 

@@ -13,12 +13,13 @@ import pytest
 
 import tilewright
 from tests import onnx_text
-from tilewright import pto, variant_cache
+from tilewright import pto
 from tilewright.fpga.driver.sources import driver_files
 from tilewright.isa import twx, twx_pto
 from tilewright.isa.errors import InputError
 from tilewright.isa.header import c_header
-from tilewright.pto_program import Variant
+from tilewright.sources import variant_cache
+from tilewright.sources.pto_program import Variant
 
 GEMM = Path(__file__).parents[2] / "examples" / "pto" / "gemm.pto"
 DIMS = {"M": 5, "K": 9, "N": 3}

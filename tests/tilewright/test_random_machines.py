@@ -11,7 +11,7 @@ from tests.random_primitives import random_function
 from tilewright.fuzz.kernels.addressing import addressing_source
 from tilewright.fuzz.networks.recipe import random_model
 from tilewright.isa.architecture import KEYS, legal_values
-from tilewright.random_machines import random_machine, random_sizes
+from tilewright.machines.sampling import random_machine, random_sizes
 
 FULL = pytest.mark.full
 CORNERS = [

@@ -12,7 +12,7 @@ from tilewright.cli import options as o
 from tilewright.cli.output import FAILED, columns, emit, emit_json, printable
 
 if TYPE_CHECKING:
-    from tilewright.check_report import CheckReport, GenerationCheck
+    from tilewright.checking.report import CheckReport, GenerationCheck
 
 
 def check(

@@ -291,7 +291,7 @@ def asm(
 ) -> None:
     """Assembles a program."""
     from tilewright.isa import twx
-    from tilewright.sources import require_kind
+    from tilewright.sources.loading import require_kind
 
     require_kind(file, "assembly", "asm")
     machine = tilewright.load_machine(arch, settings=settings or (), spec=spec)

@@ -10,7 +10,7 @@ from tilewright.cli import options as o
 from tilewright.cli.output import FAILED, columns, emit, emit_json, printable
 
 if TYPE_CHECKING:
-    from tilewright.spec_comparison import SpecDiff
+    from tilewright.machines.comparison import SpecDiff
 
 app = typer.Typer(help="Compares specifications.", no_args_is_help=True, rich_markup_mode=None)
 

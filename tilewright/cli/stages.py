@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tilewright import sources
 from tilewright.compiler.notes import Note
 from tilewright.isa.disassembler import disassemble
 from tilewright.isa.machine import Machine
 from tilewright.isa.program import Program
 from tilewright.isa.pto.printer import print_module
-from tilewright.model import Model
-from tilewright.pto_program import Variant
+from tilewright.sources import loading
+from tilewright.sources.model import Model
+from tilewright.sources.pto_program import Variant
 
 
 def compile_to_stage(
@@ -25,16 +25,16 @@ def compile_to_stage(
     dtype: str | None = None,
     embed_pto: bool = False,
 ) -> tuple[Program, str | None, Sequence[Note]]:
-    source = sources.bind(path, dims, dtype=dtype, machine=machine)
+    source = loading.bind(path, dims, dtype=dtype, machine=machine)
 
-    def load(made: "sources.Bound", disabled: Sequence[str] = ()) -> Program:
-        program = sources.load_program(made, machine, allow_host=allow_host, disable=disabled)
-        return sources.with_pto(program, source, machine, disable) if embed_pto else program
+    def load(made: "loading.Bound", disabled: Sequence[str] = ()) -> Program:
+        program = loading.load_program(made, machine, allow_host=allow_host, disable=disabled)
+        return loading.with_pto(program, source, machine, disable) if embed_pto else program
 
     if isinstance(source, Variant | Model) and (with_notes or stage in ("tensor", "tile")):
         compilation = source.compilation(machine, allow_host=allow_host, disable=disable)
     elif stage in ("tensor", "tile"):
-        raise sources.wrong_kind(path, f"--emit {stage}", "model", "pto")
+        raise loading.wrong_kind(path, f"--emit {stage}", "model", "pto")
     else:
         program = load(source, disable)
         return program, disassemble(machine, program) if stage else None, ()

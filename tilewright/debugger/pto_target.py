@@ -27,8 +27,8 @@ from tilewright.isa.dtypes import DTYPES, Array
 from tilewright.isa.errors import InputError
 from tilewright.isa.pto.syntax import Location
 from tilewright.isa.pto.typed import SCALAR, Op, Type, Value
-from tilewright.pto_program import Variant
 from tilewright.runtime.tensors import labels
+from tilewright.sources.pto_program import Variant
 
 _NUMBER = Type("tensor", "i32", ())
 _MAX_LINE = 200

@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from tilewright import sources
 from tilewright.debugger.machine_target import MachineTarget
 from tilewright.debugger.pto_target import PtoTarget
 from tilewright.debugger.target import Event, Place, Target, UsageError, unknown
@@ -22,8 +21,9 @@ from tilewright.isa.dtypes import Array
 from tilewright.isa.errors import InputError
 from tilewright.isa.loader import load_machine
 from tilewright.isa.machine import Machine
-from tilewright.pto_program import Variant
 from tilewright.runtime.tensors import Inputs, npz_bytes, resolve_inputs
+from tilewright.sources import loading
+from tilewright.sources.pto_program import Variant
 
 Level = Literal["pto", "machine"]
 File = str | os.PathLike[str]
@@ -70,7 +70,7 @@ class Debugger:
 
     def __init__(
         self,
-        source: "sources.Source",
+        source: "loading.Source",
         machine: Machine | None = None,
         *,
         level: Level | None = None,
@@ -78,12 +78,12 @@ class Debugger:
         seed: int = 0,
         dims: Mapping[str, int] | None = None,
     ) -> None:
-        bound = sources.bind(source, dims, inputs, machine=machine)
+        bound = loading.bind(source, dims, inputs, machine=machine)
         self.level: Level = level or ("pto" if isinstance(bound, Variant) else "machine")
         self._start: Callable[[], Target]
         if self.level == "machine":
             machine = machine or load_machine()
-            program = sources.load_program(bound, machine)
+            program = loading.load_program(bound, machine)
             self._start = partial(
                 MachineTarget, machine, program, resolve_inputs(program.inputs, inputs, seed)
             )

@@ -22,7 +22,7 @@ from tilewright.pto.liveness import assigned
 from tilewright.pto.operators import in_python
 from tilewright.pto.values import Data, Renaming, Undefined, describe, is_static, placed
 from tilewright.pto.writer import Writer, renamed
-from tilewright.pto_program import PtoProgram
+from tilewright.sources.pto_program import PtoProgram
 
 #: Built-in functions that look no deeper than a tuple or a list.
 _ON_CONTAINERS = (len, tuple, list, zip, enumerate, reversed, dict)

@@ -12,8 +12,8 @@ from tilewright.isa.machine import Machine
 from tilewright.isa.pto.dimensions import input_parameters
 from tilewright.isa.pto.printer import print_module
 from tilewright.pto.functions import translate
-from tilewright.pto_program import Dims, PtoProgram
 from tilewright.report import Report, Verification
+from tilewright.sources.pto_program import Dims, PtoProgram
 
 if TYPE_CHECKING:
     from tilewright.compiler.notes import Note

@@ -27,17 +27,18 @@ def run_test(
 ) -> dict[str, Any]:
     """Stops at the first step that fails. `rtl` and `spec` name files in `folder`, as the steps do."""
     # The client only names this function, and need not wait for these.
-    from tilewright import api, sources
-    from tilewright.model import Model
+    from tilewright import api
     from tilewright.runtime.backends import RunOptions
     from tilewright.runtime.tensors import resolve_inputs
+    from tilewright.sources import loading
+    from tilewright.sources.model import Model
     from tilewright.verification.flow import Request, verify_program
     from tilewright.verification.reproducer import size_flags
 
     @cache
     def compiled(step: Step) -> Any:
         given = folder / step.inputs if step.inputs else None
-        source = sources.bind(folder / step.source, recipe.dims, given, recipe.dtype, machine)
+        source = loading.bind(folder / step.source, recipe.dims, given, recipe.dtype, machine)
         return source, api.compile(source, machine, allow_host=recipe.allow_host)
 
     if any(step.source.lower().endswith(".tflite") for step in recipe.steps) and not find_spec(

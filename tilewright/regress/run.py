@@ -8,7 +8,7 @@ from pathlib import Path
 from tilewright.files import check_writable, read_bytes, write_folder
 from tilewright.isa.errors import InputError
 from tilewright.isa.loader import load_machine
-from tilewright.machine_choice import Choice, machines_of
+from tilewright.machines.choice import Choice, machines_of
 from tilewright.regress import suite
 from tilewright.regress.baseline import Baseline, packaged_baseline, read_baseline
 from tilewright.regress.execution import run_test

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from tilewright import sources
 from tilewright.files import read_bytes
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
@@ -16,6 +15,7 @@ from tilewright.regress.recipe import TIERS, Recipe, Step, Tier, Workload
 from tilewright.regress.scenarios import DEMO, scenarios
 from tilewright.regress.workloads import NETWORKS, OPERATORS
 from tilewright.sim.tools import SIMULATORS
+from tilewright.sources import loading
 
 File = str | os.PathLike[str]
 
@@ -95,14 +95,14 @@ def added(paths: Sequence[File], dims: Mapping[str, int], dtype: str | None) -> 
 def _programs_in(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    found = sorted(file for file in path.glob("[!.]*") if file.suffix.lower() in sources.SUFFIXES)
+    found = sorted(file for file in path.glob("[!.]*") if file.suffix.lower() in loading.SUFFIXES)
     if not found:
-        raise InputError(f"{path} has no {', '.join(sources.SUFFIXES)} file")
+        raise InputError(f"{path} has no {', '.join(loading.SUFFIXES)} file")
     return found
 
 
 def _own(path: Path, dims: Mapping[str, int], dtype: str | None) -> Workload:
-    is_model, suffix = sources.kind_of(path) == "model", path.suffix.lower()
+    is_model, suffix = loading.kind_of(path) == "model", path.suffix.lower()
     files = {path.name: read_bytes(path)}
     if suffix == ".onnx":
         from tilewright.verification.onnx_oracle import self_contained

@@ -1,10 +1,10 @@
 """Runs a model in the PTO interpreter, which involves no machine code."""
 
 from tilewright.golden.interpreter import interpret
-from tilewright.host import run_host_op
 from tilewright.isa.machine import Machine
 from tilewright.isa.pto.ir import Function, labelled
 from tilewright.report import LayerReport, Report
+from tilewright.runtime.host import run_host_op
 from tilewright.runtime.overflow import OverflowWatch
 from tilewright.runtime.tensors import Inputs, labels, resolve_inputs
 

@@ -87,7 +87,7 @@ def _blank_results(step: HostStep) -> dict[str, Array]:
 
 
 def run_on_host(step: HostStep, tensors: Mapping[str, Array]) -> dict[str, Array]:
-    from tilewright.host import run_host
+    from tilewright.runtime.host import run_host
 
     results = run_host(step, [look_up(tensors, tensor) for tensor in step.inputs])
     return {tensor.name: array for tensor, array in zip(step.outputs, results, strict=True)}

@@ -25,7 +25,7 @@ from tilewright.verification.reproducer import keep_reproducer, memory_flags, si
 if TYPE_CHECKING:
     from tilewright.board.session import Session
     from tilewright.fpga.board.description import Board
-    from tilewright.pto_program import Variant
+    from tilewright.sources.pto_program import Variant
 
 log = logging.getLogger(__name__)
 

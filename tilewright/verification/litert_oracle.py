@@ -12,7 +12,7 @@ from tilewright.compiler.tflite.writer import write_model
 from tilewright.files import read_bytes
 from tilewright.isa.dtypes import Array
 from tilewright.isa.program import LayerOutput
-from tilewright.litert import run_reference
+from tilewright.runtime.litert import run_reference
 
 
 class LiteRtOracle:

@@ -15,7 +15,7 @@ from tilewright.verification.accuracy import Oracle, compare_within_tolerance
 from tilewright.verification.layers import ORACLE, Comparison, compare_layers
 
 if TYPE_CHECKING:
-    from tilewright.pto_program import Variant
+    from tilewright.sources.pto_program import Variant
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def reference_for(
 
         oracle = LiteRtOracle(source, inputs)
     else:
-        from tilewright.oracle import reference_tensors
+        from tilewright.verification.oracle import reference_tensors
 
         return exactly(ORACLE, reference_tensors(source, inputs))
     return Reference(oracle.name, partial(within_tolerance, oracle))

@@ -10,7 +10,7 @@ from tests.onnx_text import assert_agrees, expected, normal, save
 from tilewright import InputError
 from tilewright.cli.entry import main
 from tilewright.isa import twx
-from tilewright.model import Model
+from tilewright.sources.model import Model
 
 DENSE = "(float[4, 8] x) => (float[4, 8] y) { h = MatMul(x, w)\n a = Tanh(h)\n y = Add(a, b) }"
 LOOK_UP = """(int64[1, 5] ids, int64[1, 5] mask) => (float[1, 5, 8] y, int64[1, 5] best) {

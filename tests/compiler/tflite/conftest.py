@@ -6,8 +6,8 @@ import pytest
 from tilewright.compiler.tflite.importer import import_tflite
 from tilewright.fuzz.networks.builder import random_inputs
 from tilewright.golden.interpreter import interpret
-from tilewright.host import run_host_op
-from tilewright.oracle import reference_tensors
+from tilewright.runtime.host import run_host_op
+from tilewright.verification.oracle import reference_tensors
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from tilewright.compiler.tflite.importer import import_tflite_with_notes
 from tilewright.compiler.tflite.reader import read_model
 from tilewright.fuzz.networks.builder import ModelBuilder, random_inputs
 from tilewright.isa.errors import InputError
-from tilewright.oracle import reference_tensors
+from tilewright.verification.oracle import reference_tensors
 
 IMAGE = (1, 6, 5, 4)
 

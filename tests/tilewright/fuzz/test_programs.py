@@ -17,7 +17,7 @@ from tilewright.golden.memory import window
 from tilewright.golden.races import RaceError
 from tilewright.isa.assembler import assemble
 from tilewright.isa.hardware_contract import MATRIX_ACTIONS
-from tilewright.random_machines import random_machine
+from tilewright.machines.sampling import random_machine
 from tilewright.runtime.layout import lay_out
 
 

@@ -10,7 +10,7 @@ from tilewright.fuzz.kernels.case import make_case
 from tilewright.fuzz.kernels.draft import Draft
 from tilewright.fuzz.kernels.operations import add_operation, operations
 from tilewright.golden.races import RaceError
-from tilewright.random_machines import random_machine
+from tilewright.machines.sampling import random_machine
 
 
 def shrunk(case):

@@ -11,7 +11,7 @@ from tilewright.compiler.tflite.reader import read_model
 from tilewright.fuzz.networks import case as networks
 from tilewright.fuzz.networks.case import make_case
 from tilewright.fuzz.networks.recipe import random_recipe
-from tilewright.random_machines import random_machine
+from tilewright.machines.sampling import random_machine
 
 
 def operators(recipe):
@@ -79,6 +79,6 @@ def test_without_the_oracle_it_says_so_and_uses_the_interpreter(g1, monkeypatch,
     case = first_with(g1, "CONV_2D")
     monkeypatch.setattr(networks, "find_spec", lambda module: None)
     monkeypatch.setattr(networks, "_has_oracle", networks._has_oracle.__wrapped__)
-    monkeypatch.setattr("tilewright.oracle.run_reference", no_oracle)
+    monkeypatch.setattr("tilewright.verification.oracle.run_reference", no_oracle)
     assert case.check(None) is None
     assert "held against the PTO interpreter" in caplog.text

@@ -10,7 +10,7 @@ from tilewright.isa.dtypes import Array
 from tilewright.isa.errors import SourceError
 from tilewright.isa.machine import Machine
 from tilewright.isa.pto.parser import parse
-from tilewright.pto_program import PtoProgram, Variant
+from tilewright.sources.pto_program import PtoProgram, Variant
 
 FILE_NAME = "kernel.pto"
 

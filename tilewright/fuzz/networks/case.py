@@ -21,11 +21,11 @@ from tilewright.isa.machine import Machine
 from tilewright.isa.program import Program
 from tilewright.isa.pto.parser import parse
 from tilewright.isa.pto.printer import print_module
-from tilewright.model import Model
-from tilewright.pto_program import PtoProgram
 from tilewright.report import Mismatch
 from tilewright.runtime.tensors import npz_bytes
 from tilewright.sim.session import Simulation
+from tilewright.sources.model import Model
+from tilewright.sources.pto_program import PtoProgram
 from tilewright.verification.references import reference_for
 
 log = logging.getLogger(__name__)

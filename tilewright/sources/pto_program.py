@@ -54,7 +54,7 @@ class Variant:
         return self._compiled[key]
 
     def program(self, machine: Machine, *, allow_host: bool = True, disable: Sequence[str] = ()) -> Program:
-        from tilewright.variant_cache import remembered
+        from tilewright.sources.variant_cache import remembered
 
         first = self.module.at.source
         key = (
@@ -135,7 +135,7 @@ def _stored(port: typed.Port) -> TensorInfo:
 
 
 def _run_on_host(op: typed.Op, inputs: Sequence[Array]) -> list[Array]:
-    from tilewright.host import run_host
+    from tilewright.runtime.host import run_host
 
     attributes = dict(op.attributes)
     kind, payload = attributes.pop("kind"), attributes.pop("payload", None) or b""

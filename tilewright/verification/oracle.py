@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tilewright.isa.dtypes import Array
 from tilewright.isa.errors import InputError
-from tilewright.litert import run_reference
+from tilewright.runtime.litert import run_reference
 
 
 def reference_tensors(model_path: str | PathLike[str], inputs: Sequence[Array]) -> dict[int, Array]:

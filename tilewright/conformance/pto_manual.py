@@ -1,24 +1,24 @@
-"""Generates docs/pto-operations.md. Run it as `python -m tilewright.pto_manual`."""
+"""Generates docs/pto-operations.md. Run it as `python -m tilewright.conformance.pto_manual`."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from tilewright.conformance.pto_status import examples, form, public_operations, status
 from tilewright.isa.loader import DEFAULT_SPEC, load_machine
 from tilewright.isa.machine import Machine
 from tilewright.isa.pto.signature import REQUIRED, Attribute, signatures
 from tilewright.isa.pto.typed import FLOATS, INTEGERS, NUMBERS, Checked
 from tilewright.isa.yamlfile import read_yaml
-from tilewright.pto_status import examples, form, public_operations, status
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "pto-operations.md"
+PAGE = Path(__file__).resolve().parents[2] / "docs" / "pto-operations.md"
 
 _FORMS = ("integer", "float")
 _HEADINGS = ("Operation", "Operands", "Attributes", "Meaning")
 _TEXT = """\
 # PTO operations
 
-`python -m tilewright.pto_manual` generates this page from the verifier and the compiler. [PTO](pto.md)
-describes the language.
+`python -m tilewright.conformance.pto_manual` generates this page from the verifier and the compiler.
+[PTO](pto.md) describes the language.
 
 An operand or attribute with `?` is optional, `x*` is any number of operands, and `key=value` gives a
 default. `from` is a tensor or a segment that is read, and `into` a segment that is written.

@@ -1,6 +1,6 @@
 """Runs the node tests of the `onnx` package on the golden model, for every operator that is claimed.
 
-`python -m tilewright.onnx_conformance [OPERATOR...]` lists what does not pass; without names it also
+`python -m tilewright.conformance.onnx_nodes [OPERATOR...]` lists what does not pass; without names it also
 rewrites the table in `docs/onnx.md`.
 """
 
@@ -30,7 +30,7 @@ from tilewright.isa.errors import InputError
 from tilewright.isa.loader import load_machine
 from tilewright.isa.machine import Machine
 from tilewright.isa.program import HostStep
-from tilewright.model import Model
+from tilewright.sources.model import Model
 
 Outcome = Literal["passed", "host", "refused", "wrong", "other types"]
 OUTCOMES: Sequence[Outcome] = ("passed", "host", "refused", "wrong", "other types")

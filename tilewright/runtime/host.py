@@ -12,7 +12,7 @@ from tilewright.isa.dtypes import DTYPES, Array
 from tilewright.isa.errors import InputError
 from tilewright.isa.program import HostStep
 from tilewright.isa.pto.ir import Op, host_step
-from tilewright.litert import run_reference
+from tilewright.runtime.litert import run_reference
 
 
 def run_host(step: HostStep, inputs: Sequence[Array]) -> list[Array]:

@@ -6,23 +6,23 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from tilewright import sources
 from tilewright.files import read_bytes
 from tilewright.golden.interpreter import interpret
-from tilewright.host import run_host_op
 from tilewright.isa import twx
 from tilewright.isa.dtypes import Array
 from tilewright.isa.loader import load_machine
 from tilewright.isa.machine import Machine
 from tilewright.isa.program import Program
 from tilewright.isa.pto.ir import Function
-from tilewright.model import Model
-from tilewright.portable import carried_by
-from tilewright.pto_program import Variant
+from tilewright.runtime.host import run_host_op
 from tilewright.runtime.steps import check_machine
+from tilewright.sources import loading
+from tilewright.sources.model import Model
+from tilewright.sources.portable import carried_by
+from tilewright.sources.pto_program import Variant
 
 if TYPE_CHECKING:
-    from tilewright.sources import Bound
+    from tilewright.sources.loading import Bound
 
 
 class Expected(NamedTuple):
@@ -50,14 +50,14 @@ def subject_of(source: "Bound", rebind: Callable[[Machine], "Bound"], *, allow_h
     """A PTO program is bound again for each machine, whose overlay's instructions it may call."""
 
     def load(machine: Machine) -> Program:
-        program = sources.load_program(source, machine, allow_host=allow_host)
+        program = loading.load_program(source, machine, allow_host=allow_host)
         check_machine(machine, program)
         return program
 
     def map_pto(machine: Machine) -> Mapped:
         variant = rebind(machine)
         assert isinstance(variant, Variant)
-        program = sources.load_program(variant, machine, allow_host=allow_host)
+        program = loading.load_program(variant, machine, allow_host=allow_host)
         return Mapped(program, partial(_interpret_pto, variant, True))
 
     if isinstance(source, Model):
@@ -67,7 +67,7 @@ def subject_of(source: "Bound", rebind: Callable[[Machine], "Bound"], *, allow_h
         )
     if isinstance(source, Variant):
         return Subject(map_pto, rebind)
-    if isinstance(source, Path) and sources.kind_of(source) == "assembly":
+    if isinstance(source, Path) and loading.kind_of(source) == "assembly":
         return Subject(lambda machine: Mapped(load(machine)), load, has_pto=False)
     built = twx.summarise(read_bytes(source), source) if isinstance(source, Path) else source
     carried = carried_by(source)
@@ -86,7 +86,7 @@ def subject_of(source: "Bound", rebind: Callable[[Machine], "Bound"], *, allow_h
 
 def _map_model(model: Model, allow_host: bool, machine: Machine) -> Mapped:
     imported = model.imported(machine, allow_host=allow_host)
-    program = sources.load_program(model.compiled(imported, machine).program, machine, allow_host=allow_host)
+    program = loading.load_program(model.compiled(imported, machine).program, machine, allow_host=allow_host)
     return Mapped(program, partial(_interpret_model, imported.function))
 
 

@@ -9,22 +9,22 @@ from typing import TypeVar
 
 import numpy as np
 
-from tilewright import sources
-from tilewright.check_report import CheckReport, GenerationCheck
-from tilewright.check_subjects import Expected, Mapped, Subject, subject_of
+from tilewright.checking.report import CheckReport, GenerationCheck
+from tilewright.checking.subjects import Expected, Mapped, Subject, subject_of
 from tilewright.golden.races import RaceError
 from tilewright.golden.timing.model import run_cycle_model
 from tilewright.isa.dtypes import Array
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
 from tilewright.isa.program import Program
-from tilewright.machine_choice import Choice, machines_of
+from tilewright.machines.choice import Choice, machines_of
 from tilewright.report import Mismatch, Verification
 from tilewright.runtime.accounting import account
 from tilewright.runtime.backends import GoldenFirst
 from tilewright.runtime.steps import Execution, execute
 from tilewright.runtime.tensors import Inputs, resolve_inputs
 from tilewright.sim.tools import find_simulator
+from tilewright.sources import loading
 from tilewright.verification.check import Check
 from tilewright.verification.layers import Comparison, compare_layers
 from tilewright.verification.references import Reference
@@ -36,7 +36,7 @@ T = TypeVar("T")
 
 
 def check(
-    source: "sources.Source",
+    source: "loading.Source",
     machines: Choice | Sequence[Choice] | None = None,
     *,
     settings: Sequence[str] = (),
@@ -56,7 +56,7 @@ def check(
     chosen = machines_of(machines, settings, spec)
     if simulator is not None:
         find_simulator(simulator)
-    bind = partial(sources.bind, source, dims, inputs, dtype)
+    bind = partial(loading.bind, source, dims, inputs, dtype)
     subject = subject_of(_on_any(bind, chosen.values()), bind, allow_host=allow_host)
     found: dict[str, GenerationCheck] = {}
     for name, machine in chosen.items():

@@ -14,10 +14,10 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from tilewright.calibration import Calibration, Sample, samples_for
 from tilewright.files import check_writable, read_bytes, write_bytes
 from tilewright.isa.errors import InputError
-from tilewright.quantization_report import LayerError, QuantizationReport
+from tilewright.quantization.calibration import Calibration, Sample, samples_for
+from tilewright.quantization.report import LayerError, QuantizationReport
 
 log = logging.getLogger(__name__)
 

@@ -10,11 +10,11 @@ from tilewright.files import read_bytes
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
 from tilewright.isa.program import HostStep, Program
-from tilewright.model import Model
 from tilewright.runtime.tensors import Inputs
+from tilewright.sources.model import Model
 
 if TYPE_CHECKING:
-    from tilewright.pto_program import PtoProgram, Variant
+    from tilewright.sources.pto_program import PtoProgram, Variant
 
     Bound = Path | Program | Variant | Model
     Source = str | os.PathLike[str] | PtoProgram | Bound
@@ -61,7 +61,7 @@ def bind(
 
     A PTO program may call the instructions that an overlay gives `machine`.
     """
-    from tilewright.pto_program import PtoProgram, Variant
+    from tilewright.sources.pto_program import PtoProgram, Variant
 
     if dtype is not None and dtype not in _DTYPES:
         raise InputError(f"--dtype takes {' or '.join(_DTYPES)}, not '{dtype}'")
@@ -90,7 +90,7 @@ def load_program(
     elif isinstance(source, Program):
         program = source
         if source.pto and source.identity != machine.identity:
-            from tilewright.portable import recompiled
+            from tilewright.sources.portable import recompiled
 
             program = recompiled(source.pto, source.arch, machine, "<program>", allow_host=allow_host)
     else:
@@ -102,7 +102,7 @@ def load_program(
 
 def with_pto(program: Program, source: "Bound", machine: Machine, disable: Sequence[str] = ()) -> Program:
     """`program`, which was compiled from `source`, carrying its PTO."""
-    from tilewright.portable import portable_pto
+    from tilewright.sources.portable import portable_pto
 
     if program.pto:
         return program
@@ -121,7 +121,7 @@ def _load_file(path: Path, machine: Machine, allow_host: bool, disable: Sequence
     data = read_bytes(path)
     built = twx.summarise(data, path)
     if built.pto and built.identity != machine.identity:
-        from tilewright.portable import recompiled
+        from tilewright.sources.portable import recompiled
 
         return recompiled(built.pto, built.arch, machine, str(path), allow_host=allow_host)
     return twx.loads(data, machine, path)

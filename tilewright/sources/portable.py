@@ -25,10 +25,10 @@ from tilewright.isa.pto.parser import parse
 from tilewright.isa.pto.printer import print_module
 from tilewright.isa.twx_pto import Facts, pack_pto, unpack_pto
 from tilewright.isa.user_instructions import usages
-from tilewright.model import Model
-from tilewright.pto_program import PtoProgram, Variant
-from tilewright.sources import kind_of
-from tilewright.variant_cache import remembered
+from tilewright.sources.loading import kind_of
+from tilewright.sources.model import Model
+from tilewright.sources.pto_program import PtoProgram, Variant
+from tilewright.sources.variant_cache import remembered
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""Which public operations are supported, found by trying them."""

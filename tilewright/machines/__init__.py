@@ -1,0 +1,1 @@
+"""Choosing, drawing and comparing machines."""
