@@ -12,7 +12,7 @@ setup: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[oracle,hub,fpga,cluster,formal,bench,train,dev]'
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[oracle,hub,fpga,cluster,formal,bench,train,docs,dev]'
 	@touch $@
 
 demo: setup

@@ -1,0 +1,129 @@
+"""The commands `compile`, `asm` and `disasm`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Option
+
+import tilewright
+from tilewright.cli import options as o
+from tilewright.cli.output import emit, emit_json
+from tilewright.files import check_writable, write_bytes
+from tilewright.isa.errors import InputError
+
+
+def compile_command(
+    file: o.Source,
+    output: Annotated[
+        Path | None,
+        Option(
+            "--output",
+            "-o",
+            metavar="F.twx",
+            help="The program, as a C array if F is .c or .h; or the text of --emit.",
+        ),
+    ] = None,
+    stage: Annotated[
+        Literal["tensor", "tile", "asm"] | None, Option("--emit", help="Prints a stage.")
+    ] = None,
+    report: Annotated[
+        bool, Option("--report", help="Prints what became of the operations, and each cast.")
+    ] = False,
+    embed_pto: Annotated[
+        bool, Option("--embed-pto", help="The program carries its PTO, which other machines recompile.")
+    ] = False,
+    dim: o.Dim = None,
+    dtype: o.Dtype = None,
+    arch: o.Arch = None,
+    settings: o.Settings = None,
+    spec: o.Spec = None,
+    no_host: o.NoHost = False,
+    disable: o.Disable = None,
+    as_json: o.Json = False,
+) -> None:
+    """Compiles a model, or prints a stage of the compiler."""
+    from tilewright.cli.stages import compile_to_stage
+    from tilewright.isa import twx
+
+    if output:
+        check_writable(output)
+    elif not stage and not report:
+        raise InputError("say where the program goes with -o F.twx, or print a stage with --emit")
+    if embed_pto and (not output or (stage and output.suffix.lower() not in (".twx", ".c", ".h"))):
+        raise InputError("--embed-pto needs a program to write; add -o F.twx")
+    machine = tilewright.load_machine(arch, settings=settings or (), spec=spec)
+    program, text, notes = compile_to_stage(
+        file,
+        machine,
+        stage,
+        dims=o.dims(dim),
+        dtype=dtype,
+        allow_host=not no_host,
+        disable=disable or (),
+        with_notes=report or as_json,
+        embed_pto=embed_pto,
+    )
+    if output and output.suffix.lower() in (".c", ".h"):
+        from tilewright.fpga.driver.c_array import c_array
+
+        write_bytes(output, c_array(twx.dumps(program), output.stem).encode())
+    elif output and text is not None and output.suffix.lower() != ".twx":
+        write_bytes(output, text.encode())
+        text = None
+    elif output:
+        write_bytes(output, twx.dumps(program))
+    if as_json:
+        emit_json(
+            {
+                "arch": machine.arch.name,
+                "output": output and str(output),
+                "text": text,
+                "report": [asdict(note) for note in notes],
+            }
+        )
+        return
+    if text is not None:
+        emit(text)
+    if report:
+        # As comments, so that a printed stage stays valid input.
+        emit("\n".join(f"# {note}" for note in notes) or "# nothing to report")
+
+
+def asm(
+    file: Annotated[Path, typer.Argument(metavar="FILE.s", help="Machine assembly.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="F.twx", help="The program to write.")],
+    arch: o.Arch = None,
+    settings: o.Settings = None,
+    spec: o.Spec = None,
+) -> None:
+    """Assembles a program."""
+    from tilewright.isa import twx
+    from tilewright.sources.loading import require_kind
+
+    require_kind(file, "assembly", "asm")
+    machine = tilewright.load_machine(arch, settings=settings or (), spec=spec)
+    write_bytes(output, twx.dumps(tilewright.compile(file, machine)))
+
+
+def disasm(
+    file: o.Source,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="F.s", help="Else it is printed.")
+    ] = None,
+    arch: o.Arch = None,
+    settings: o.Settings = None,
+    spec: o.Spec = None,
+    dim: o.Dim = None,
+    dtype: o.Dtype = None,
+) -> None:
+    """Prints a program as assembly."""
+    from tilewright.isa.disassembler import disassemble
+
+    machine = tilewright.load_machine(arch, settings=settings or (), spec=spec)
+    text = disassemble(machine, tilewright.compile(file, machine, dims=o.dims(dim), dtype=dtype))
+    if output:
+        write_bytes(output, text.encode())
+    else:
+        emit(text)

@@ -1,0 +1,26 @@
+"""The command `generate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import tilewright
+from tilewright.cli import options as o
+from tilewright.cli.output import emit, emit_json
+
+
+def generate(
+    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write to.")],
+    arch: o.Arch = None,
+    settings: o.Settings = None,
+    spec: o.Spec = None,
+    as_json: o.Json = False,
+) -> None:
+    """Writes the Verilog, a FuseSoC core, the C header and driver, and the ISA manual."""
+    machine = tilewright.load_machine(arch, settings=settings or (), spec=spec)
+    paths = [str(path) for path in tilewright.generate(output, machine)]
+    if as_json:
+        emit_json({"arch": machine.arch.name, "files": paths})
+    else:
+        emit("\n".join(paths))

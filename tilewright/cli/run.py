@@ -1,0 +1,150 @@
+"""The commands `verify` and `run`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+from typer import Option
+
+import tilewright
+from tilewright.cli import options as o
+from tilewright.cli.output import FAILED, complain, emit, emit_json
+from tilewright.files import check_writable, write_bytes
+from tilewright.isa.errors import InputError
+
+if TYPE_CHECKING:
+    from tilewright.fpga.board.description import Board
+
+
+def _board(name: str | None, clock_mhz: float | None) -> "Board | None":
+    return None if name is None and clock_mhz is None else tilewright.load_board(name, clock_mhz=clock_mhz)
+
+
+def verify(
+    file: o.Source,
+    sim: Annotated[str, Option("--sim", metavar="verilator|icarus", help="The simulator.")] = "verilator",
+    on: Annotated[
+        Literal["verilator", "icarus", "board"] | None,
+        Option("--on", help="A simulator, as --sim, or a board."),
+    ] = None,
+    input_file: o.InputFile = None,
+    seed: o.Seed = 0,
+    dim: o.Dim = None,
+    dtype: o.Dtype = None,
+    arch: o.Arch = None,
+    settings: o.Settings = None,
+    spec: o.Spec = None,
+    no_host: o.NoHost = False,
+    disable: o.Disable = None,
+    rtl: o.Rtl = None,
+    cycle_limit: o.CycleLimit = None,
+    latency: Annotated[
+        int | None, Option("--latency", metavar="N", help="Cycles until memory answers; by default 32.")
+    ] = None,
+    stall: Annotated[
+        float, Option("--stall", metavar="SHARE", help="How often memory holds up each AXI channel.")
+    ] = 0.0,
+    port: o.Port = None,
+    board: o.Board = None,
+    clock: o.Clock = None,
+    keep: Annotated[Path | None, Option("--keep", metavar="DIR", help="Where a reproducer goes.")] = None,
+    no_waveform: Annotated[bool, Option("--no-waveform", help="Records none on a mismatch.")] = False,
+    as_json: o.Json = False,
+) -> None:
+    """Compares oracle, golden model and RTL at every layer."""
+    from tilewright.cli.tables import format_verification
+
+    flags = o.machine_flags(arch, settings, spec)
+    if board:
+        flags += ["--board", Path(board) if Path(board).suffix.lower() in (".yaml", ".yml") else board]
+    if clock:
+        flags.append(f"--clock={clock}")
+    result = tilewright.verify(
+        file,
+        tilewright.load_machine(arch, settings=settings or (), spec=spec),
+        simulator=sim,
+        inputs=input_file,
+        seed=seed,
+        dims=o.dims(dim),
+        dtype=dtype,
+        allow_host=not no_host,
+        disable=disable or (),
+        rtl=rtl,
+        cycle_limit=cycle_limit,
+        latency=latency,
+        stall=stall,
+        keep=keep,
+        waveform=not no_waveform,
+        machine_flags=flags,
+        on=on,
+        port=port,
+        board=_board(board, clock),
+    )
+    if result.report.fault:
+        complain(str(result.report.fault))
+    if as_json:
+        if result.mismatch:
+            complain(str(result.mismatch))
+        emit_json(result.to_json())
+    else:
+        emit(format_verification(result))
+    if not result.match or result.report.fault:
+        raise typer.Exit(FAILED)
+
+
+def run(
+    file: o.Source,
+    on: Annotated[
+        str, Option("--on", metavar="golden|cycle|pto|verilator|icarus|board", help="What runs it.")
+    ] = "golden",
+    input_file: o.InputFile = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="F.npz", help="Keeps the outputs.")
+    ] = None,
+    seed: o.Seed = 0,
+    dim: o.Dim = None,
+    dtype: o.Dtype = None,
+    arch: o.Arch = None,
+    settings: o.Settings = None,
+    spec: o.Spec = None,
+    no_host: o.NoHost = False,
+    disable: o.Disable = None,
+    rtl: o.Rtl = None,
+    cycle_limit: o.CycleLimit = None,
+    port: o.Port = None,
+    board: o.Board = None,
+    clock: o.Clock = None,
+    as_json: o.Json = False,
+) -> None:
+    """Runs a program once."""
+    from tilewright.cli.tables import format_report
+    from tilewright.runtime.tensors import npz_bytes
+
+    if output and on == "cycle":
+        raise InputError("the cycle model computes no outputs; drop --output, or use --on golden")
+    if output:
+        check_writable(output)
+    report = tilewright.run(
+        file,
+        tilewright.load_machine(arch, settings=settings or (), spec=spec),
+        on=on,
+        inputs=input_file,
+        seed=seed,
+        dims=o.dims(dim),
+        dtype=dtype,
+        allow_host=not no_host,
+        disable=disable or (),
+        rtl=rtl,
+        cycle_limit=cycle_limit,
+        port=port,
+        board=_board(board, clock),
+    )
+    if output and not report.fault:
+        write_bytes(output, npz_bytes(report.outputs))
+    if as_json:
+        emit_json(report.to_json())
+    elif not report.fault:
+        emit(format_report(report))
+    if report.fault:
+        complain(str(report.fault))
+        raise typer.Exit(FAILED)

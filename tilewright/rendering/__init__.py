@@ -1,0 +1,1 @@
+"""What the reports share: charts, templates and CSV."""
