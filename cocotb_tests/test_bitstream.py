@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import tilewright
+from tests.support.paths import ROOT
 from tilewright.board.session import Session
 from tilewright.board.simulated import SimulatedPort
 from tilewright.board.testbench import build_board
@@ -18,7 +19,7 @@ from tilewright.fpga.flow import synthesise
 from tilewright.fpga.tools import run_tool
 from tilewright.fuzz.networks.builder import ModelBuilder
 
-BASELINE = json.loads((Path(__file__).parents[1] / "benchmarks" / "resources.json").read_text())
+BASELINE = json.loads((ROOT / "benchmarks" / "resources.json").read_text())
 
 
 def netlist_sources(folder):

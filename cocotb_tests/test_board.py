@@ -6,12 +6,12 @@ import pty
 import select
 import threading
 import tty
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import tilewright
+from tests.support.paths import DIGITS
 from tilewright.board.errors import LinkError
 from tilewright.board.session import Session
 from tilewright.board.simulated import SimulatedPort
@@ -27,7 +27,6 @@ from tilewright.isa.encoding import extract
 
 pytestmark = pytest.mark.full
 
-DIGITS = Path(tilewright.__file__).parent / "demo" / "digits.tflite"
 
 # Run twice, it would give 10.
 ADDS_IN_PLACE = """

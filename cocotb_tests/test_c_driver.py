@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import tilewright
+from tests.support.paths import DIGITS
 from tilewright.compiler.tflite.model import Model, Operator, Tensor
 from tilewright.compiler.tflite.writer import write_model
 from tilewright.fpga.driver.c_array import c_array
@@ -29,7 +30,6 @@ from tilewright.sim.tools import find_simulator
 pytestmark = [pytest.mark.full, pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")]
 
 HERE = Path(__file__).parent
-DIGITS = Path(tilewright.__file__).parent / "demo" / "digits.tflite"
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic"]
 OK = "no error"
 

@@ -1,12 +1,11 @@
 """`check` on the RTL."""
 
-from pathlib import Path
-
 import pytest
 
 import tilewright
+from tests.support.paths import PTO_EXAMPLES
 
-ADD = Path(__file__).parents[1] / "examples" / "pto" / "add.pto"
+ADD = PTO_EXAMPLES / "add.pto"
 
 
 @pytest.mark.full

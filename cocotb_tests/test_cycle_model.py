@@ -1,12 +1,11 @@
 """The cycle model against the RTL."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 import tilewright
 from cocotb_tests.control_programs import make_job, random_copies
+from tests.support.paths import ROOT
 from tilewright.fuzz.programs.straight_line import random_job
 from tilewright.golden.timing import structure
 from tilewright.golden.timing.model import run_cycle_model
@@ -20,7 +19,7 @@ from tilewright.sim.runner import run_rtl
 
 NETWORKS = ("kws_ref_model", "pretrainedResnet_quant", "vww_96_int8", "ad01_int8")
 EXACT_COUNTERS = ("instructions", "mac_busy", "load_bytes", "store_bytes", "sram_reads")
-GEMM = Path(__file__).parents[1] / "examples" / "asm" / "gemm.s"
+GEMM = ROOT / "examples" / "asm" / "gemm.s"
 CONV = "a=0 a_width=4096 stride_x=1 n=16 w=32768 w_row=16 d=65536 d_x=16"
 
 WITHOUT_CONFLICTS = {

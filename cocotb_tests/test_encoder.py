@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.network_models import Net, encoder_layer
+from tests.support.network_models import Net, encoder_layer
 from tilewright import api
 
 

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from tests.float_cases import any_bits, assert_primitives_agree, corners, every_value, pairs
+from tests.support.float_operands import any_bits, assert_primitives_agree, corners, every_value, pairs
 from tilewright.isa.dtypes import DTYPES, FLOATS
 from tilewright.isa.hardware_contract import ENUMS
 

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import tilewright
+from tests.support.paths import DEMO, DIGITS
 from tilewright.cli import main
 from tilewright.compiler.tflite.model import Model, Operator, Tensor
 from tilewright.compiler.tflite.writer import write_model
@@ -16,8 +17,6 @@ from tilewright.hw.verilog import generate_verilog
 from tilewright.isa.loader import DEFAULT_SPEC, load_machine
 from tilewright.sim.design import accelerator_verilog
 from tilewright.verification.oracle import reference_tensors
-
-DEMO = Path(tilewright.__file__).parent / "demo"
 
 
 @pytest.fixture
@@ -71,9 +70,7 @@ def test_a_reference_model_is_exact_at_every_layer(
 
 def test_the_demo_takes_the_same_cycles_under_both_simulators(tiny):
     verilator, icarus = (
-        tilewright.verify(
-            DEMO / "digits.tflite", tiny, simulator=name, inputs=DEMO / "digit.npy", waveform=False
-        )
+        tilewright.verify(DIGITS, tiny, simulator=name, inputs=DEMO / "digit.npy", waveform=False)
         for name in ("verilator", "icarus")
     )
     assert verilator.match and icarus.match, verilator.mismatch or icarus.mismatch

@@ -3,7 +3,7 @@
 import numpy as np
 
 import tilewright
-from tests.onnx_text import normal, save
+from tests.support.onnx_text import normal, save
 
 POOLED = """(int64[1, n] ids, int64[1, n] mask) => (float[1, 8] y, int64[1] best) {
     rows = Gather(table, ids)

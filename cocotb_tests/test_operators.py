@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.operator_cases import OPERATOR_CASES
+from tests.support.operator_cases import OPERATOR_CASES
 from tilewright import api
 from tilewright.fuzz.networks.builder import ModelBuilder, with_random_weights
 from tilewright.regress.workloads import NETWORKS

@@ -4,20 +4,20 @@ import numpy as np
 import pytest
 
 import tilewright
-from tests.doc_pages import EXAMPLES
 from tests.pto.tensor_cases import combined
-from tests.pto.test_tensor_float_lowering import elementwise_cases, fold_cases, product_cases
-from tests.pto_checks import assert_compiles_right
+from tests.pto.tensor_float_cases import elementwise_cases, fold_cases, product_cases
+from tests.support.paths import PTO_EXAMPLES
+from tests.support.pto_checks import assert_compiles_right
 
 
 def test_the_example_over_two_blocks_of_keys(tiny):
     inputs = list(np.random.default_rng(0).normal(size=(3, 130, 3)).astype(np.float16))
-    assert_compiles_right(EXAMPLES / "attention.pto", tiny, *inputs, on="verilator")
+    assert_compiles_right(PTO_EXAMPLES / "attention.pto", tiny, *inputs, on="verilator")
 
 
 @pytest.mark.full
 def test_the_example_verifies(tiny):
-    assert tilewright.verify(EXAMPLES / "attention.pto", tiny, dims={"S": 21, "D": 10}).match
+    assert tilewright.verify(PTO_EXAMPLES / "attention.pto", tiny, dims={"S": 21, "D": 10}).match
 
 
 @pytest.mark.full

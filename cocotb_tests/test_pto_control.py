@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tilewright
-from tests.pto_checks import program
+from tests.support.pto_checks import program
 from tilewright.fuzz.kernels.addressing import addressing_source
 
 MACHINES = ("tiny", "g1", "g2")

@@ -5,7 +5,7 @@ import pytest
 
 import tilewright
 from tests.pto.elementwise_cases import GROUPS, Use, build, make_inputs
-from tests.pto_checks import assert_compiles_right
+from tests.support.pto_checks import assert_compiles_right
 from tilewright.isa.pto.typed import INTEGERS
 
 FULL = [("tiny", dtype) for dtype in INTEGERS if dtype != "i8"]

@@ -1,22 +1,15 @@
 """The integer tensor operations, and the GEMM target, on the RTL."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 import tilewright
-from tests.pto.tensor_cases import (
-    INTEGERS,
-    combined,
-    elementwise_cases,
-    force_lowering,
-    summing_cases,
-    values,
-)
-from tests.pto_checks import assert_compiles_right
+from tests.pto.tensor_cases import combined, force_lowering
+from tests.pto.tensor_integer_cases import INTEGERS, elementwise_cases, summing_cases, values
+from tests.support.paths import PTO_EXAMPLES
+from tests.support.pto_checks import assert_compiles_right
 
-GEMM = Path(__file__).parents[1] / "examples" / "pto" / "gemm.pto"
+GEMM = PTO_EXAMPLES / "gemm.pto"
 
 
 def test_every_operation(tiny):

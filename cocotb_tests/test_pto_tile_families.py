@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests import tile_statements as statements
-from tests.tile_sheet import Sheet
+from tests.pto import tile_statements as statements
+from tests.pto.tile_sheet import Sheet
 
 
 def matrices(sheet, sign, width):

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 import tilewright
-from tests.doc_pages import EXAMPLES, commands, needs_rtl, run_python
+from tests.doc_pages import commands, needs_rtl, run_python
+from tests.support.paths import PTO_EXAMPLES
 from tilewright.cli import main
 
-KERNELS = runpy.run_path(str(EXAMPLES / "kernels.py"))
+KERNELS = runpy.run_path(str(PTO_EXAMPLES / "kernels.py"))
 
 
 @pytest.mark.parametrize(
@@ -24,7 +25,7 @@ KERNELS = runpy.run_path(str(EXAMPLES / "kernels.py"))
 def test_twins_agree(tiny, name, dims):
     verification = KERNELS[name].verify(machine=tiny, dims=dims, allow_host=False)
     assert verification.match, verification.mismatch
-    text = tilewright.run(EXAMPLES / f"{name}.pto", tiny, on="verilator", dims=dims)
+    text = tilewright.run(PTO_EXAMPLES / f"{name}.pto", tiny, on="verilator", dims=dims)
     np.testing.assert_array_equal(*text.outputs.values(), *verification.report.outputs.values(), strict=True)
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import tilewright
 from tests.compiler.checks import instructions
-from tests.every_unit import every_unit
+from tests.support.every_unit import every_unit
 from tilewright.machines.sampling import random_machine, random_sizes
 
 BOUNDS = {"max_macs": 1024, "max_float_macs": 256}

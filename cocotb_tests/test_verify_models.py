@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tilewright
-from tests.checked_models import float_network, qdq_network
+from tests.support.checked_models import float_network, qdq_network
 from tilewright.cli import main
 from tilewright.verification import tolerance
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.compiler.checks import assert_compiles_right, instructions
-from tests.random_primitives import random_function, random_machine
+from tests.support.random_primitives import random_function, random_machine
 from tilewright.compiler.export import tile_module
 from tilewright.compiler.options import Options
 from tilewright.compiler.pipeline import compile_function

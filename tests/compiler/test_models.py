@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 import pytest
 
-from tests.operator_cases import OPERATOR_CASES
-from tests.random_primitives import random_machine
+from tests.support.operator_cases import OPERATOR_CASES
+from tests.support.random_primitives import random_machine
 from tilewright import api
 from tilewright.compiler.options import Options
 from tilewright.fuzz.networks.recipe import random_model

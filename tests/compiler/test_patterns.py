@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import tilewright
-from tests import onnx_text
-from tests.overlays import EXAMPLES, machine_with
-from tests.pto_checks import program
+from tests.support import onnx_text
+from tests.support.overlays import machine_with
+from tests.support.paths import OVERLAYS
+from tests.support.pto_checks import program
 from tilewright.fuzz.networks.builder import ModelBuilder
 from tilewright.isa.errors import SourceError
 from tilewright.isa.loader import load_machine
@@ -105,7 +106,7 @@ def test_prelu_of_a_tflite_model(tmp_path, arch):
     builder, path = ModelBuilder(seed=3), tmp_path / "prelu.tflite"
     features = builder.input((1, 16, 16, 8)).conv(16, 3)
     path.write_bytes(builder.build(features.prelu(builder.random_constant((1, 1, 16), scale=0.004))))
-    plain, extended = load_machine(arch), load_machine(arch, spec=EXAMPLES / "prelu.yaml")
+    plain, extended = load_machine(arch), load_machine(arch, spec=OVERLAYS / "prelu.yaml")
     assert used(Model(path).compilation(extended)) == ["vprelu"]
     np.testing.assert_equal(tilewright.run(path, extended).outputs, tilewright.run(path, plain).outputs)
     assert tilewright.run(path, extended, on="cycle").cycles < tilewright.run(path, plain, on="cycle").cycles
@@ -113,6 +114,6 @@ def test_prelu_of_a_tflite_model(tmp_path, arch):
 
 def test_leaky_relu_of_an_onnx_model(tmp_path):
     path = onnx_text.save(tmp_path, "(float[4, 50] x) => (float[4, 50] y) { y = LeakyRelu<alpha = 0.2>(x) }")
-    machine = load_machine("g2f", spec=EXAMPLES / "leaky_relu.yaml")
+    machine = load_machine("g2f", spec=OVERLAYS / "leaky_relu.yaml")
     assert used(Model(path).compilation(machine)) == ["vleaky"]
     onnx_text.assert_agrees(path, machine, [onnx_text.normal(4, 50)])

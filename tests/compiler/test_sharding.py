@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from tests.compiler.checks import assert_compiles_right, instructions
-from tests.pto_checks import assert_compiles_right as assert_program_right
-from tests.pto_checks import program
-from tests.random_primitives import random_function
+from tests.support.pto_checks import assert_compiles_right as assert_program_right
+from tests.support.pto_checks import program
+from tests.support.random_primitives import random_function
 from tilewright.compiler import sharding
 from tilewright.compiler.options import Options
 from tilewright.compiler.stages import make_stages

@@ -2,18 +2,16 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import tilewright
-from tests.checked_models import float_network, qdq_network
+from tests.support.checked_models import float_network, qdq_network
+from tests.support.paths import ROOT
 from tilewright.fuzz.networks.builder import ModelBuilder
 from tilewright.isa import twx
 from tilewright.isa.loader import DEFAULT_SPEC
-
-ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture(scope="package")

@@ -15,8 +15,9 @@ import pytest
 import tflite
 from onnx import helper, numpy_helper
 
-from tests.damaged.test_mutations import repacked
-from tests.onnx_text import parse
+from tests.damaged.damage import repacked
+from tests.support.onnx_text import parse
+from tests.support.paths import ROOT
 from tilewright.compiler.tflite.reader import read_model
 from tilewright.compiler.tflite.writer import write_model
 from tilewright.isa.twx_pto import Facts, pack_pto, unpack_pto
@@ -101,7 +102,7 @@ def test_nothing_is_unpickled(refused, tmp_path, kind, save):
 
 def test_the_source_unpickles_only_the_reply_of_its_own_fork():
     root, unsafe = (
-        Path(__file__).parents[2],
+        ROOT,
         re.compile(r"(pickle|marshal|shelve)\.(load|open|Unp)|allow_pickle=True"),
     )
     folders = ("compiler", "fpga", "golden", "hw", "isa", "tilewright")

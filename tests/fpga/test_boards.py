@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import tilewright
+from tests.support.paths import DOCS
 from tilewright.cli import main
 from tilewright.fpga import bitstream
 from tilewright.fpga.board.description import board_names, load_board
@@ -35,7 +36,7 @@ def test_the_known_boards():
 
 
 def test_the_manual_s_board_file_loads_as_windows_saves_it(tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "boards.md").read_text()
+    page = (DOCS / "boards.md").read_text()
     text = page.split("```yaml\n")[1].split("```")[0]
     (tmp_path / "My Board.YML").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
     board = load_board(tmp_path / "My Board.YML")

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 import tilewright
+from tests.support.paths import DIGITS, DOCS
 from tilewright.fpga.driver.c_array import c_array
 from tilewright.fpga.driver.sources import driver_files
 from tilewright.isa import twx
@@ -23,8 +24,7 @@ from tilewright.isa.program import HostStep
 
 pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
 
-MANUAL = Path(__file__).parents[2] / "docs" / "driver.md"
-DIGITS = Path(tilewright.__file__).parent / "demo" / "digits.tflite"
+MANUAL = DOCS / "driver.md"
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic"]
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 LAYOUTS = twx.record_layouts()

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from tests.float_cases import corners, every_value
+from tests.support.float_operands import corners, every_value
 from tilewright.golden.special import special
 
 #: The greatest error in units of an f32's last place, as docs/numerics.md gives it.

@@ -3,12 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tilewright.isa.loader import DEFAULT_SPEC, load_machine
-
-
-@pytest.fixture(scope="session")
-def g2():
-    return load_machine("g2")
+from tilewright.isa.loader import DEFAULT_SPEC
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.overlays import EXAMPLES, machine_with, overlay
+from tests.support.overlays import machine_with, overlay
+from tests.support.paths import OVERLAYS
 from tilewright.isa.assembler import assemble
 from tilewright.isa.disassembler import disassemble
 from tilewright.isa.errors import InputError, SourceError
@@ -26,7 +27,7 @@ def test_defaults_choose_opcodes_formats_and_places(tmp_path, g1):
 
 
 def test_the_assembler_header_and_manual_have_the_instruction():
-    machine = load_machine(spec=EXAMPLES / "absdiff.yaml")
+    machine = load_machine(spec=OVERLAYS / "absdiff.yaml")
     program = assemble(machine, "vabsdiff d=64, a=0, b=32, n0=8\nhalt\n", "mine.s")
     text = disassemble(machine, program)
     assert program.steps[0].code[0] == 0x70

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tests.pto.elementwise_reference import INFINITY_CODES, NAN_CODES, ends, width
-from tests.pto_checks import program
+from tests.support.pto_checks import program
 from tilewright.isa.dtypes import DTYPES, dtype_name
 from tilewright.isa.pto.typed import FLOATS, INTEGERS
 

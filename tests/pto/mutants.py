@@ -3,10 +3,10 @@
 import random
 import re
 from functools import cache
-from pathlib import Path
 
 from tests.pto.samples import CONTROL, operation_examples
 from tests.pto.test_quantized import CASES, HEAD, TILES
+from tests.support.paths import PTO_EXAMPLES
 from tilewright.isa.pto.signature import signatures
 from tilewright.isa.pto.typed import ELEMENT_TYPES, LAYOUTS
 
@@ -18,7 +18,7 @@ _CHARACTERS = '"\\(){}[]<>-%@#=,:.\n\0é\ud800“²٣'
 
 @cache
 def originals():
-    texts = [path.read_text() for path in sorted(Path(__file__).parents[2].glob("examples/pto/*.pto"))]
+    texts = [path.read_text() for path in sorted(PTO_EXAMPLES.glob("*.pto"))]
     texts += [CONTROL] * 8 + operation_examples()
     for line in CASES:
         loads = [load for load in TILES.splitlines(True) if load.split()[0] in line]

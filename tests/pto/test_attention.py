@@ -7,13 +7,13 @@ import pytest
 
 import tilewright
 from benchmarks.attention import memory_needs
-from tests.doc_pages import EXAMPLES
 from tests.pto.tensor_cases import Case, combined
-from tests.pto_checks import assert_compiles_right, interpret, notes, program, refusal
+from tests.support.paths import PTO_EXAMPLES
+from tests.support.pto_checks import assert_compiles_right, interpret, notes, program, refusal
 from tilewright.isa.dtypes import DTYPES
 
-EXAMPLE = tilewright.PtoProgram.read(EXAMPLES / "attention.pto")
-UNFUSED = tilewright.PtoProgram.read(EXAMPLES / "attention_unfused.pto")
+EXAMPLE = tilewright.PtoProgram.read(PTO_EXAMPLES / "attention.pto")
+UNFUSED = tilewright.PtoProgram.read(PTO_EXAMPLES / "attention_unfused.pto")
 #: Of the largest value's size.
 ERRORS = {"f16": 2**-10, "bf16": 2**-7, "f32": 2**-19}
 
@@ -45,7 +45,7 @@ def test_the_example_at_any_size_on_any_machine(shape, tiny, g2f):
 
 def test_the_python_twin_and_the_unfused_program(g2f):
     inputs = normals("f16", *[(21, 10)] * 3)
-    twin = runpy.run_path(str(EXAMPLES / "kernels.py"))["attention"]
+    twin = runpy.run_path(str(PTO_EXAMPLES / "kernels.py"))["attention"]
     np.testing.assert_array_equal(twin(*inputs, machine=g2f), interpret(EXAMPLE, *inputs)[0], strict=True)
     assert_accurate(*assert_compiles_right(UNFUSED, g2f, *inputs).outputs.values(), "f16", *inputs)
 

@@ -5,7 +5,7 @@ import pytest
 
 import tilewright
 from tests.compiler.checks import instructions
-from tests.pto_checks import assert_compiles_right, interpret, notes, program, refusal
+from tests.support.pto_checks import assert_compiles_right, interpret, notes, program, refusal
 from tilewright.fuzz.kernels.addressing import addressing_source
 from tilewright.isa import twx
 

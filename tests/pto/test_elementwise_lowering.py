@@ -6,13 +6,10 @@ import pytest
 import tilewright
 from tests.pto.elementwise_cases import GROUPS, Use, build, make_inputs, random_values
 from tests.pto.elementwise_reference import ends
-from tests.pto_checks import assert_compiles_right, interpret, notes, program, refusal
+from tests.support.pto_checks import assert_compiles_right, interpret, notes, program, refusal
+from tests.support.tiers import quick
 from tilewright.isa.dtypes import DTYPES
 from tilewright.isa.pto.typed import FLOATS, INTEGERS, NUMBERS
-
-
-def quick(values, *chosen):
-    return [pytest.param(value, marks=[pytest.mark.full] * (value not in chosen)) for value in values]
 
 
 def check(uses, inputs, machine, **options):

@@ -9,7 +9,7 @@ import pytest
 
 from tests.pto import elementwise_reference as reference
 from tests.pto.elementwise_cases import FOLDS, GROUPS, RUN_TIME, Use, build, edge_values, make_inputs
-from tests.pto_checks import interpret
+from tests.support.pto_checks import interpret
 from tilewright.isa.dtypes import DTYPES
 from tilewright.isa.pto.signatures import tile_elementwise, tile_reductions
 from tilewright.isa.pto.typed import FLOATS, INTEGERS, NUMBERS

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.pto_checks import program, refusal
+from tests.support.pto_checks import program, refusal
 
 TILES = {
     "a": "i8[4, 8]",

@@ -4,17 +4,14 @@ import numpy as np
 import pytest
 
 import tilewright
-from tests.pto import float_cases
+from tests.pto import tile_float_cases
 from tests.pto.elementwise_cases import GROUPS, Use, build, make_inputs
-from tests.pto.float_cases import CASES, FAMILIES, Batch, check_group, in_order
-from tests.pto_checks import assert_compiles_right, program, refusal
+from tests.pto.tile_float_cases import CASES, FAMILIES, Batch, check_group, in_order
+from tests.support.pto_checks import assert_compiles_right, program, refusal
+from tests.support.tiers import quick
 from tilewright.conformance.pto_status import example_text, examples, form, public_operations
 from tilewright.isa.pto.parser import parse
 from tilewright.isa.pto.typed import FLOATS
-
-
-def quick(values, *chosen):
-    return [pytest.param(value, marks=[pytest.mark.full] * (value not in chosen)) for value in values]
 
 
 @pytest.mark.parametrize("dtype", quick(FLOATS, "bf16"))
@@ -68,7 +65,7 @@ def test_tiles_of_several_blocks(tiny):
 
 
 def test_floats_work_within_loops_and_choices(tiny, g1):
-    source, inputs = float_cases.control()
+    source, inputs = tile_float_cases.control()
     assert assert_compiles_right(source, tiny, *inputs).host_ops == []
     assert "g2f" in str(refusal(source, machine=g1))
 
@@ -116,5 +113,5 @@ def test_every_public_operation_runs_on_g2f_in_each_float_type(g2f):
     for name in public_operations():
         for dtype in (dtype for dtype, example in examples(name) if form(example) == "float"):
             source = tilewright.PtoProgram(parse(example_text(name, dtype)))
-            inputs = [float_cases.legal_data(name, port) for port in source.bind().inputs]
+            inputs = [tile_float_cases.legal_data(name, port) for port in source.bind().inputs]
             assert_compiles_right(source, g2f, *inputs)

@@ -5,9 +5,8 @@ import pytest
 
 import tilewright
 from tests.pto.elementwise_cases import random_values
-from tests.pto.float_cases import FAMILIES, Batch, control
-from tests.pto.test_export import assert_gives, reread
-from tests.pto_checks import assert_compiles_right, interpret, program, refusal
+from tests.pto.tile_float_cases import FAMILIES, Batch, control
+from tests.support.pto_checks import assert_compiles_right, assert_gives, interpret, program, refusal, reread
 from tilewright.compiler.export import tensor_module, tile_module
 from tilewright.golden.special import special
 from tilewright.isa.dtypes import DTYPES

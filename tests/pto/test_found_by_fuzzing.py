@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.pto_checks import assert_compiles_right, program
+from tests.support.pto_checks import assert_compiles_right, program
 from tilewright.runtime.backends import GoldenFirst
 from tilewright.runtime.steps import execute
 from tilewright.verification.layers import compare_layers

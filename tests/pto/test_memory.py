@@ -7,7 +7,7 @@ import pytest
 
 import tilewright
 from tests.compiler.checks import instructions
-from tests.pto_checks import assert_compiles_right, interpret, notes, program, refusal
+from tests.support.pto_checks import assert_compiles_right, interpret, notes, program, refusal
 from tilewright.golden.machine import run_golden
 from tilewright.isa import twx
 from tilewright.runtime.layout import lay_out, read_outputs

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tilewright
-from tests.pto_checks import assert_compiles_right, interpret, program, refusal
+from tests.support.pto_checks import assert_compiles_right, interpret, program, refusal
 from tilewright.fuzz.networks.builder import random_array
 from tilewright.isa.errors import InputError
 

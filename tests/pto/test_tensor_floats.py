@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.pto.tensor_cases import Case, combined, over_windows
-from tests.pto_checks import assert_compiles_right, interpret, notes
+from tests.support.pto_checks import assert_compiles_right, interpret, notes
 from tilewright.isa.dtypes import DTYPES
 
 F32, NAN, INF = np.float32, math.nan, math.inf

@@ -3,15 +3,9 @@
 import numpy as np
 import pytest
 
-from tests.pto.tensor_cases import (
-    INTEGERS,
-    combined,
-    elementwise_cases,
-    force_lowering,
-    summing_cases,
-    values,
-)
-from tests.pto_checks import assert_compiles_right, interpret, program
+from tests.pto.tensor_cases import combined, force_lowering
+from tests.pto.tensor_integer_cases import INTEGERS, elementwise_cases, summing_cases, values
+from tests.support.pto_checks import assert_compiles_right, interpret, program
 
 SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.full) for seed in (1, 2))]
 

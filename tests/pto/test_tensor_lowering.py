@@ -6,7 +6,7 @@ import pytest
 
 import tilewright
 from tests.pto.tensor_cases import force_lowering
-from tests.pto_checks import assert_compiles_right, notes, program
+from tests.support.pto_checks import assert_compiles_right, notes, program
 from tilewright.compiler.pto import cost
 
 CHOICES = [

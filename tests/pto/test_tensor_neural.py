@@ -5,8 +5,9 @@ import math
 import numpy as np
 import pytest
 
-from tests.pto.tensor_cases import Case, combined, values
-from tests.pto_checks import assert_compiles_right, interpret
+from tests.pto.tensor_cases import Case, combined
+from tests.pto.tensor_integer_cases import values
+from tests.support.pto_checks import assert_compiles_right, interpret
 
 
 def hard_rows(rng, dtype, length):

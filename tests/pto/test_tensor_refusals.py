@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tilewright
-from tests.pto_checks import program, refusal
+from tests.support.pto_checks import program, refusal
 
 PARAMETERS = (
     "%a: tensor<i8[4, 6]>, %b: tensor<i8[6, 3]>, %h: tensor<i16[4, 6]>, %u: tensor<u32[4]>, "

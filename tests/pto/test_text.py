@@ -2,11 +2,11 @@
 
 import math
 import random
-from pathlib import Path
 
 import pytest
 
 from benchmarks.long_programs import LONG_PROGRAMS
+from tests.support.paths import PTO_EXAMPLES
 from tilewright.isa.errors import SourceError
 from tilewright.isa.pto import syntax as s
 from tilewright.isa.pto.parser import BINDING, MAX_EXPRESSION_DEPTH, MAX_NESTING, parse
@@ -110,9 +110,7 @@ def test_not_a_number_prints_as_its_word():
     assert parse(print_module(module)).body[0].value == s.Word("nan")
 
 
-@pytest.mark.parametrize(
-    "path", sorted(Path(__file__).parents[2].glob("examples/pto/*.pto")), ids=lambda p: p.name
-)
+@pytest.mark.parametrize("path", sorted(PTO_EXAMPLES.glob("*.pto")), ids=lambda p: p.name)
 def test_examples_parse_back(path):
     module = parse(path.read_text())
     assert parse(print_module(module)) == module

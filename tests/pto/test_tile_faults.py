@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import tilewright
-from tests.pto_checks import assert_compiles_right, program, refusal
-from tests.tile_sheet import Sheet
+from tests.pto.tile_sheet import Sheet
+from tests.support.pto_checks import assert_compiles_right, program, refusal
 from tilewright.isa.errors import InputError
 
 REFUSALS = [

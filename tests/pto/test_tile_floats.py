@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from tests.tile_sheet import ROUND, Sheet, table, wrapped
+from tests.pto.tile_sheet import ROUND, Sheet, table, wrapped
 from tilewright.isa.dtypes import DTYPES
 
 NAN, INF = math.nan, math.inf

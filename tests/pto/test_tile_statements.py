@@ -4,9 +4,9 @@ from itertools import product
 
 import pytest
 
-from tests import tile_statements as statements
-from tests.pto_checks import assert_compiles_right, program
-from tests.tile_sheet import ROUND, Sheet
+from tests.pto import tile_statements as statements
+from tests.pto.tile_sheet import ROUND, Sheet
+from tests.support.pto_checks import assert_compiles_right, program
 from tilewright.isa.pto.typed import INTEGERS, NUMBERS
 
 PAIRS = [(f"{sign}{a}", f"{sign}{b}") for sign, a, b in product("iu", (8, 16), (8, 16))]

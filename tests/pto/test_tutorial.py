@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 import tilewright
-from tests.doc_pages import EXAMPLES, blocks, commands, needs_rtl, run_python
+from tests.doc_pages import blocks, commands, needs_rtl, run_python
+from tests.support.paths import PTO_EXAMPLES
 from tilewright.cli import main
 from tilewright.isa.pto.parser import parse
 
-KERNELS = runpy.run_path(str(EXAMPLES / "kernels.py"))
+KERNELS = runpy.run_path(str(PTO_EXAMPLES / "kernels.py"))
 NAMES = ("vector_add", "gemm", "gemm_tiles", "conv_relu", "attention")
 
 
@@ -42,14 +43,14 @@ def test_text_and_python_agree_with_numpy(g1, name, expected, shapes, dtypes, on
         random.integers(-20_000, 20_000, shape).astype(dtype)
         for shape, dtype in zip(shapes, dtypes, strict=True)
     ]
-    for source in (EXAMPLES / f"{name}.pto", KERNELS[name]):
+    for source in (PTO_EXAMPLES / f"{name}.pto", KERNELS[name]):
         (output,) = tilewright.run(source, g1, on=on, inputs=inputs, allow_host=False).outputs.values()
         np.testing.assert_array_equal(output, expected(*inputs), strict=True)
 
 
 def test_the_tutorials_text_is_the_examples():
     shown = [parse(code) for _, code in blocks("tutorial.md", "pto")]
-    assert shown == [tilewright.PtoProgram.read(EXAMPLES / f"{name}.pto").module for name in NAMES]
+    assert shown == [tilewright.PtoProgram.read(PTO_EXAMPLES / f"{name}.pto").module for name in NAMES]
 
 
 def test_the_tutorials_python_runs_and_is_the_examples():

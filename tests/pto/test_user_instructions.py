@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import tilewright
-from tests.overlays import machine_with
-from tests.pto_checks import program
+from tests.support.overlays import machine_with
+from tests.support.pto_checks import program
 from tilewright import pto
 from tilewright.compiler.export import tensor_module, tile_module
 from tilewright.isa.errors import InputError

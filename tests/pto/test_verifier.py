@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tilewright
-from tests.pto_checks import program, refusal
+from tests.support.pto_checks import program, refusal
 from tilewright.cli import main
 from tilewright.compiler.pto import pipeline
 from tilewright.sources import variant_cache

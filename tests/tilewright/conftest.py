@@ -1,8 +1,8 @@
-from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
+from tests.support.paths import DIGITS
 from tilewright.cli import main
 
 ADD_FIVE = """
@@ -42,4 +42,4 @@ def add_five(tmp_path):
 
 @pytest.fixture(scope="session")
 def demo_model():
-    return Path(__file__).parents[2] / "tilewright" / "demo" / "digits.tflite"
+    return DIGITS

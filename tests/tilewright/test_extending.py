@@ -8,15 +8,15 @@ import onnx
 import pytest
 
 import tilewright
-from tests import onnx_text
-from tests.doc_pages import ROOT, blocks, run_python
-from tests.overlays import EXAMPLES
+from tests.doc_pages import blocks, run_python
+from tests.support import onnx_text
+from tests.support.paths import DOCS, OVERLAYS, ROOT
 from tilewright.cli import main
 from tilewright.isa.errors import InputError
 
 PAGE = "extending.md"
-TEXT = (ROOT / "docs" / PAGE).read_text(encoding="utf-8")
-MODEL, OVERLAY = EXAMPLES / "motion.onnx", EXAMPLES / "absdiff.yaml"
+TEXT = (DOCS / PAGE).read_text(encoding="utf-8")
+MODEL, OVERLAY = OVERLAYS / "motion.onnx", OVERLAYS / "absdiff.yaml"
 
 
 def test_the_page_shows_the_examples():
@@ -25,7 +25,7 @@ def test_the_page_shows_the_examples():
 
 
 def test_the_examples_need_no_python():
-    assert {path.suffix for path in EXAMPLES.iterdir()} == {".yaml", ".onnx"}
+    assert {path.suffix for path in OVERLAYS.iterdir()} == {".yaml", ".onnx"}
     sources = [
         path.read_text(encoding="utf-8")
         for folder in ("isa", "golden", "hw", "compiler", "fpga", "tilewright")

@@ -7,7 +7,7 @@ import pytest
 
 import tilewright
 from tests.compiler.test_sharding import convolutions
-from tests.every_unit import every_unit
+from tests.support.every_unit import every_unit
 from tilewright.compiler.pipeline import compile_function
 from tilewright.debugger.session import Debugger
 from tilewright.fpga.fit import least_resources

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import tilewright
-from tests.network_checks import assert_agrees
-from tests.network_models import Net
+from tests.support.network_checks import assert_agrees
+from tests.support.network_models import Net
 from tilewright.isa.errors import InputError
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import tilewright
-from tests import network_models as models
-from tests.network_checks import assert_agrees, fusions
-from tests.network_models import Net
+from tests.support import network_models as models
+from tests.support.network_checks import assert_agrees, fusions
+from tests.support.network_models import Net
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tilewright
-from tests.quantized_models import Net, check, host_layers
+from tests.support.quantized_models import Net, check, host_layers
 
 f32, i8, u8 = np.float32, np.int8, np.uint8
 MS = {"domain": "com.microsoft"}

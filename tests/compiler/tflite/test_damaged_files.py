@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.operator_cases import OPERATOR_CASES
+from tests.support.operator_cases import OPERATOR_CASES
 from tilewright.compiler.tflite.importer import import_tflite
 from tilewright.compiler.tflite.reader import read_model
 from tilewright.compiler.tflite.writer import write_model

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.operator_cases import OPERATOR_CASES
+from tests.support.operator_cases import OPERATOR_CASES
 from tilewright.fuzz.networks.builder import ModelBuilder
 
 

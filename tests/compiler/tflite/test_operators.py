@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.operator_cases import OPERATOR_CASES
+from tests.support.operator_cases import OPERATOR_CASES
 from tilewright.compiler.tflite.lowerings import LOWERINGS
 from tilewright.compiler.tflite.reader import read_model
 from tilewright.fuzz.networks.builder import ModelBuilder, random_inputs, with_random_weights

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.overlays import EXAMPLES
+from tests.support.paths import OVERLAYS
 from tilewright.coverage.bins import Bin, fault_bin, instruction_bin, model_of, pair_bin
 from tilewright.coverage.directed import Director
 from tilewright.coverage.jobs import make_job
@@ -55,7 +55,7 @@ def test_a_machine_has_no_bins_for_what_it_lacks(solo):
 
 
 def test_an_overlay_adds_its_bins_and_directed_tests_hit_them(solo):
-    machine = load_machine("g1", settings=solo.arch.settings, spec=EXAMPLES / "prelu.yaml")
+    machine = load_machine("g1", settings=solo.arch.settings, spec=OVERLAYS / "prelu.yaml")
     added = set(model_of(machine).bins) - set(model_of(solo).bins)
     assert {instruction_bin("vprelu"), extreme("vprelu up_shift=62 (max)")} <= added
     tests = Director(model_of(machine), 0).closing(added, long=False)

@@ -9,7 +9,7 @@ import pytest
 from amaranth import Fragment
 
 import tilewright
-from tests.doc_pages import ROOT
+from tests.support.paths import DOCS
 from tilewright.formal.catalogue import proofs_of
 from tilewright.formal.harness import Harness
 from tilewright.hw.arbiter import RoundRobin
@@ -125,7 +125,7 @@ def test_a_harness_fits_the_rtl_and_the_manual_lists_its_assumptions(tiny, name)
     proofs_of(tiny)[name](harness := Harness(), tiny)
     Fragment.get(harness.m, None)
     assert harness.words("rule") and harness.words("cover")
-    manual = (ROOT / "docs" / "formal.md").read_text(encoding="utf-8").lower()
+    manual = (DOCS / "formal.md").read_text(encoding="utf-8").lower()
     assert f"`{name}`" in manual
     assert [words for words in harness.words("assumption") if words.lower() not in manual] == []
 

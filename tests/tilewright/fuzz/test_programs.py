@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import tilewright
-from tests.overlays import EXAMPLES
+from tests.support.paths import OVERLAYS
 from tilewright.fuzz.kinds import make_case
 from tilewright.golden.machine import GoldenRun, run_golden
 from tilewright.golden.memory import window
@@ -80,7 +80,7 @@ def test_accesses_reach_everywhere(tiny, runs, issued):
 
 @pytest.mark.parametrize("overlay, name", [("absdiff", "vabsdiff"), ("prelu", "vprelu")])
 def test_an_overlays_instruction_needs_no_code(overlay, name):
-    machine = tilewright.load_machine("g1", spec=EXAMPLES / f"{overlay}.yaml")
+    machine = tilewright.load_machine("g1", spec=OVERLAYS / f"{overlay}.yaml")
     jobs = (make_case("program", machine, seed).job for seed in range(30))
     assert any(each.spec.name == name for job in jobs for each, _ in issued_by(machine, job))
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tilewright
-from tests.overlays import EXAMPLES
+from tests.support.paths import OVERLAYS
 from tilewright.compiler.pto.rule import rules
 from tilewright.fuzz.kernels.case import make_case
 from tilewright.fuzz.kernels.draft import Draft
@@ -35,7 +35,7 @@ def test_every_operation_with_a_signature_can_be_drawn(g2f):
 
 
 def test_an_overlay_s_instructions_are_drawn():
-    machine = tilewright.load_machine("g1", spec=EXAMPLES / "absdiff.yaml")
+    machine = tilewright.load_machine("g1", spec=OVERLAYS / "absdiff.yaml")
     cases = [make_case(machine, seed, 4) for seed in range(3)]
     assert any("absdiff" in case.source.text for case in cases)
     assert [case.check(None) for case in cases] == [None] * 3

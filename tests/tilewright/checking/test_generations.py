@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 import tilewright
+from tests.support.paths import PTO_EXAMPLES
 
-EXAMPLES = sorted((Path(__file__).parents[2] / "examples" / "pto").glob("*.pto"))
+PROGRAMS = sorted((PTO_EXAMPLES).glob("*.pto"))
 MLPERF_TINY = ["ad01_int8", "kws_ref_model", "pretrainedResnet_quant", "vww_96_int8"]
 QUICK = {"conv_relu", "attention_unfused", "kws_ref_model"}
 
@@ -37,12 +38,12 @@ def test_mlperf_tiny(models, name, g1, g2, g2f, g3):
     assert_same_bits(models / f"{name}.tflite", [g1, g2, g2f, g3])
 
 
-@pytest.mark.parametrize("path", cases(path for path in EXAMPLES if not has_floats(path)))
+@pytest.mark.parametrize("path", cases(path for path in PROGRAMS if not has_floats(path)))
 def test_integer_examples(path, g1, g2, g2f, g3):
     assert_same_bits(path, [g1, g2, g2f, g3])
 
 
-@pytest.mark.parametrize("path", cases(filter(has_floats, EXAMPLES)))
+@pytest.mark.parametrize("path", cases(filter(has_floats, PROGRAMS)))
 def test_float_examples(path, g2f):
     assert_same_bits(path, [g2f, tilewright.load_machine("g2f", settings=["array.rows=8", "array.cols=32"])])
 

@@ -2,17 +2,17 @@
 
 import json
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
 import tilewright
-from tests import onnx_text
+from tests.support import onnx_text
+from tests.support.paths import PTO_EXAMPLES
 from tilewright.checking import run as checking
 from tilewright.isa import twx
 from tilewright.isa.loader import DEFAULT_SPEC
 
-ADD = Path(__file__).parents[2] / "examples" / "pto" / "add.pto"
+ADD = PTO_EXAMPLES / "add.pto"
 FLOAT_GRAPH = "(float[2,4] x) => (float[2,4] y) { h = MatMul(x, w) y = Asin(h) }"
 
 

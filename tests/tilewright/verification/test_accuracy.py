@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 import tilewright
-from tests.checked_models import float_network, qdq_network, save
+from tests.support.checked_models import float_network, qdq_network, save
 from tilewright.fuzz.networks.builder import ModelBuilder
 from tilewright.report import Mismatch, Report, Verification
 from tilewright.runtime.backends import GoldenFirst

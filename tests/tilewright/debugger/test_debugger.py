@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 
 import tilewright
-from tests.pto_checks import program
+from tests.support.paths import DIGITS, DOCS
+from tests.support.pto_checks import program
 from tilewright.cli import main
 from tilewright.debugger import Change, Debugger, UsageError, history
 from tilewright.debugger.shell import Prompt
 from tilewright.isa.dtypes import DTYPES
 
-ROOT = Path(__file__).parents[2]
-MANUAL = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/debugger.md").read_text(), re.DOTALL))
+MANUAL = dict(re.findall(r"```(\w+)\n(.*?)```", (DOCS / "debugger.md").read_text(), re.DOTALL))
 ADD_FIVE = """.input x i8[8]
 .output y i8[8]
 vadd d=100 a=0 n0=8 b_source=immediate imm=5 wait=load signal=store
@@ -128,7 +128,7 @@ def test_a_race_stops_at_its_instruction():
 
 
 def test_a_model_stops_at_a_layer_and_gives_a_runs_outputs():
-    model = ROOT / "tilewright/demo/digits.tflite"
+    model = DIGITS
     debugger = Debugger(model)
     debugger.break_at("layer conv2")
     assert debugger.resume().place.layer == 1 and not debugger.look("dense").defined.any()

@@ -11,7 +11,7 @@ from safetensors.numpy import save_file
 
 import tilewright
 from examples import resnet
-from tests.quantized_models import Net, check, host_layers
+from tests.support.quantized_models import Net, check, host_layers
 from tilewright.cli.entry import main
 
 

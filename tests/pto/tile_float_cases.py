@@ -5,8 +5,8 @@ from itertools import product
 import numpy as np
 
 from tests.pto.elementwise_cases import GROUPS, build, edge_values, make_inputs, random_values
-from tests.pto_checks import assert_compiles_right, program
-from tests.tile_sheet import ROUND, Sheet
+from tests.pto.tile_sheet import ROUND, Sheet
+from tests.support.pto_checks import assert_compiles_right, program
 from tilewright.isa.dtypes import DTYPES
 from tilewright.isa.pto.typed import NUMBERS
 

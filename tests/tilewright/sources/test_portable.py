@@ -6,13 +6,13 @@ import struct
 import subprocess
 import zlib
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import tilewright
-from tests import onnx_text
+from tests.support import onnx_text
+from tests.support.paths import PTO_EXAMPLES, ROOT
 from tilewright import pto
 from tilewright.fpga.driver.sources import driver_files
 from tilewright.isa import twx, twx_pto
@@ -21,7 +21,7 @@ from tilewright.isa.header import c_header
 from tilewright.sources import variant_cache
 from tilewright.sources.pto_program import Variant
 
-GEMM = Path(__file__).parents[2] / "examples" / "pto" / "gemm.pto"
+GEMM = PTO_EXAMPLES / "gemm.pto"
 DIMS = {"M": 5, "K": 9, "N": 3}
 
 
@@ -73,7 +73,7 @@ def test_the_file_round_trips_and_its_listing_assembles(cli, tmp_path, gemm, g2)
 def test_the_c_driver_reads_it(tmp_path, gemm, g2):
     for name, text in (driver_files() | {"tilewright.h": c_header(g2)}).items():
         (tmp_path / name).write_text(text)
-    mock = Path(__file__).parents[1] / "fpga" / "driver_mock.c"
+    mock = ROOT / "tests" / "fpga" / "driver_mock.c"
     build = ["gcc", "-I.", "-DTW_DRAIN_POLLS=100", mock, "tilewright_driver.c", "-o", "mock"]
     subprocess.run(build, cwd=tmp_path, check=True)
     files = [twx.dumps(gemm), twx.dumps(replace(gemm, pto=b"")), twx.dumps(gemm)[:-1]]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tilewright
-from tests.onnx_text import assert_agrees, normal, save
+from tests.support.onnx_text import assert_agrees, normal, save
 
 SHAPE = (2, 4, 6, 3)
 CONSTANTS = {

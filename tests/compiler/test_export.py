@@ -1,15 +1,15 @@
 """What `--emit tensor` and `--emit tile` print is a program that gives the same outputs."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 import tilewright
-from tests.operator_cases import OPERATOR_CASES
 from tests.pto.samples import CONTROL, operation_examples
-from tests.pto_checks import interpret, program
-from tests.random_primitives import random_function, random_machine
+from tests.support.operator_cases import OPERATOR_CASES
+from tests.support.paths import DIGITS, PTO_EXAMPLES
+from tests.support.pto_checks import assert_gives, interpret, program, reread
+from tests.support.random_primitives import random_function, random_machine
+from tests.support.tiers import sampled
 from tilewright.cli.stages import compile_to_stage
 from tilewright.compiler.export import tensor_module, tile_module
 from tilewright.compiler.pipeline import compile_function
@@ -22,32 +22,7 @@ from tilewright.isa.pto.parser import parse
 from tilewright.isa.pto.printer import print_module
 from tilewright.runtime.tensors import resolve_inputs
 
-ROOT = Path(__file__).parents[2]
 LEVELS = ("tensor", "tile")
-
-
-def sampled(cases, every):
-    """One in `every` is in the default suite."""
-    return [pytest.param(case, marks=[pytest.mark.full] * bool(i % every)) for i, case in enumerate(cases)]
-
-
-def reread(text):
-    module = parse(text)
-    assert print_module(module) == text
-    return tilewright.PtoProgram(module)
-
-
-def assert_gives(source, machine, inputs, expected):
-    for on in ("pto", "golden"):
-        report = tilewright.run(source, machine, on=on, inputs=inputs or None)
-        assert report.fault is None
-        assert list(report.outputs) == list(expected)
-        for actual, wanted in zip(report.outputs.values(), expected.values(), strict=True):
-            assert (actual.dtype, actual.shape, actual.tobytes()) == (
-                wanted.dtype,
-                wanted.shape,
-                wanted.tobytes(),
-            )
 
 
 def assert_round_trips(path, machine, other, **dims):
@@ -95,7 +70,7 @@ def test_random_primitives_that_must_be_split(seed, g2):
 
 
 def test_the_demo_model(g1, g2):
-    assert_round_trips(ROOT / "tilewright" / "demo" / "digits.tflite", g2, g1)
+    assert_round_trips(DIGITS, g2, g1)
 
 
 @pytest.mark.full
@@ -106,7 +81,7 @@ def test_mlperf_tiny(name, models, g1, g2):
 
 @pytest.mark.parametrize("name, dims", [("add", {"M": 37, "N": 21}), ("gemm", {"M": 70, "K": 150, "N": 33})])
 def test_examples(name, dims, tiny, g2):
-    assert_round_trips(ROOT / "examples" / "pto" / f"{name}.pto", tiny, g2, **dims)
+    assert_round_trips(PTO_EXAMPLES / f"{name}.pto", tiny, g2, **dims)
 
 
 def legal_data(rng, port):

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from tests.tile_sheet import ROUND, table, wrapped
+from tests.pto.tile_sheet import ROUND, table, wrapped
 from tilewright.isa.dtypes import DTYPES
 
 

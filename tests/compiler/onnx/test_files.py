@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 import tilewright
-from tests.onnx_text import assert_agrees, normal, parse, save
+from tests.support.onnx_text import assert_agrees, normal, parse, save
 from tilewright import InputError
 
 OPEN = "(float[batch, n] x, float[batch, 1] y) => (float[batch, n] z) { z = Add(x, y) }"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tilewright
-from tests.checked_models import float_network, save
+from tests.support.checked_models import float_network, save
 from tilewright.isa.errors import InputError
 
 

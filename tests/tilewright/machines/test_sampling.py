@@ -5,9 +5,9 @@ import pytest
 
 import tilewright
 from tests.compiler.checks import assert_compiles_right as assert_function_right
-from tests.every_unit import every_unit
-from tests.pto_checks import assert_compiles_right
-from tests.random_primitives import random_function
+from tests.support.every_unit import every_unit
+from tests.support.pto_checks import assert_compiles_right
+from tests.support.random_primitives import random_function
 from tilewright.fuzz.kernels.addressing import addressing_source
 from tilewright.fuzz.networks.recipe import random_model
 from tilewright.isa.architecture import KEYS, legal_values

@@ -5,12 +5,12 @@ import shutil
 import subprocess
 import sys
 import tomllib
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from conftest import TINY_SETTINGS
+from tests.support.paths import ROOT
 from tilewright.isa.errors import InputError
 from tilewright.sim.build import build
 from tilewright.sim.errors import BuildError
@@ -19,7 +19,6 @@ from tilewright.sim.tools import find_simulator
 from tilewright.testing import golden
 from tilewright.testing.bench import Bench
 
-ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples" / "own_rtl"
 FILES = {
     "top.v": '\ufeff`include "inc/width.vh"\r\n// `include "top.v"\r\n`include "leaf.v"\r\n'

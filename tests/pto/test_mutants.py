@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 
 from tests.pto.mutants import mutant
-from tests.pto_checks import assert_compiles_right
+from tests.support.pto_checks import assert_compiles_right
 from tilewright import PtoProgram
 from tilewright.isa.errors import InputError, SourceError
 from tilewright.isa.pto.parser import parse

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tilewright
-from tests.onnx_text import assert_agrees, expected, normal, save
+from tests.support.onnx_text import assert_agrees, expected, normal, save
 from tilewright import InputError
 from tilewright.cli.entry import main
 from tilewright.isa import twx

@@ -6,6 +6,7 @@ import pytest
 import tilewright
 from tilewright.isa.errors import SourceError
 from tilewright.isa.pto.parser import parse
+from tilewright.isa.pto.printer import print_module
 
 
 def program(parameters, body):
@@ -42,3 +43,22 @@ def refusal(source, *inputs, machine=None, **options):
 
 def notes(source, machine, **dims):
     return source.bind(dims).compilation(machine).notes
+
+
+def reread(text):
+    module = parse(text)
+    assert print_module(module) == text
+    return tilewright.PtoProgram(module)
+
+
+def assert_gives(source, machine, inputs, expected):
+    for on in ("pto", "golden"):
+        report = tilewright.run(source, machine, on=on, inputs=inputs or None)
+        assert report.fault is None
+        assert list(report.outputs) == list(expected)
+        for actual, wanted in zip(report.outputs.values(), expected.values(), strict=True):
+            assert (actual.dtype, actual.shape, actual.tobytes()) == (
+                wanted.dtype,
+                wanted.shape,
+                wanted.tobytes(),
+            )

@@ -1,6 +1,6 @@
 """A small PTO program that gives work to every unit of a machine."""
 
-from tests.pto_checks import program
+from tests.support.pto_checks import program
 
 _INTEGERS = """%sums = conv2d %x, %w {padding=[1, 1, 1, 1], accum_dtype=i32}
 %y = scale %sums {multiplier=77, shift=16, dtype=i8}

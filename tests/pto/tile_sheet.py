@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from tests.pto_checks import assert_compiles_right, interpret, program
+from tests.support.pto_checks import assert_compiles_right, interpret, program
 from tilewright.isa.dtypes import DTYPES, dtype_name
 
 HALF = Fraction(1, 2)

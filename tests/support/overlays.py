@@ -1,10 +1,6 @@
 """Overlays for tests."""
 
-from pathlib import Path
-
 from tilewright.isa.loader import load_machine
-
-EXAMPLES = Path(__file__).parents[1] / "examples" / "overlays"
 
 
 def overlay(folder, text, name="mine.yaml"):

@@ -1,12 +1,12 @@
 """The node tests that ship in the `onnx` package."""
 
 import random
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
+from tests.support.paths import DOCS
 from tilewright.conformance import onnx_nodes as conformance
 
 # Their cases are quick to compute.
@@ -34,7 +34,7 @@ def test_all_cases_and_their_table(g2f):
     assert [result for result in results if result.outcome == "wrong"] == []
     typed = [result for result in results if result.outcome != "other types"]
     assert sum(result.outcome == "passed" for result in typed) >= 0.9 * len(typed)
-    page = (Path(__file__).parents[2] / "docs" / "onnx.md").read_text()
+    page = (DOCS / "onnx.md").read_text()
     # Another release of the package has other cases.
     if f"With onnx {onnx.__version__}," in page:
         assert conformance.table(results) in page, "run `python -m tilewright.conformance.onnx_nodes`"
