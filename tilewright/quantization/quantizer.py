@@ -54,7 +54,7 @@ def quantize(
     try:
         import onnxruntime.quantization  # noqa: F401
     except ImportError:
-        raise InputError("quantize needs ONNX Runtime: pip install 'tilewright[oracle]'") from None
+        raise InputError("quantize needs ONNX Runtime: pip install onnxruntime") from None
     source, target = Path(model), Path(output)
     check_writable(target)
     original = _read(source)

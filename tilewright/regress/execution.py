@@ -44,7 +44,7 @@ def run_test(
     if any(step.source.lower().endswith(".tflite") for step in recipe.steps) and not find_spec(
         "ai_edge_litert"
     ):
-        raise Unfit("the tests of models need LiteRT\n  hint: pip install 'tilewright[oracle]'")
+        raise Unfit("the tests of models need LiteRT\n  hint: pip install ai-edge-litert")
     options = RunOptions(folder / rtl if rtl else None)
     flags: list[str | Path] = [*size_flags(machine)]
     flags += ["--spec", folder / spec] if spec else []

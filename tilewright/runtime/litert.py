@@ -35,7 +35,7 @@ def _import_litert(what: str) -> ModuleType:
         from ai_edge_litert import interpreter
     except ImportError as error:
         raise InputError(
-            f"running {what} needs LiteRT's reference kernels\n  hint: pip install 'tilewright[oracle]'"
+            f"running {what} needs LiteRT's reference kernels\n  hint: pip install ai-edge-litert"
         ) from error
     return interpreter
 

@@ -115,6 +115,6 @@ def _import_runtime(path: Path) -> Any:
         import onnxruntime
     except ImportError as error:
         raise InputError(
-            f"verifying {path} needs ONNX Runtime\n  hint: pip install 'tilewright[oracle]'"
+            f"verifying {path} needs ONNX Runtime\n  hint: pip install onnxruntime"
         ) from error
     return onnxruntime

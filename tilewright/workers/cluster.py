@@ -17,7 +17,7 @@ from tilewright.workers.task import Answer, Result, Task, perform
 try:
     import distributed
 except ImportError:
-    raise InputError("--scheduler needs Dask\n  hint: pip install 'tilewright[cluster]'") from None
+    raise InputError("--scheduler needs Dask\n  hint: pip install 'dask[distributed]'") from None
 
 CONNECT_SECONDS = 3.0
 #: How long a cluster may be without any worker.

@@ -49,5 +49,5 @@ def test_an_abort_in_a_kernel_is_an_error_and_not_the_end_of_the_process(path):
 
 def test_without_litert_the_extra_is_named(path, monkeypatch):
     monkeypatch.setitem(sys.modules, "ai_edge_litert", None)
-    with pytest.raises(InputError, match=r"tilewright\[oracle\]"):
+    with pytest.raises(InputError, match="pip install ai-edge-litert"):
         reference_tensors(path, [X])
