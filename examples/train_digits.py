@@ -1,6 +1,6 @@
 """Trains the demo's CNN on scikit-learn's digits, quantises it to int8 and writes it as a TFLite file.
 
-    python examples/train_digits.py [FOLDER]
+    python examples/train_digits.py FOLDER
 
 The network is conv, conv, residual add, max pool, dense, softmax: 42,752 multiply-accumulates.
 """
@@ -151,7 +151,7 @@ def int8_accuracy(path: Path, images: Array, labels: Array) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Trains and writes the demo model.")
-    parser.add_argument("folder", nargs="?", type=Path, default=Path(__file__).parents[1] / "tilewright/demo")
+    parser.add_argument("folder", type=Path, help="where digits.tflite and digit.npy go")
     folder = parser.parse_args().folder
     training, (images, labels) = split_digits()
     weights = train(*training)

@@ -1,15 +1,10 @@
 """The command `check`."""
 
-from collections import Counter
-from textwrap import indent
 from typing import TYPE_CHECKING, Annotated
-
-import typer
-from typer import Option
 
 import tilewright
 from tilewright.cli import options as o
-from tilewright.cli.output import FAILED, columns, emit, emit_json, printable
+from tilewright.cli.output import by_reason, columns, conclude, counted
 
 if TYPE_CHECKING:
     from tilewright.checking.report import CheckReport, GenerationCheck
@@ -17,13 +12,10 @@ if TYPE_CHECKING:
 
 def check(
     file: o.Source,
-    arch: Annotated[
-        list[str] | None,
-        Option("--arch", metavar="NAME|FILE.yaml,...", help="Repeatable; by default every generation."),
-    ] = None,
+    arch: Annotated[list[str] | None, o.arch_list_option("every generation")] = None,
     sim: Annotated[
         str | None,
-        Option("--sim", metavar="verilator|icarus", help="Runs the RTL, not the golden and cycle models."),
+        o.one_of("--sim", o.SIMULATORS, "Simulates the RTL; by default the golden and cycle models run."),
     ] = None,
     input_file: o.InputFile = None,
     seed: o.Seed = 0,
@@ -34,7 +26,7 @@ def check(
     no_host: o.NoHost = False,
     as_json: o.Json = False,
 ) -> None:
-    """Maps, simulates and validates a program on every generation."""
+    """Compiles, runs and checks a program on every generation."""
     report = tilewright.check(
         file,
         arch,
@@ -47,12 +39,7 @@ def check(
         dtype=dtype,
         allow_host=not no_host,
     )
-    if as_json:
-        emit_json(report.to_json())
-    else:
-        emit(printable(format_check(report)))
-    if not report.ok:
-        raise typer.Exit(FAILED)
+    conclude(report, as_json, format_check, ok=report.ok)
 
 
 def format_check(report: "CheckReport") -> str:
@@ -60,18 +47,12 @@ def format_check(report: "CheckReport") -> str:
     rows = [["generation", "result", cycles, "utilisation", "host fallbacks"]]
     rows += [_row(name, found) for name, found in report.generations.items()]
     lines = [columns(rows, right=(2, 3)), ""]
-    by_reason: dict[str, list[str]] = {}
-    for name, found in report.generations.items():
-        if found.reason:
-            by_reason.setdefault(found.reason, []).append(name)
-    for reason, names in by_reason.items():
-        lines.append(f"{', '.join(names)}:\n{indent(reason, '  ')}")
+    lines += by_reason({name: found.reason for name, found in report.generations.items()})
     return "\n".join([*lines, *_verdict(report)])
 
 
 def _row(name: str, found: "GenerationCheck") -> list[str]:
-    counts = Counter(layer.op for layer in found.report.layers if layer.on_host) if found.report else {}
-    host = ", ".join(op + f" x{count}" * (count > 1) for op, count in counts.items())
+    host = counted(layer.op for layer in found.report.layers if layer.on_host) if found.report else None
     return [
         name,
         found.result if found.ok or found.result == "unmapped" else found.result.upper(),

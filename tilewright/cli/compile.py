@@ -22,17 +22,18 @@ def compile_command(
             "--output",
             "-o",
             metavar="F.twx",
-            help="The program, as a C array if F is .c or .h; or the text of --emit.",
+            help="The program to write; F.c or F.h gets a C array, and any other the text of --emit.",
         ),
     ] = None,
     stage: Annotated[
-        Literal["tensor", "tile", "asm"] | None, Option("--emit", help="Prints a stage.")
+        Literal["tensor", "tile", "asm"] | None,
+        Option("--emit", metavar="tensor|tile|asm", help="Prints the program at this stage of the compiler."),
     ] = None,
     report: Annotated[
         bool, Option("--report", help="Prints what became of the operations, and each cast.")
     ] = False,
     embed_pto: Annotated[
-        bool, Option("--embed-pto", help="The program carries its PTO, which other machines recompile.")
+        bool, Option("--embed-pto", help="Stores the PTO too, which other machines recompile.")
     ] = False,
     dim: o.Dim = None,
     dtype: o.Dtype = None,
@@ -43,7 +44,7 @@ def compile_command(
     disable: o.Disable = None,
     as_json: o.Json = False,
 ) -> None:
-    """Compiles a model, or prints a stage of the compiler."""
+    """Compiles a model or program, or prints a stage of it."""
     from tilewright.cli.stages import compile_to_stage
     from tilewright.isa import twx
 
@@ -53,7 +54,7 @@ def compile_command(
         raise InputError("say where the program goes with -o F.twx, or print a stage with --emit")
     if embed_pto and (not output or (stage and output.suffix.lower() not in (".twx", ".c", ".h"))):
         raise InputError("--embed-pto needs a program to write; add -o F.twx")
-    machine = tilewright.load_machine(arch, settings=settings or (), spec=spec)
+    machine = o.machine(arch, settings, spec)
     program, text, notes = compile_to_stage(
         file,
         machine,
@@ -98,19 +99,20 @@ def asm(
     settings: o.Settings = None,
     spec: o.Spec = None,
 ) -> None:
-    """Assembles a program."""
+    """Assembles machine assembly into a .twx program."""
     from tilewright.isa import twx
     from tilewright.sources.loading import require_kind
 
     require_kind(file, "assembly", "asm")
-    machine = tilewright.load_machine(arch, settings=settings or (), spec=spec)
+    machine = o.machine(arch, settings, spec)
     write_bytes(output, twx.dumps(tilewright.compile(file, machine)))
 
 
 def disasm(
     file: o.Source,
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="F.s", help="Else it is printed.")
+        Path | None,
+        Option("--output", "-o", metavar="F.s", help="The file to write; by default it is printed."),
     ] = None,
     arch: o.Arch = None,
     settings: o.Settings = None,
@@ -118,10 +120,10 @@ def disasm(
     dim: o.Dim = None,
     dtype: o.Dtype = None,
 ) -> None:
-    """Prints a program as assembly."""
+    """Prints a model or program as machine assembly."""
     from tilewright.isa.disassembler import disassemble
 
-    machine = tilewright.load_machine(arch, settings=settings or (), spec=spec)
+    machine = o.machine(arch, settings, spec)
     text = disassemble(machine, tilewright.compile(file, machine, dims=o.dims(dim), dtype=dtype))
     if output:
         write_bytes(output, text.encode())

@@ -4,12 +4,11 @@ from pathlib import Path
 from textwrap import indent
 from typing import TYPE_CHECKING, Annotated
 
-import typer
 from typer import Option
 
 import tilewright
 from tilewright.cli import options as o
-from tilewright.cli.output import FAILED, columns, emit, emit_json, printable
+from tilewright.cli.output import columns, conclude
 
 if TYPE_CHECKING:
     from tilewright.coverage.report import CoverageReport
@@ -19,9 +18,10 @@ _BINS_SHOWN = 10
 
 def coverage(
     output: Annotated[
-        Path | None, Option("-o", "--output", metavar="DIR", help="Gets coverage.md, which lists the holes.")
+        Path | None,
+        Option("--output", "-o", metavar="DIR", help="Writes coverage.md there, with every hole."),
     ] = None,
-    count: Annotated[int, Option("--count", metavar="N", min=0, help="Random programs.")] = 20,
+    count: Annotated[int, Option("--count", metavar="N", min=0, help="How many random programs.")] = 20,
     seed: Annotated[int, Option("--seed", metavar="N", min=0, help="The seed of all tests.")] = 0,
     bins_only: Annotated[
         bool, Option("--bins-only", help="Leaves out lines and toggles, which need a slow build.")
@@ -34,7 +34,10 @@ def coverage(
     spec: o.Spec = None,
     as_json: o.Json = False,
 ) -> None:
-    """Measures which functional bins, lines and toggles of the RTL the tests reach."""
+    """Measures how much of the RTL the tests reach.
+
+    It counts functional bins, lines and toggles.
+    """
     report = tilewright.measure_coverage(
         arch,
         settings=settings or (),
@@ -45,12 +48,7 @@ def coverage(
         waivers=waivers,
         output=output,
     )
-    if as_json:
-        emit_json(report.to_json())
-    else:
-        emit(printable(format_coverage(report, output)))
-    if report.mismatches:
-        raise typer.Exit(FAILED)
+    conclude(report, as_json, lambda found: format_coverage(found, output), ok=not report.mismatches)
 
 
 def format_coverage(report: "CoverageReport", output: Path | None) -> str:

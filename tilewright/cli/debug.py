@@ -1,4 +1,4 @@
-"""`tilewright debug`."""
+"""The command `debug`."""
 
 import sys
 from pathlib import Path
@@ -7,7 +7,6 @@ from typing import Annotated, Literal
 import typer
 from typer import Option
 
-import tilewright
 from tilewright.cli import options as o
 from tilewright.cli.output import FAILED, complain, emit, emit_json, printable
 from tilewright.isa.errors import InputError
@@ -17,10 +16,14 @@ def debug(
     file: o.Source,
     level: Annotated[
         Literal["pto", "machine"] | None,
-        Option("--level", help="By default pto for a .pto file, and machine for any other."),
+        Option(
+            "--level",
+            metavar="pto|machine",
+            help="What to step through; by default pto for a .pto file, and else machine.",
+        ),
     ] = None,
     script: Annotated[
-        Path | None, Option("--script", metavar="F", help="Runs the commands in this file, and ends.")
+        Path | None, Option("--script", metavar="FILE", help="Runs the commands in this file, and ends.")
     ] = None,
     commands: Annotated[
         list[str] | None,
@@ -34,7 +37,10 @@ def debug(
     spec: o.Spec = None,
     as_json: o.Json = False,
 ) -> None:
-    """Steps through PTO or machine code."""
+    """Steps through PTO or machine code.
+
+    At its prompt, `help` lists the commands.
+    """
     from tilewright.debugger import Debugger
     from tilewright.debugger.commands import Reply
     from tilewright.debugger.shell import Prompt, piped_lines, read_script, run_script
@@ -44,7 +50,7 @@ def debug(
     interactive = not scripts and sys.stdin is not None and sys.stdin.isatty()
     if interactive and as_json:
         raise InputError("--json needs its commands from --script, -c or a pipe")
-    machine = tilewright.load_machine(arch, settings=settings or (), spec=spec)
+    machine = o.machine(arch, settings, spec)
     replies = []
 
     def show(reply: Reply) -> None:

@@ -10,10 +10,15 @@ from tilewright.cli.output import BAD_INPUT, emit, emit_json
 
 
 def doctor(
-    install: Annotated[bool, Option("--install", help="Fetches the simulators if one is missing.")] = False,
+    install: Annotated[
+        bool, Option("--install", help="Fetches the simulators into the cache if one is missing.")
+    ] = False,
     as_json: o.Json = False,
 ) -> None:
-    """Says which tools are found."""
+    """Says which simulators and optional packages are installed.
+
+    It exits 2 if a simulator is missing.
+    """
     from tilewright.cli.findings import examine_tools, format_findings, simulators_found
 
     findings = examine_tools()

@@ -30,7 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         complain("error: out of memory")
         return BAD_INPUT
     except ModuleNotFoundError as error:
-        complain(f"error: {error.name} is not installed; `tilewright doctor` says which extra brings it")
+        complain(f"error: {error.name} is not installed; `tilewright doctor` says how to get it")
         return BAD_INPUT
     except Exception as error:
         from tilewright.board.errors import LinkError

@@ -10,7 +10,9 @@ import tilewright
 from tilewright.cli import options as o
 from tilewright.cli.output import FAILED, complain, emit, emit_json
 
-app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Builds and loads bitstreams.")
+app = typer.Typer(
+    no_args_is_help=True, rich_markup_mode=None, help="Builds a bitstream for an FPGA board, and loads it."
+)
 
 
 @app.command()
@@ -25,7 +27,7 @@ def build(
     as_json: o.Json = False,
 ) -> None:
     """Builds a bitstream that meets timing."""
-    machine = tilewright.load_machine(arch, settings=settings or (), spec=spec)
+    machine = o.machine(arch, settings, spec)
     built = tilewright.build_bitstream(
         machine, tilewright.load_board(board, clock_mhz=clock), output, seed=seed
     )

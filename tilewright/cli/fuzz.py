@@ -21,39 +21,40 @@ def fuzz(
     ] = 0,
     count: Annotated[int, Option("--count", metavar="N", help="Cases of each kind on each machine.")] = 100,
     kind: Annotated[
-        list[str] | None, Option("--kind", metavar="|".join(KINDS), help="Repeatable; by default all.")
+        list[str] | None,
+        o.one_of("--kind", "|".join(KINDS), "The kinds of case; by default all. Repeatable."),
     ] = None,
     only: Annotated[
         list[str] | None,
-        Option("--only", metavar="INSTRUCTION", help="Runs programs whose work is this. Repeatable."),
+        Option("--only", metavar="INSTRUCTION", help="Fuzzes only this instruction. Repeatable."),
     ] = None,
     size: Annotated[
         int | None, Option("--size", metavar="N", help="Instructions, statements or layers in a case.")
     ] = None,
-    arch: Annotated[
-        list[str] | None, Option("--arch", metavar="NAME|FILE.yaml,...", help="Repeatable; by default g2.")
-    ] = None,
+    arch: Annotated[list[str] | None, o.arch_list_option("g2")] = None,
     settings: o.Settings = None,
     spec: o.Spec = None,
-    sim: Annotated[str, Option("--sim", metavar="verilator|icarus", help="The simulator.")] = "verilator",
+    sim: o.Simulator = "verilator",
     rtl: o.Rtl = None,
     max_failures: Annotated[
-        int, Option("--max-failures", metavar="N", help="Stops after this many.")
+        int, Option("--max-failures", metavar="N", help="Stops after this many failures.")
     ] = MOST_FAILURES,
-    keep: Annotated[Path | None, Option("--keep", metavar="DIR", help="Where reproducers go.")] = None,
-    no_waveform: Annotated[bool, Option("--no-waveform", help="Records none of a failure.")] = False,
+    keep: o.Keep = None,
+    no_waveform: o.NoWaveform = False,
     as_json: o.Json = False,
 ) -> None:
-    """Runs random programs, kernels, networks and faults on the RTL, and shrinks those that fail."""
+    """Runs random cases on the RTL, and shrinks those that fail.
+
+    A case is a machine program, a PTO kernel, a network or a fault.
+    """
     from tilewright.fuzz.bench import Bench
     from tilewright.fuzz.campaign import Campaign
     from tilewright.fuzz.report import FuzzReport
-    from tilewright.isa.loader import load_machine
     from tilewright.sim.own_rtl import as_one_file
 
     verilog, benches = as_one_file(rtl), []
     for name in _names(arch) or (None,):
-        machine = load_machine(name, settings=settings or (), spec=spec)
+        machine = o.machine(name, settings, spec)
         benches.append(Bench(machine, sim, verilog, o.machine_flags(name, settings, spec)))
     if verilog and len(benches) > 1:
         raise InputError("--rtl is the Verilog of one machine, so give one --arch")

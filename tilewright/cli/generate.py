@@ -17,8 +17,11 @@ def generate(
     spec: o.Spec = None,
     as_json: o.Json = False,
 ) -> None:
-    """Writes the Verilog, a FuseSoC core, the C header and driver, and the ISA manual."""
-    machine = tilewright.load_machine(arch, settings=settings or (), spec=spec)
+    """Writes a machine's Verilog, C driver and ISA manual.
+
+    A C header and a FuseSoC core come with them.
+    """
+    machine = o.machine(arch, settings, spec)
     paths = [str(path) for path in tilewright.generate(output, machine)]
     if as_json:
         emit_json({"arch": machine.arch.name, "files": paths})

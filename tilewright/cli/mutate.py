@@ -8,12 +8,14 @@ from typer import Argument, Option
 
 import tilewright
 from tilewright.cli import options as o
-from tilewright.cli.output import FAILED, columns, emit, emit_json, printable
+from tilewright.cli.output import columns, conclude
 
 if TYPE_CHECKING:
     from tilewright.mutation.reports import EventMutations, RtlMutations
 
-app = typer.Typer(help="Measures what the checks would catch.", no_args_is_help=True, rich_markup_mode=None)
+app = typer.Typer(
+    help="Measures which injected faults the checks catch.", no_args_is_help=True, rich_markup_mode=None
+)
 
 _VERDICTS = {
     "caught": "needed, and the race checker said so",
@@ -29,28 +31,26 @@ _VERDICTS = {
 def rtl(
     count: Annotated[int, Option("--count", metavar="N", min=1, help="How many mutants.")] = 100,
     seed: Annotated[int, Option("--seed", metavar="N", min=0, help="Picks the mutants.")] = 0,
-    cases: Annotated[int, Option("--cases", metavar="N", min=1, help="The fuzzer's cases to survive.")] = 150,
+    cases: Annotated[int, Option("--cases", metavar="N", min=1, help="Random cases for each mutant.")] = 150,
     arch: o.Arch = None,
     settings: o.Settings = None,
     spec: o.Spec = None,
     as_json: o.Json = False,
 ) -> None:
-    """Puts random faults into the RTL, and exits 1 if the checks find fewer than 95% of them."""
-    machine = tilewright.load_machine(arch, settings=settings or (), spec=spec)
+    """Puts random faults into the RTL, and counts those found.
+
+    It exits 1 if the checks find fewer than 95% of them.
+    """
+    machine = o.machine(arch, settings, spec)
     found = tilewright.mutate_rtl(machine, count=count, seed=seed, cases=cases)
-    if as_json:
-        emit_json(found.to_json())
-    else:
-        emit(printable(format_rtl(found)))
-    if not found.ok:
-        raise typer.Exit(FAILED)
+    conclude(found, as_json, format_rtl, ok=found.ok)
 
 
 @app.command()
 def events(
     files: Annotated[
         list[Path] | None,
-        Argument(metavar="[FILE]...", help="By default the demo model."),
+        Argument(metavar="[FILE]...", help="Models or programs; by default the demo model."),
     ] = None,
     count: Annotated[
         int | None, Option("--count", metavar="N", min=1, help="How many waits, at random; by default all.")
@@ -65,15 +65,13 @@ def events(
     spec: o.Spec = None,
     as_json: o.Json = False,
 ) -> None:
-    """Removes one wait at a time from compiled programs, and exits 1 if the race checker errs."""
-    machine = tilewright.load_machine(arch, settings=settings or (), spec=spec)
+    """Removes one wait at a time from compiled programs.
+
+    It exits 1 if the race checker misses a needed one, or complains of a needless one.
+    """
+    machine = o.machine(arch, settings, spec)
     found = tilewright.mutate_events(files or (), machine, count=count, seed=seed, generated=generated)
-    if as_json:
-        emit_json(found.to_json())
-    else:
-        emit(printable(format_events(found)))
-    if not found.ok:
-        raise typer.Exit(FAILED)
+    conclude(found, as_json, format_events, ok=found.ok)
 
 
 def format_rtl(found: "RtlMutations") -> str:

@@ -2,68 +2,125 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+import tilewright
+from tilewright.cli import completion
 from tilewright.isa.errors import InputError
+
+if TYPE_CHECKING:
+    from tilewright.isa.machine import Machine
+
+SIMULATORS = "verilator|icarus"
+
+
+def one_of(flag: str, choices: str, help: str) -> Any:
+    """An option whose `choices`, between bars, are shown and completed. The API checks its value."""
+    return Option(flag, metavar=choices, help=help, autocompletion=lambda: choices.split("|"))
+
+
+def arch_option(help: str) -> Any:
+    return Option("--arch", metavar="NAME|FILE.yaml", help=help, autocompletion=completion.generations)
+
+
+def arch_list_option(default: str) -> Any:
+    return Option(
+        "--arch",
+        metavar="NAME|FILE.yaml,...",
+        help=f"The machines: generations or architecture files; by default {default}. Repeatable.",
+        autocompletion=completion.generation_lists,
+    )
+
 
 Source = Annotated[
     Path,
     Argument(metavar="FILE", help="A .tflite or .onnx model, a .pto program, .s assembly or a .twx program."),
 ]
-Arch = Annotated[
-    str | None, Option("--arch", metavar="NAME|FILE.yaml", help="A generation, such as g2 or g2f, or a file.")
-]
+Arch = Annotated[str | None, arch_option("The machine: a generation or an architecture file; by default g2.")]
 Settings = Annotated[
     list[str] | None,
-    Option("--set", metavar="KEY=VALUE", help="Changes a size, as in array.rows=8. Repeatable."),
+    Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="Changes a size of the machine, as in array.rows=8. Repeatable.",
+        autocompletion=completion.settings,
+    ),
 ]
 Spec = Annotated[
     Path | None, Option("--spec", metavar="FILE.yaml", help="Another specification, or an overlay on one.")
 ]
 NoHost = Annotated[bool, Option("--no-host", help="Makes an operator that needs the host an error.")]
 Disable = Annotated[
-    list[str] | None, Option("--disable", metavar="OPTIMISATION", help="Compiles without it. Repeatable.")
+    list[str] | None,
+    Option(
+        "--disable",
+        metavar="OPTIMISATION",
+        help="Compiles without one, such as fusion, or without all. Repeatable.",
+        autocompletion=completion.optimisations,
+    ),
 ]
 InputFile = Annotated[
-    Path | None, Option("--input", metavar="F", help="A .npy or .npz file. Without it, inputs are random.")
+    Path | None,
+    Option("--input", metavar="F.npy|F.npz", help="The inputs' arrays; by default they are random."),
 ]
 Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="The seed of random inputs.")]
+Simulator = Annotated[str, one_of("--sim", SIMULATORS, "The simulator of the RTL.")]
 Rtl = Annotated[
     list[Path] | None,
     Option("--rtl", metavar="FILE.v|DIR", help="Simulates this Verilog, not the generated one. Repeatable."),
 ]
 CycleLimit = Annotated[
     int | None,
-    Option("--cycle-limit", metavar="N", min=1, help="When to give up. By default a golden run decides."),
+    Option(
+        "--cycle-limit", metavar="N", min=1, help="Gives up after N cycles; by default a golden run sets N."
+    ),
 ]
+Keep = Annotated[
+    Path | None,
+    Option("--keep", metavar="DIR", help="Where a failure's reproducer goes; by default the cache."),
+]
+NoWaveform = Annotated[bool, Option("--no-waveform", help="Records no waveform of a failure.")]
 Dim = Annotated[
     list[str] | None,
     Option(
         "--dim", metavar="NAME=N", help="Binds a dimension of a PTO program or an ONNX model. Repeatable."
     ),
 ]
-Dtype = Annotated[
-    str | None, Option("--dtype", metavar="fp16|bf16", help="A float model's 16-bit type; by default fp16.")
-]
+Dtype = Annotated[str | None, one_of("--dtype", "fp16|bf16", "A float model's 16-bit type; by default fp16.")]
 Json = Annotated[bool, Option("--json", help="Prints one JSON object.")]
 Board = Annotated[
     str | None,
-    Option("--board", metavar="NAME|FILE.yaml", help="ulx3s-85f (the default), ecpix5-85f or a file."),
+    Option(
+        "--board",
+        metavar="NAME|FILE.yaml",
+        help="The board: ulx3s-85f (the default), ecpix5-85f or a file.",
+        autocompletion=completion.boards,
+    ),
 ]
-Clock = Annotated[float | None, Option("--clock", metavar="MHZ", help="In place of the board's own.")]
+Clock = Annotated[
+    float | None, Option("--clock", metavar="MHZ", help="The clock, in place of the board's own.")
+]
 Port = Annotated[
     str | None,
-    Option("--port", metavar="DEV|sim", help="For --on board: a serial port, or a simulated board."),
+    Option("--port", metavar="DEV|sim", help="For --on board: a serial port, or sim for a simulated board."),
 ]
+
+
+def machine(arch: str | None, settings: list[str] | None, spec: Path | None) -> "Machine":
+    return tilewright.load_machine(arch, settings=settings or (), spec=spec)
+
+
+def name_or_file(given: str) -> str | Path:
+    return Path(given) if Path(given).suffix.lower() in (".yaml", ".yml") else given
 
 
 def machine_flags(arch: str | None, settings: list[str] | None, spec: Path | None) -> list[str | Path]:
     """For a reproducer, which copies the files among them."""
     flags: list[str | Path] = [f"--set={setting}" for setting in settings or ()]
     if arch:
-        flags += ["--arch", Path(arch) if Path(arch).suffix.lower() in (".yaml", ".yml") else arch]
+        flags += ["--arch", name_or_file(arch)]
     return [*flags, "--spec", spec] if spec else flags
 
 

@@ -4,12 +4,11 @@ from pathlib import Path
 from textwrap import indent
 from typing import TYPE_CHECKING, Annotated
 
-import typer
 from typer import Argument, Option
 
 import tilewright
 from tilewright.cli import options as o
-from tilewright.cli.output import FAILED, columns, emit, emit_json, printable
+from tilewright.cli.output import columns, conclude
 
 if TYPE_CHECKING:
     from tilewright.formal.report import ProofReport
@@ -26,18 +25,15 @@ def prove(
     keep: Annotated[
         Path | None, Option("--keep", metavar="DIR", help="Keeps the tasks, logs and traces.")
     ] = None,
-    timeout: Annotated[float, Option("--timeout", metavar="SECONDS", help="For each proof.")] = 600,
+    timeout: Annotated[
+        float, Option("--timeout", metavar="SECONDS", help="The time limit of each proof.")
+    ] = 600,
     as_json: o.Json = False,
 ) -> None:
-    """Proves the control logic with SymbiYosys."""
-    machine = tilewright.load_machine(arch, settings=settings or (), spec=spec)
+    """Proves the RTL's control logic with SymbiYosys."""
+    machine = o.machine(arch, settings, spec)
     report = tilewright.prove(names or (), machine, keep=keep, timeout=timeout)
-    if as_json:
-        emit_json(report.to_json())
-    else:
-        emit(printable(format_proofs(report)))
-    if not report.ok:
-        raise typer.Exit(FAILED)
+    conclude(report, as_json, format_proofs, ok=report.ok)
 
 
 def format_proofs(report: "ProofReport") -> str:

@@ -1,4 +1,4 @@
-"""The command that makes a float model an int8 one."""
+"""The command `quantize`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import tilewright
 from tilewright.cli import options as o
-from tilewright.cli.output import emit, emit_json, printable
+from tilewright.cli.output import NAME_WIDTH, emit, emit_json, printable, short_name
 
 
 def quantize(
@@ -16,12 +16,10 @@ def quantize(
         Path,
         Option("--calibration", metavar="F.npz", help="An array for each input, with samples along axis 0."),
     ],
-    output: Annotated[Path, Option("--output", "-o", metavar="F.onnx", help="The int8 model.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="F.onnx", help="The int8 model to write.")],
     as_json: o.Json = False,
 ) -> None:
     """Quantises a float ONNX model to int8."""
-    from tilewright.cli.tables import NAME_WIDTH, short_name
-
     report = tilewright.quantize(model, calibration, output)
     if as_json:
         return emit_json(report.to_json())

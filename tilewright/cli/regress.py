@@ -3,26 +3,23 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Option
 
 import tilewright
 from tilewright.cli import options as o
-from tilewright.cli.output import FAILED, complain, emit, emit_json, printable
+from tilewright.cli.output import complain, conclude, emit, emit_json, printable
 
 
 def regress(
     tier: Annotated[
         list[str] | None,
-        Option("--tier", metavar="operator|network|scenario", help="Repeatable; by default all."),
+        o.one_of("--tier", "operator|network|scenario", "The kinds of test; by default all. Repeatable."),
     ] = None,
     sim: Annotated[
         list[str] | None,
-        Option("--sim", metavar="verilator|icarus", help="Repeatable; by default verilator."),
+        o.one_of("--sim", o.SIMULATORS, "The simulators; by default verilator. Repeatable."),
     ] = None,
-    arch: Annotated[
-        list[str] | None, Option("--arch", metavar="NAME|FILE.yaml,...", help="Repeatable; by default g2.")
-    ] = None,
+    arch: Annotated[list[str] | None, o.arch_list_option("g2")] = None,
     settings: o.Settings = None,
     spec: o.Spec = None,
     rtl: o.Rtl = None,
@@ -53,7 +50,7 @@ def regress(
         Path | None, Option("--record", metavar="F.json", help="Accepts the cycle counts, into this file.")
     ] = None,
     output: Annotated[
-        Path, Option("--output", "-o", metavar="DIR", help="For reports, journal and reproducers.")
+        Path, Option("--output", "-o", metavar="DIR", help="The folder for reports, journal and reproducers.")
     ] = Path("regression"),
     resume: Annotated[bool, Option("--resume", help="Reuses the results in DIR that still stand.")] = False,
     jobs: Annotated[
@@ -64,7 +61,10 @@ def regress(
     ] = None,
     as_json: o.Json = False,
 ) -> None:
-    """Verifies operators, networks and scenarios on the RTL, and gates their cycles."""
+    """Runs the regression suite on the RTL.
+
+    It verifies operators, networks and scenarios, and holds their cycles to a baseline.
+    """
     tests = tilewright.regression_tests(
         arch,
         tiers=tier or (),
@@ -99,9 +99,4 @@ def regress(
     except KeyboardInterrupt:
         complain("Interrupted. The same command with --resume goes on from here.")
         raise
-    if as_json:
-        emit_json(report.to_json())
-    else:
-        emit(f"{report.summary()}\nThe reports are in {printable(str(report.folder))}.")
-    if not report.ok:
-        raise typer.Exit(FAILED)
+    conclude(report, as_json, lambda r: f"{r.summary()}\nThe reports are in {r.folder}.", ok=report.ok)

@@ -22,10 +22,10 @@ def _board(name: str | None, clock_mhz: float | None) -> "Board | None":
 
 def verify(
     file: o.Source,
-    sim: Annotated[str, Option("--sim", metavar="verilator|icarus", help="The simulator.")] = "verilator",
+    sim: o.Simulator = "verilator",
     on: Annotated[
         Literal["verilator", "icarus", "board"] | None,
-        Option("--on", help="A simulator, as --sim, or a board."),
+        Option("--on", metavar=f"{o.SIMULATORS}|board", help="What runs the RTL: a board, or as --sim."),
     ] = None,
     input_file: o.InputFile = None,
     seed: o.Seed = 0,
@@ -42,26 +42,33 @@ def verify(
         int | None, Option("--latency", metavar="N", help="Cycles until memory answers; by default 32.")
     ] = None,
     stall: Annotated[
-        float, Option("--stall", metavar="SHARE", help="How often memory holds up each AXI channel.")
+        float,
+        Option(
+            "--stall", metavar="SHARE", help="The share of cycles in which memory holds up each AXI channel."
+        ),
     ] = 0.0,
     port: o.Port = None,
     board: o.Board = None,
     clock: o.Clock = None,
-    keep: Annotated[Path | None, Option("--keep", metavar="DIR", help="Where a reproducer goes.")] = None,
-    no_waveform: Annotated[bool, Option("--no-waveform", help="Records none on a mismatch.")] = False,
+    keep: o.Keep = None,
+    no_waveform: o.NoWaveform = False,
     as_json: o.Json = False,
 ) -> None:
-    """Compares oracle, golden model and RTL at every layer."""
+    """Checks that the RTL computes a model or program rightly.
+
+    It compiles FILE, and compares the oracle (LiteRT, ONNX Runtime or the PTO interpreter), the golden
+    model and the RTL at every layer. A mismatch exits 1 and leaves a reproducer.
+    """
     from tilewright.cli.tables import format_verification
 
     flags = o.machine_flags(arch, settings, spec)
     if board:
-        flags += ["--board", Path(board) if Path(board).suffix.lower() in (".yaml", ".yml") else board]
+        flags += ["--board", o.name_or_file(board)]
     if clock:
         flags.append(f"--clock={clock}")
     result = tilewright.verify(
         file,
-        tilewright.load_machine(arch, settings=settings or (), spec=spec),
+        o.machine(arch, settings, spec),
         simulator=sim,
         inputs=input_file,
         seed=seed,
@@ -95,11 +102,17 @@ def verify(
 def run(
     file: o.Source,
     on: Annotated[
-        str, Option("--on", metavar="golden|cycle|pto|verilator|icarus|board", help="What runs it.")
+        str,
+        o.one_of(
+            "--on",
+            f"golden|cycle|pto|{o.SIMULATORS}|board",
+            "What runs it: the golden model (values only), the cycle model (timing only), "
+            "the PTO interpreter, or the RTL in a simulator or on a board.",
+        ),
     ] = "golden",
     input_file: o.InputFile = None,
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="F.npz", help="Keeps the outputs.")
+        Path | None, Option("--output", "-o", metavar="F.npz", help="Writes the outputs to this file.")
     ] = None,
     seed: o.Seed = 0,
     dim: o.Dim = None,
@@ -116,7 +129,7 @@ def run(
     clock: o.Clock = None,
     as_json: o.Json = False,
 ) -> None:
-    """Runs a program once."""
+    """Runs a model or program once."""
     from tilewright.cli.tables import format_report
     from tilewright.runtime.tensors import npz_bytes
 
@@ -126,7 +139,7 @@ def run(
         check_writable(output)
     report = tilewright.run(
         file,
-        tilewright.load_machine(arch, settings=settings or (), spec=spec),
+        o.machine(arch, settings, spec),
         on=on,
         inputs=input_file,
         seed=seed,

@@ -3,11 +3,12 @@
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Argument
 
 import tilewright
 from tilewright.cli import options as o
-from tilewright.cli.output import FAILED, columns, emit, emit_json, printable
+from tilewright.cli.completion import generations
+from tilewright.cli.output import columns, conclude
 
 if TYPE_CHECKING:
     from tilewright.machines.comparison import SpecDiff
@@ -20,22 +21,20 @@ _ORDER = ("binaries", "drivers", "nothing")
 
 @app.command()
 def diff(
-    old: Annotated[str, Argument(metavar="A", help=f"What exists: {_SIDE}")],
-    new: Annotated[str, Argument(metavar="B", help=f"What replaces it: {_SIDE}")],
+    old: Annotated[str, Argument(metavar="A", help=f"What exists: {_SIDE}", autocompletion=generations)],
+    new: Annotated[str, Argument(metavar="B", help=f"What replaces it: {_SIDE}", autocompletion=generations)],
     arch: Annotated[
         str | None,
-        Option("--arch", metavar="NAME|FILE.yaml", help="Compares two specifications for this machine only."),
+        o.arch_option("Compares two specifications for this machine only."),
     ] = None,
     as_json: o.Json = False,
 ) -> None:
-    """Says which changes from A to B break existing binaries or drivers, and exits 1 if any does."""
+    """Says which changes from A to B break binaries or drivers.
+
+    It exits 1 if any does.
+    """
     found = tilewright.spec_diff(old, new, arch=arch)
-    if as_json:
-        emit_json(found.to_json())
-    else:
-        emit(printable(format_diff(found)))
-    if found.breaking:
-        raise typer.Exit(FAILED)
+    conclude(found, as_json, format_diff, ok=not found.breaking)
 
 
 def format_diff(found: "SpecDiff") -> str:

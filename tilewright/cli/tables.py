@@ -5,16 +5,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from tilewright.cli.output import printable
+from tilewright.cli.output import printable, short_name
 from tilewright.report import Accuracy, Report, Verification
-
-NAME_WIDTH = 36
-
-
-def short_name(name: str) -> str:
-    """Converters join the names of fused operators with `;`, and the end of a path says most."""
-    first = printable(name.partition(";")[0] or name).replace("\n", "?")
-    return first if len(first) <= NAME_WIDTH else f"...{first[3 - NAME_WIDTH :]}"
 
 
 def format_report(report: Report) -> str:

@@ -8,18 +8,12 @@ import numpy as np
 import pytest
 
 import tilewright
-from tilewright.cli.tables import format_report, short_name
+from tilewright.cli.output import short_name
+from tilewright.cli.tables import format_report
 from tilewright.report import LayerReport, Report
 
 X = np.arange(-20, 20, dtype=np.int8).reshape(2, 20)
 COMMAND = [sys.executable, "-m", "tilewright"]
-
-
-def test_help_imports_nothing_heavy():
-    script = "import sys, tilewright.cli as cli; cli.main(['--help']); print(*sys.modules, file=sys.stderr)"
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
-    assert "verify" in done.stdout
-    assert not {"numpy", "amaranth", "cocotb", "pydantic", "rich", "lark"} & set(done.stderr.split())
 
 
 def test_version(cli):

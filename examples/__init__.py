@@ -1,0 +1,1 @@
+"""Programs to copy and change. `tilewright examples DIR` copies them out of an installation."""
