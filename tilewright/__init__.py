@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from tilewright.isa.errors import InputError
     from tilewright.isa.loader import load_machine
     from tilewright.machines.comparison import SpecDiff, spec_diff
+    from tilewright.model_stats.report import StatsReport
+    from tilewright.model_stats.survey import stats
     from tilewright.mutation.events import mutate_events
     from tilewright.mutation.reports import EventMutations, RtlMutations
     from tilewright.mutation.rtl import mutate_rtl
@@ -49,6 +51,7 @@ __all__ = [
     "Report",
     "RtlMutations",
     "SpecDiff",
+    "StatsReport",
     "Verification",
     "build_bitstream",
     "check",
@@ -69,10 +72,13 @@ __all__ = [
     "run_fuzz",
     "run_regression",
     "spec_diff",
+    "stats",
     "verify",
 ]
 
 _HOMES = {
+    "StatsReport": "model_stats.report",
+    "stats": "model_stats.survey",
     "measure_coverage": "coverage.measuring",
     "CoverageReport": "coverage.report",
     "check": "checking.run",

@@ -21,6 +21,7 @@ from tilewright.cli import (
     regress,
     run,
     spec,
+    stats,
 )
 from tilewright.cli.output import emit
 
@@ -29,6 +30,7 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_mar
 app.command()(run.verify)
 app.command()(run.run)
 app.command()(check.check)
+app.command()(stats.stats)
 app.command("compile")(compile.compile_command)
 app.command()(quantize.quantize)
 app.command()(compile.asm)
