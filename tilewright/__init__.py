@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from tilewright.checking.run import check
     from tilewright.coverage.measuring import measure_coverage
     from tilewright.coverage.report import CoverageReport
+    from tilewright.example_files import copy_examples
     from tilewright.formal.prover import prove
     from tilewright.formal.report import ProofReport
     from tilewright.fpga.bitstream import build_bitstream
@@ -57,6 +58,7 @@ __all__ = [
     "check",
     "compile",
     "connect",
+    "copy_examples",
     "generate",
     "load_board",
     "load_machine",
@@ -77,6 +79,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "copy_examples": "example_files",
     "StatsReport": "model_stats.report",
     "stats": "model_stats.survey",
     "measure_coverage": "coverage.measuring",

@@ -12,6 +12,7 @@ from tilewright.cli import (
     coverage,
     debug,
     doctor,
+    examples,
     fpga,
     fuzz,
     generate,
@@ -31,6 +32,7 @@ app.command()(run.verify)
 app.command()(run.run)
 app.command()(check.check)
 app.command()(stats.stats)
+app.command()(examples.examples)
 app.command("compile")(compile.compile_command)
 app.command()(quantize.quantize)
 app.command()(compile.asm)
