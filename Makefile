@@ -3,8 +3,9 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PACKAGES := isa golden hw compiler fpga
 LINT_TREE := build/lint
+MANUAL := build/manual
 
-.PHONY: setup demo test test-full lint bench
+.PHONY: setup demo test test-full lint docs bench
 
 # The simulators live in the user's cache, which can vanish on its own, so they are looked for every time.
 setup: $(INSTALLED)
@@ -32,6 +33,10 @@ lint: $(INSTALLED)
 	@cd $(LINT_TREE)/tilewright && ln -s ../../../tilewright/* $(addprefix ../../../,$(PACKAGES)) .
 	cd $(LINT_TREE) && ../../$(BIN)/mypy --config-file ../../pyproject.toml -p tilewright
 	cd $(LINT_TREE) && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache
+
+# An incremental build would not warn again of a link that is still broken.
+docs: $(INSTALLED)
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs $(MANUAL)
 
 bench: setup
 	$(BIN)/python -m benchmarks

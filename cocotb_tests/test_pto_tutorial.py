@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 import tilewright
-from tests.doc_pages import commands, needs_rtl, run_python
+from tests.doc_pages import run_python
 from tests.support.paths import PTO_EXAMPLES
-from tilewright.cli import main
 
 KERNELS = runpy.run_path(str(PTO_EXAMPLES / "kernels.py"))
 
@@ -37,9 +36,3 @@ def test_a_course_that_depends_on_data(tiny, options):
     a = np.array([[1, 2], [-4, 5], [7, 8]], np.int32)
     total, count = run_python("python-kernels.md")["positive_rows"](a, machine=tiny, **options)
     assert (total.tolist(), count.tolist()) == ([[8, 10]], [2])
-
-
-@pytest.mark.full
-def test_the_tutorials_check_on_the_hardware():
-    assert run_python("tutorial.md", rtl=True)["y"].any()
-    assert [main(arguments) for arguments, _ in commands("tutorial.md") if needs_rtl(arguments)] == [0]

@@ -94,6 +94,9 @@ def _overview(machine: Machine) -> Iterator[str]:
             for enum, codes in machine.enums.items()
         ),
     )
+    yield "## Data layouts"
+    yield manual_text.DATA_LAYOUTS
+    yield _table(("Operand", "Adjacent", "With a stride"), manual_text.OPERAND_LAYOUTS)
 
 
 def _language(machine: Machine) -> Iterator[str]:

@@ -30,6 +30,21 @@ dispatch, in program order: for `program_range`, `illegal_instruction`, `sram_ra
 `loop_depth`, in that order. Such a fault is reported once the work before it has settled. The others are
 found as they happen."""
 
+DATA_LAYOUTS = """\
+Elements are little-endian and need no alignment. The machine has no tensor format of its own: each
+instruction's accesses give a base and strides in bytes, and only the innermost run is dense."""
+
+#: For each operand, what is adjacent and what has a stride.
+OPERAND_LAYOUTS = (
+    ("A copy", "The bytes of a row", "Rows and planes, on each side"),
+    ("A vector operand or result", "The elements of a row", "Rows and planes; a fold's window"),
+    ("A matrix input", "A pixel's channels, as in NHWC", "Pixels, rows and groups"),
+    ("Weights", "A group's output channels", "The elements of a run, runs, kernel rows and groups"),
+    ("A matrix result", "A pixel's channels, through all groups", "Pixels and rows"),
+    ("Biases, multipliers, shifts", "One for each output channel, through all groups", "Nothing"),
+    ("A table", "Its entries", "Nothing"),
+)
+
 EXPRESSION_LANGUAGE = """\
 Lanes, rules and accesses are integer expressions in a subset of Python's syntax: `+ - * & | ^ ~ << >>`,
 comparisons, `and`, `or`, `not` and `x if c else y`. Lines of `name = expression` may come before the

@@ -1,46 +1,75 @@
-"""Runs the code of a page of the manual."""
+"""Finds the code in the README and the manual."""
 
 import io
 import linecache
 import re
-import shlex
 from contextlib import redirect_stdout
-from pathlib import Path
+from dataclasses import dataclass
+from functools import cache
 
-ROOT = Path(__file__).parent.parent
-EXAMPLES = ROOT / "examples" / "pto"
+from markdown_it import MarkdownIt
+
+from tests.support.paths import ROOT
+
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 
 
-def blocks(page, *languages):
-    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+@dataclass(frozen=True)
+class Block:
+    language: str
+    code: str
+    line: int
+    #: The paragraph just before it, or None if something else is there.
+    lead: str | None
+
+
+@cache
+def _tokens(page):
+    return MarkdownIt("commonmark").enable("table").parse(PAGES[page].read_text(encoding="utf-8"))
+
+
+def code_blocks(page):
+    tokens = _tokens(page)
     return [
-        block for block in re.findall(r"^```(\w*)\n(.*?)^```", text, re.M | re.S) if block[0] in languages
+        Block(
+            token.info.strip(),
+            token.content,
+            token.map[0] + 1,
+            tokens[at - 2].content if tokens[at - 1].type == "paragraph_close" else None,
+        )
+        for at, token in enumerate(tokens)
+        if token.type in ("fence", "code_block")
     ]
 
 
-def needs_rtl(code):
-    return "verify" in code
+def inline_code(page):
+    spans = (child for token in _tokens(page) for child in token.children or ())
+    return [span.content for span in spans if span.type == "code_inline"]
 
 
-def run_python(page, *, rtl=False):
-    """Runs the blocks as a notebook's cells, and gives their names. A `text` block is what one prints."""
-    names, printed = {}, io.StringIO()
-    for index, (language, code) in enumerate(blocks(page, "python", "text")):
-        if language == "text":
-            assert code in printed.getvalue()
-        elif rtl or not needs_rtl(code):
-            cell = f"<{page} {index}>"
-            linecache.cache[cell] = (len(code), None, code.splitlines(keepends=True), cell)
-            with redirect_stdout(io.StringIO()) as printed:
-                exec(compile(code, cell, "exec"), names)
+def table_rows(page, first_heads):
+    """The cells of each row, from the table whose head starts with that text."""
+    table = PAGES[page].read_text(encoding="utf-8").split(f"\n| {first_heads} |")[1].partition("\n\n")[0]
+    return [re.split(r" \| ", row.strip("| ")) for row in table.splitlines()[2:]]
+
+
+def blocks(page, language):
+    return [block.code for block in code_blocks(page) if block.language == language]
+
+
+def run_cell(code, label, names):
+    """Runs code as a notebook does, where a kernel can find its source. Gives what it printed."""
+    cell = f"<{label}>"
+    linecache.cache[cell] = (len(code), None, code.splitlines(keepends=True), cell)
+    with redirect_stdout(io.StringIO()) as printed:
+        exec(compile(code, cell, "exec"), names)
+    return printed.getvalue()
+
+
+def run_python(page):
+    """The names that a page's Python defines, without the blocks that need the RTL."""
+    names = {}
+    for index, code in enumerate(blocks(page, "python")):
+        if "verify" not in code:
+            run_cell(code, f"{page} {index}", names)
     return names
-
-
-def commands(page):
-    """The arguments of each, and lines that it must print."""
-    found = []
-    for _, session in blocks(page, "console"):
-        for part in session.split("$ tilewright ")[1:]:
-            command, *lines = part.splitlines()
-            found.append((shlex.split(command.replace("examples/pto", shlex.quote(str(EXAMPLES)))), lines))
-    return found

@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 import tilewright
-from tests.doc_pages import blocks, commands, needs_rtl, run_python
+from tests.doc_pages import blocks, run_python
 from tests.support.paths import PTO_EXAMPLES
-from tilewright.cli import main
 from tilewright.isa.pto.parser import parse
 
 KERNELS = runpy.run_path(str(PTO_EXAMPLES / "kernels.py"))
@@ -49,7 +48,7 @@ def test_text_and_python_agree_with_numpy(g1, name, expected, shapes, dtypes, on
 
 
 def test_the_tutorials_text_is_the_examples():
-    shown = [parse(code) for _, code in blocks("tutorial.md", "pto")]
+    shown = [parse(code) for code in blocks("tutorial.md", "pto")]
     assert shown == [tilewright.PtoProgram.read(PTO_EXAMPLES / f"{name}.pto").module for name in NAMES]
 
 
@@ -61,13 +60,3 @@ def test_the_tutorials_python_runs_and_is_the_examples():
 def test_the_references_python_runs():
     kernel = run_python("python-kernels.md")["positive_rows"]
     assert parse(kernel.text) == kernel.module
-
-
-@pytest.mark.parametrize(
-    ("arguments", "lines"), [command for command in commands("tutorial.md") if not needs_rtl(command[0])]
-)
-def test_the_tutorials_commands(arguments, lines, capfd, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    assert main(arguments) == 0
-    printed = capfd.readouterr().out
-    assert [line for line in lines if line not in printed] == []

@@ -1,0 +1,109 @@
+"""Every command and Python example of the README and the manual runs, as development.md describes."""
+
+import shlex
+from dataclasses import replace
+
+import pytest
+
+from tests.doc_pages import PAGES, code_blocks, inline_code
+from tests.docs.costs import long_steps
+from tests.docs.parsing import check_mention, commands, split
+from tests.docs.reader import ONLY_PARSED, Reader
+from tests.docs.steps import Command, needs, steps
+
+PROGRAMS = ("tilewright ", "python ", "pytest ", "make ", "dask ")
+PENDING = ("profiling.md", "exploring.md", "area.md", "stats.md", "install.md")
+PAGES = [page for page in PAGES if page not in PENDING]
+STEPS = {page: steps(page) for page in PAGES}
+LONG = {
+    page: long_steps([step for step in found if not step.text.startswith(tuple(ONLY_PARSED))])
+    for page, found in STEPS.items()
+}
+QUICK = {page: [step for step in found if step not in LONG[page]] for page, found in STEPS.items()}
+
+
+def with_what_it_needs(step):
+    """The quick steps before it, and the long ones whose results it uses."""
+    wanted = [step]
+    for earlier in reversed(STEPS[step.page][: STEPS[step.page].index(step)]):
+        if earlier in QUICK[step.page] or any(needs(later, earlier) for later in wanted):
+            wanted.insert(0, earlier)
+    return wanted
+
+
+def last_steps(page):
+    """The long ones that no other runs for its own sake."""
+    needed = {earlier for step in LONG[page] for earlier in with_what_it_needs(step)[:-1]}
+    return [step for step in LONG[page] if step not in needed]
+
+
+@pytest.fixture
+def reader(request):
+    with Reader(request) as reader:
+        yield reader
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if QUICK[page]])
+def test_quick_steps(reader, page):
+    for step in QUICK[page]:
+        reader.do(step)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("last", [step for page in PAGES for step in last_steps(page)], ids=str)
+def test_long_step(reader, last):
+    for step in with_what_it_needs(last):
+        reader.do(step)
+
+
+def test_long_commands_parse():
+    for step in (step for page in PAGES for step in LONG[page] if isinstance(step, Command)):
+        if step.words[0] == "tilewright":
+            command, name, arguments = split(step.words[1:])
+            assert command.make_context(name, arguments).params, step
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_commands_in_the_text_exist(page):
+    bare = tuple(f"{name} " for name in commands())
+    for code in dict.fromkeys(inline_code(page)):
+        if code.startswith(PROGRAMS):
+            check_mention(shlex.split(code))
+        elif code.startswith(bare) and " -" in code:
+            check_mention(["tilewright", *shlex.split(code)])
+
+
+def test_no_command_hides_in_another_kind_of_block():
+    hidden = [
+        f"{page}:{block.line}"
+        for page in PAGES
+        for block in code_blocks(page)
+        if block.language not in ("sh", "console") and block.code.lstrip("$ ").startswith(PROGRAMS)
+    ]
+    assert hidden == []
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"text": "tilewright run missing.tflite"},
+        {"text": "tilewright --version  # exits 1"},
+        {"text": "tilewright --version | grep nothing"},
+        {"shown": ("tilewright", "tilewright")},
+    ],
+    ids=str,
+)
+def test_a_wrong_page_fails(reader, change):
+    right = Command("page.md", 1, "tilewright --version", ("tilewright",))
+    reader.do(right)
+    with pytest.raises(AssertionError, match=r"page\.md:1"):
+        reader.do(replace(right, **change))
+
+
+@pytest.mark.parametrize(
+    "code",
+    ["tilewright rnu FILE", "tilewright run --of", "tilewright run --on paper", "python -m benchmarks x"],
+)
+def test_a_wrong_mention_fails(code):
+    with pytest.raises(AssertionError):
+        check_mention(code.split())
