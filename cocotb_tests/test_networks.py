@@ -16,7 +16,7 @@ from tilewright.compiler.tflite.writer import write_model
 from tilewright.hw.verilog import generate_verilog
 from tilewright.isa.loader import DEFAULT_SPEC, load_machine
 from tilewright.sim.design import accelerator_verilog
-from tilewright.verification.oracle import reference_tensors
+from tilewright.verification.litert_oracle import reference_tensors
 
 
 @pytest.fixture

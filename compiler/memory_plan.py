@@ -7,8 +7,8 @@ from itertools import accumulate
 from tilewright.compiler.lifetimes import Lifetime, lifetimes
 from tilewright.compiler.options import Options
 from tilewright.compiler.stages import Staged
-from tilewright.golden.timing.rates import ceil_div
 from tilewright.isa.machine import Architecture, Machine
+from tilewright.isa.numbers import round_up
 from tilewright.isa.program import FIRST_TENSOR_SEGMENT, SCRATCH_SEGMENT, Binding
 from tilewright.isa.pto.ir import Value, tensor_info
 
@@ -34,10 +34,6 @@ class MemoryPlan:
 
 def granule_bytes(arch: Architecture) -> int:
     return arch.sram_bytes // GRANULES
-
-
-def round_up(size: int, multiple: int) -> int:
-    return ceil_div(size, multiple) * multiple
 
 
 def plan_memory(

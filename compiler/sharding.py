@@ -13,8 +13,9 @@ from tilewright.compiler.tiling.boxes import Box
 from tilewright.compiler.tiling.builder import StageBuilder
 from tilewright.compiler.tiling.matrix import matrix_cycles
 from tilewright.compiler.tiling.vector import vector_cycles
-from tilewright.golden.timing.rates import MEMORY_LATENCY, ceil_div
+from tilewright.golden.timing.rates import MEMORY_LATENCY
 from tilewright.isa.machine import Machine
+from tilewright.isa.numbers import ceil_div
 from tilewright.isa.pto.operations import CONTROL, ELEMENTWISE, MATRIX, POOLS
 
 #: A box of the result for each core, from core 0 on. None leaves the whole stage to core 0.

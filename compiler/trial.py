@@ -4,16 +4,17 @@ from itertools import accumulate
 
 import numpy as np
 
-from tilewright.compiler.memory_plan import EXTERNAL_ALIGNMENT, round_up
+from tilewright.compiler.memory_plan import EXTERNAL_ALIGNMENT
 from tilewright.golden.timing.model import run_cycle_model
 from tilewright.isa.execution import Job, Segment
 from tilewright.isa.machine import Machine
+from tilewright.isa.numbers import round_up
 from tilewright.isa.program import CONSTANT_SEGMENT, PROGRAM_SEGMENT, SCRATCH_SEGMENT, Kernel
 from tilewright.isa.pto.ir import Type
 
 
 def trial_cycles(kernel: Kernel, machine: Machine) -> int:
-    """The kernel has no control, so its time does not depend on its data, and only its code is laid out."""
+    """The kernel's time must not depend on its data, as only its code is laid out."""
     lengths = [0] * machine.limits.segments
     lengths[PROGRAM_SEGMENT], lengths[CONSTANT_SEGMENT] = len(kernel.code), len(kernel.constants)
     lengths[SCRATCH_SEGMENT] = kernel.scratch_bytes
@@ -24,4 +25,6 @@ def trial_cycles(kernel: Kernel, machine: Machine) -> int:
     memory = np.zeros(top, np.uint8)
     memory[bases[PROGRAM_SEGMENT] :][: len(kernel.code)] = np.frombuffer(kernel.code, np.uint8)
     segments = tuple(Segment(base, length, True) for base, length in zip(bases, lengths, strict=True))
-    return run_cycle_model(machine, Job(memory, segments)).counters["cycles"]
+    outcome = run_cycle_model(machine, Job(memory, segments))
+    assert outcome.fault is None, outcome.fault
+    return outcome.counters["cycles"]

@@ -143,7 +143,7 @@ def quantize_images(images: Array) -> Array:
 
 
 def int8_accuracy(path: Path, images: Array, labels: Array) -> float:
-    function = import_tflite(path)
+    function = import_tflite(path).function
     output = function.outputs[0].name
     guesses = [interpret(function, [image[None]])[output].argmax() for image in quantize_images(images)]
     return float(np.mean(guesses == labels))

@@ -16,6 +16,8 @@ from tilewright.isa.execution import Job, Retired, cores_in, queue_name, queue_n
 from tilewright.isa.machine import Machine
 
 SEQUENCER = "sequencer"
+#: How many instructions a core runs before the next has its turn.
+TURN_INSTRUCTIONS = 64
 #: An instruction that passes this ends the run in the fault `timeout`, as the RTL's does at its cycle limit.
 INSTRUCTION_BYTES_LIMIT = 1 << 28
 _NO_BYTES = np.zeros(0, np.uint8)

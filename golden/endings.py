@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tilewright.golden.core import Core
-from tilewright.golden.core_run import SEQUENCER, CoreRun, Shared
+from tilewright.golden.core_run import SEQUENCER, TURN_INSTRUCTIONS, CoreRun, Shared
 from tilewright.golden.memory import window
 from tilewright.golden.races import Clock, RaceChecker, RaceError, actor
 from tilewright.golden.sequencer import Issued, MachineFault
@@ -21,8 +21,6 @@ from tilewright.isa.encoding import Instruction
 from tilewright.isa.execution import Job, queue_name
 from tilewright.isa.footprint import Footprint
 from tilewright.isa.machine import Machine
-
-_TURN_INSTRUCTIONS = 64
 
 
 class Ending(NamedTuple):
@@ -81,7 +79,7 @@ def explore(
         for number in sorted(run.spawned):
             core = cores[number] = cores.get(number) or _CoreRun(run, number)
             try:
-                for issued in core.turn(_TURN_INSTRUCTIONS):
+                for issued in core.turn(TURN_INSTRUCTIONS):
                     if (budget := budget - cost(issued)) < 0:
                         return Possibilities(run.steps, {}, whole=False)
             except MachineFault as fault:

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterator
 
 from tilewright.golden.core import Core
-from tilewright.golden.core_run import CoreRun, Shared
+from tilewright.golden.core_run import TURN_INSTRUCTIONS, CoreRun, Shared
 from tilewright.golden.sequencer import Issued, MachineFault
 from tilewright.isa.execution import Job, Outcome
 from tilewright.isa.machine import Machine
 
 #: A run that passes this ends in the fault `timeout`, as the RTL's does at its cycle limit.
 INSTRUCTION_LIMIT = 2_000_000
-_TURN_INSTRUCTIONS = 64
 
 
 def run_golden(
@@ -54,7 +53,7 @@ class GoldenRun(Shared):
                     continue
                 self.current = self.cores[number] = self.cores.get(number) or CoreRun(self, number)
                 try:
-                    for issued in self.current.turn(_TURN_INSTRUCTIONS):
+                    for issued in self.current.turn(TURN_INSTRUCTIONS):
                         if (count := count + 1) > instruction_limit:
                             raise MachineFault("timeout", issued.pc)
                         yield issued

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilewright.isa.expression import evaluate
-from tilewright.isa.machine import InstructionSpec, Space
+from tilewright.isa.machine import Access, InstructionSpec, Space
 
 
 @dataclass(frozen=True)
@@ -52,16 +52,14 @@ class Footprint:
         return result.reshape(-1)
 
 
+def footprint(access: Access, values: Mapping[str, int]) -> Footprint:
+    dims = tuple((evaluate(count, values), evaluate(stride, values)) for count, stride in access.dims)
+    base, size = evaluate(access.base, values), evaluate(access.size, values)
+    return Footprint(access.space, access.writes, base, size, dims)
+
+
 def footprints(spec: InstructionSpec, values: Mapping[str, int]) -> dict[str, Footprint]:
     """The accesses that take place, by name. External ones are relative to their segment."""
     return {
-        access.name: Footprint(
-            access.space,
-            access.writes,
-            evaluate(access.base, values),
-            evaluate(access.size, values),
-            tuple((evaluate(count, values), evaluate(stride, values)) for count, stride in access.dims),
-        )
-        for access in spec.accesses
-        if evaluate(access.when, values)
+        access.name: footprint(access, values) for access in spec.accesses if evaluate(access.when, values)
     }

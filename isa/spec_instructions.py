@@ -1,26 +1,17 @@
-"""Resolves and checks a specification's formats, instructions and drain."""
+"""Resolves and checks a specification's instructions and drain."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from tilewright.isa.diagnostics import quote, suggest
 from tilewright.isa.expression import INT32, UINT32, Expr, var
 from tilewright.isa.hardware_contract import ACTIONS, FIELD_ENUMS, MAP_OPERANDS, PEER_FIELDS, Action
 from tilewright.isa.machine import WORD_BITS, Access, Field, InstructionSpec, Space
-from tilewright.isa.schema import AccessEntry, InstructionEntry, Layout
-from tilewright.isa.spec_context import SpecContext, check_disjoint
+from tilewright.isa.numbers import ceil_div
+from tilewright.isa.schema import AccessEntry, InstructionEntry
+from tilewright.isa.spec_context import SpecContext
+from tilewright.isa.spec_formats import Formats, Shape
 from tilewright.isa.yamlfile import Place
-
-_MAX_FORMAT_DEPTH = 16
-
-
-@dataclass(frozen=True)
-class _Shape:
-    """A format or an instruction with all that it inherits, each part beside its place in the file."""
-
-    fields: Mapping[str, tuple[Field, Place]] = field(default_factory=dict)
-    requires: tuple[tuple[str, Place], ...] = ()
-    accesses: tuple[tuple[AccessEntry, Place], ...] = ()
 
 
 def _variables(fields: Mapping[str, Field]) -> dict[str, Expr]:
@@ -39,9 +30,7 @@ class InstructionResolver:
     def __init__(self, context: SpecContext, header: Mapping[str, Field]) -> None:
         self._context, self._spec, self._root = context, context.spec, context.root
         self._header = header
-        self._formats: dict[str, _Shape] = {}
-        for name in self._spec.formats:
-            self._format(name, self._root / "formats" / name, ())
+        self._formats = Formats(context, header)
 
     def instructions(self) -> dict[str, InstructionSpec]:
         table = self._root / "instructions"
@@ -77,7 +66,7 @@ class InstructionResolver:
         """A drain can use the fields that all its matrix instructions have."""
         tables = [spec.fields for spec in instructions.values() if spec.action in ("conv", "depthwise")]
         if not tables:
-            shapes = reversed(self._formats.values())
+            shapes = reversed(self._formats.shapes.values())
             tables = [{name: f for shape in shapes for name, (f, _) in shape.fields.items()}]
         operands = {name: var(name, *INT32) for name in ("sum", "bias", "multiplier")}
         scope = _shared_variables(tables) | operands | {"shift": var("shift", 0, 255)}
@@ -95,37 +84,9 @@ class InstructionResolver:
         scope = _shared_variables(tables) | {name: var(name, *UINT32) for name in ("sum", "bias")}
         return self._context.parse(self._spec.float_drain, scope, self._root / "float_drain")
 
-    def _format(self, name: str, used_at: Place, heirs: tuple[str, ...]) -> _Shape:
-        if name not in self._spec.formats:
-            raise used_at.value_error(f"unknown format {quote(name)}", suggest(name, self._spec.formats))
-        if name in heirs:
-            raise used_at.value_error(f"formats extend each other in a cycle: {' -> '.join((*heirs, name))}")
-        if len(heirs) > _MAX_FORMAT_DEPTH:
-            raise used_at.value_error(f"formats extend each other more than {_MAX_FORMAT_DEPTH} deep")
-        if name not in self._formats:
-            entry, place, base = self._spec.formats[name], self._root / "formats" / name, _Shape()
-            if entry.extends is not None:
-                base = self._format(entry.extends, place / "extends", (*heirs, name))
-            self._formats[name] = self._extend(base, entry, place, f"format {name}")
-        return self._formats[name]
-
-    def _extend(self, base: _Shape, layout: Layout, place: Place, owner: str) -> _Shape:
-        fields = dict(base.fields)
-        for name, own in self._context.fields(layout.fields, place / "fields").items():
-            if name in self._header:
-                raise (place / "fields" / name).error(
-                    f"{name} is a field of the header", "choose another name"
-                )
-            fields[name] = own, place / "fields" / name
-        header = [(f, self._root / "header" / name) for name, f in self._header.items()]
-        check_disjoint([*header, *fields.values()], owner)
-        requires = ((text, place / "requires" / index) for index, text in enumerate(layout.requires))
-        accesses = ((entry, place / "accesses" / index) for index, entry in enumerate(layout.accesses))
-        return _Shape(fields, (*base.requires, *requires), (*base.accesses, *accesses))
-
     def instruction(self, name: str) -> InstructionSpec:
         entry, place = self._spec.instructions[name], self._root / "instructions" / name
-        shape = self._extend(self._format(entry.format, place / "format", ()), entry, place, name)
+        shape = self._formats.shape_of(name, entry, place)
         action = self._action(entry, shape, place)
         fields = self._fields(name, entry, action, shape, place)
         scope = _variables(fields)
@@ -141,7 +102,7 @@ class InstructionResolver:
             opcode=entry.opcode,
             unit=entry.unit,
             action=entry.action,
-            words=max((-(-(f.at + f.bits) // WORD_BITS) for f in fields.values()), default=1),
+            words=max((ceil_div(f.at + f.bits, WORD_BITS) for f in fields.values()), default=1),
             fields=fields,
             requires=tuple(self._without_product(name, text, scope, at) for text, at in shape.requires),
             accesses=accesses,
@@ -153,7 +114,7 @@ class InstructionResolver:
             needs=entry.needs,
         )
 
-    def _action(self, entry: InstructionEntry, shape: _Shape, place: Place) -> Action:
+    def _action(self, entry: InstructionEntry, shape: Shape, place: Place) -> Action:
         if entry.unit not in self._spec.units:
             hint = suggest(entry.unit, self._spec.units)
             raise (place / "unit").value_error(f"unknown unit {quote(entry.unit)}", hint)
@@ -172,7 +133,7 @@ class InstructionResolver:
         return replace(action, fields=fields, reads=dict.fromkeys(operands, "sram"), operands=operands)
 
     def _fields(
-        self, name: str, entry: InstructionEntry, action: Action, shape: _Shape, place: Place
+        self, name: str, entry: InstructionEntry, action: Action, shape: Shape, place: Place
     ) -> dict[str, Field]:
         needed = action.fields.split()
         if missing := [key for key in needed if key not in shape.fields]:
@@ -196,7 +157,7 @@ class InstructionResolver:
                 fields[key] = replace(f, high=counts[key] - 1)
         return fields
 
-    def _check_address_widths(self, accesses: tuple[Access, ...], shape: _Shape) -> None:
+    def _check_address_widths(self, accesses: tuple[Access, ...], shape: Shape) -> None:
         size = self._context.arch.sram_bytes
         for access in accesses:
             if access.space == "sram" and access.base.op == "var":
@@ -293,7 +254,7 @@ def _check_holds(f: Field, place: Place, value: int, purpose: str) -> None:
 
 
 def _check_accesses(
-    name: str, action: Action, accesses: tuple[Access, ...], shape: _Shape, place: Place
+    name: str, action: Action, accesses: tuple[Access, ...], shape: Shape, place: Place
 ) -> None:
     needed: dict[str, tuple[str, Space]] = {key: ("read", space) for key, space in action.reads.items()}
     needed |= {key: ("write", space) for key, space in action.writes.items()}

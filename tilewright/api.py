@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tilewright.files import write_folder
+from tilewright.files import File, write_folder
 from tilewright.isa.errors import InputError
 from tilewright.isa.loader import load_machine
 from tilewright.isa.machine import Machine
@@ -23,8 +23,6 @@ from tilewright.sources.model import Model
 if TYPE_CHECKING:
     from tilewright.board.session import Session
     from tilewright.fpga.board.description import Board
-
-File = str | os.PathLike[str]
 
 
 def compile(

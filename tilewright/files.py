@@ -10,6 +10,8 @@ from typing import BinaryIO
 from tilewright.isa.errors import InputError
 from tilewright.isa.textfile import check_file_size
 
+File = str | os.PathLike[str]
+
 
 def read_bytes(path: Path) -> bytes:
     check_file_size(path)

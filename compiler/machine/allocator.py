@@ -11,9 +11,9 @@ import numpy as np
 from tilewright.compiler.machine.buffers import Buffer, Ring
 from tilewright.compiler.memory_plan import GRANULES, granule_bytes
 from tilewright.compiler.options import Options
-from tilewright.golden.timing.rates import ceil_div
 from tilewright.isa.dtypes import Array
 from tilewright.isa.machine import Architecture
+from tilewright.isa.numbers import ceil_div
 
 Reads = Mapping[str, float]
 _MOST_PREFETCHED_SLOTS = 16

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from tilewright.compiler.options import Options
-from tilewright.golden.timing.rates import ceil_div
 from tilewright.isa.machine import Architecture
+from tilewright.isa.numbers import ceil_div
 from tilewright.isa.pto.ir import Op
 from tilewright.isa.pto.operations import SCALAR, TILE_MATRIX
 

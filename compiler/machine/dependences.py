@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tilewright.compiler.machine.ir import MachineOp
-from tilewright.golden.timing.rates import ceil_div
 from tilewright.isa.dtypes import Array
 from tilewright.isa.machine import Machine
+from tilewright.isa.numbers import ceil_div
 
 # No two buffers share one of these, so rounding to them adds hardly any waits.
 _CELL_BYTES = 32

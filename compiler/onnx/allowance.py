@@ -7,8 +7,9 @@ from pathlib import Path
 
 import onnx
 
-from tilewright.compiler.onnx.graph import Operator, Tensor, Unrunnable
+from tilewright.compiler.onnx.graph import Operator, Tensor
 from tilewright.compiler.onnx.types import numpy_type
+from tilewright.compiler.refusals import Unrunnable
 
 FREE_BYTES, BYTES_PER_STORED = 1 << 29, 32
 FREE_STEPS, STEPS_PER_STORED = 1 << 15, 4

@@ -5,9 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 import onnx
 
-from tilewright.compiler.onnx.graph import Malformed, Tensor, Unrunnable
+from tilewright.compiler.onnx.graph import Tensor
 from tilewright.compiler.onnx.initializers import check_size
 from tilewright.compiler.onnx.types import HELD_AS, NAMES, numpy_type
+from tilewright.compiler.refusals import Malformed, Unrunnable
 
 #: From the inputs' names to the shapes of the arrays that are given for them.
 Shapes = Callable[[Sequence[str]], Sequence[tuple[int, ...]]]

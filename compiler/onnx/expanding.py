@@ -6,8 +6,9 @@ import onnx
 from onnx import helper
 
 from tilewright.compiler.onnx import standard
-from tilewright.compiler.onnx.graph import Malformed, Operator, Tensor
+from tilewright.compiler.onnx.graph import Operator, Tensor
 from tilewright.compiler.onnx.types import CODES
+from tilewright.compiler.refusals import Malformed
 
 EXPANDED = ("Attention", "RotaryEmbedding")
 

@@ -8,9 +8,9 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from tilewright.compiler.narrowing import converted
 from tilewright.compiler.onnx import standard
-from tilewright.compiler.onnx.graph import Unrunnable
 from tilewright.compiler.onnx.node import Node
 from tilewright.compiler.onnx.types import HELD_AS, NAMES, numpy_type
+from tilewright.compiler.refusals import Unrunnable
 from tilewright.isa.dtypes import Array
 from tilewright.isa.errors import InputError
 from tilewright.isa.program import HostStep

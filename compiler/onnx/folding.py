@@ -11,10 +11,11 @@ from tilewright.compiler.onnx import registry, standard
 from tilewright.compiler.onnx.allowance import Allowance
 from tilewright.compiler.onnx.dimensions import Shapes, bind_inputs
 from tilewright.compiler.onnx.expanding import EXPANDED, expansion
-from tilewright.compiler.onnx.graph import Graph, Malformed, Operator, Tensor, Unrunnable
+from tilewright.compiler.onnx.graph import Graph, Operator, Tensor
 from tilewright.compiler.onnx.initializers import check_size
 from tilewright.compiler.onnx.reader import constants_of, fed_inputs, operator_of, opset_of
 from tilewright.compiler.onnx.types import numpy_type
+from tilewright.compiler.refusals import Malformed, Unrunnable
 
 _REFUSED = {
     "control flow is not supported": "Loop Scan SequenceMap",

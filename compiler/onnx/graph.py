@@ -10,14 +10,6 @@ from tilewright.compiler.onnx.types import type_name
 from tilewright.isa.dtypes import Array
 
 
-class Malformed(Exception):
-    """The model contradicts itself or the format."""
-
-
-class Unrunnable(Exception):
-    """Neither the accelerator nor the host can run it. The message says why."""
-
-
 @dataclass(frozen=True, eq=False)
 class Tensor:
     """`dtype` is the declared type: a PTO name such as `f32`, `i64` or `bool`, or else ONNX's own."""

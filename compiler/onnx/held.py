@@ -7,8 +7,6 @@ from tilewright.compiler.pto.emitter import Emitter
 from tilewright.compiler.pto.tensor_forms import transposed
 from tilewright.isa.pto.ir import Value
 
-NHWC = (0, 2, 3, 1)
-
 
 @dataclass(frozen=True)
 class Held:

@@ -8,8 +8,8 @@ import numpy as np
 from onnx import SparseTensorProto, TensorProto, numpy_helper
 
 from tilewright.compiler.onnx.allowance import Allowance
-from tilewright.compiler.onnx.graph import Malformed, Unrunnable
 from tilewright.compiler.onnx.types import NAMES, numpy_type
+from tilewright.compiler.refusals import Malformed, Unrunnable
 from tilewright.isa.dtypes import Array
 from tilewright.isa.program_checks import MAX_RANK
 

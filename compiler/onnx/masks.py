@@ -6,8 +6,8 @@ import numpy as np
 
 from tilewright.compiler.notes import Note
 from tilewright.compiler.onnx.graph import Graph, Operator, Tensor
-from tilewright.compiler.onnx.node import FP16_MAX
 from tilewright.compiler.onnx.types import REALS
+from tilewright.isa.numbers import FP16_MAX
 
 #: These hand on the elements of their first input.
 MOVING = frozenset(

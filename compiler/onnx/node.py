@@ -6,17 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.compiler.onnx.graph import Graph, Malformed, Operator, Tensor, Unrunnable
+from tilewright.compiler.onnx.graph import Graph, Operator, Tensor
 from tilewright.compiler.onnx.held import Held
 from tilewright.compiler.onnx.types import HELD_AS, REALS
 from tilewright.compiler.options import Options
 from tilewright.compiler.pto.emitter import Emitter
-from tilewright.compiler.quantized.scaling import NotExact
+from tilewright.compiler.refusals import NotExact, Unrunnable, require, supported
 from tilewright.isa.dtypes import DTYPES, Array
 from tilewright.isa.machine import Machine
+from tilewright.isa.numbers import FP16_MAX
 from tilewright.isa.pto.ir import Value
-
-FP16_MAX = 65504.0
 
 
 @dataclass(frozen=True)
@@ -26,23 +25,6 @@ class Target:
     machine: Machine
     options: Options
     dtype: str = "f16"
-
-
-def require(condition: object, problem: str) -> None:
-    """For what every valid model satisfies."""
-    if not condition:
-        raise Malformed(problem)
-
-
-def supported(condition: object, reason: str) -> None:
-    """For what the accelerator needs; without it the operator is taken apart, or goes to the host."""
-    if not condition:
-        raise NotExact(reason)
-
-
-def resolve_axis(axis: int, rank: int) -> int:
-    require(-rank <= axis < rank, f"it names axis {axis} of {rank}")
-    return axis % rank
 
 
 @dataclass
@@ -151,10 +133,9 @@ class Node:
         self.note("cast", f"{what} from {x.dtype} to {dtype}")
         return self.builder.elementwise("fcvt", x, dtype=dtype)
 
-    def result_type(self, index: int = 0) -> str:
+    def result_type(self) -> str:
         """The type to store a float result in: the declared one if it leaves the model, or else `dtype`."""
-        tensor = self.outputs[index]
-        return tensor.dtype if tensor.name in self.graph.outputs else self.dtype
+        return self.output.dtype if self.output.name in self.graph.outputs else self.dtype
 
     def note(self, kind: str, text: str) -> None:
         self.builder.note(kind, text)

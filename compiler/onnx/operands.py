@@ -7,8 +7,9 @@ import numpy as np
 
 from tilewright.compiler.floats import elementwise as floats
 from tilewright.compiler.onnx.held import Held
-from tilewright.compiler.onnx.node import Node, check_fits_fp16, supported
+from tilewright.compiler.onnx.node import Node, check_fits_fp16
 from tilewright.compiler.onnx.types import REALS
+from tilewright.compiler.refusals import supported
 from tilewright.isa.dtypes import FLOATS
 from tilewright.isa.pto.ir import Value
 

@@ -9,9 +9,10 @@ import onnx.inliner
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from tilewright.compiler.onnx.allowance import Allowance
-from tilewright.compiler.onnx.graph import Malformed, Operator, Tensor, Unrunnable
+from tilewright.compiler.onnx.graph import Operator, Tensor
 from tilewright.compiler.onnx.initializers import read_sparse, read_tensor
 from tilewright.compiler.onnx.standard import schema_of
+from tilewright.compiler.refusals import Malformed, Unrunnable
 from tilewright.isa.textfile import check_file_size
 
 OLDEST_OPSET = 11

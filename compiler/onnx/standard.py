@@ -8,8 +8,9 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from tilewright.compiler.onnx.graph import Malformed, Operator, Tensor, Unrunnable
+from tilewright.compiler.onnx.graph import Operator, Tensor
 from tilewright.compiler.onnx.types import CODES, NAMES, numpy_type
+from tilewright.compiler.refusals import Malformed, Unrunnable
 from tilewright.isa.dtypes import Array
 
 # Inference reads the values of shapes, axes and the like, which are never larger.

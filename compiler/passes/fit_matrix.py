@@ -7,9 +7,9 @@ import numpy as np
 from tilewright.compiler.options import Options
 from tilewright.compiler.passes.interleave_planes import interleave_planes
 from tilewright.compiler.passes.rewriter import Rewriter, rewrite
-from tilewright.golden.timing.rates import ceil_div
 from tilewright.isa.dtypes import FLOATS
 from tilewright.isa.machine import Architecture, Machine
+from tilewright.isa.numbers import ceil_div
 from tilewright.isa.pto.ir import Function, Op, Type, dense_strides
 from tilewright.isa.pto.operations import MATRIX
 

@@ -1,9 +1,9 @@
 """Splits windows that are too large for one instruction, or too thin for the lanes."""
 
 from tilewright.compiler.passes.rewriter import Rewriter, rewrite
-from tilewright.golden.timing.rates import ceil_div
 from tilewright.isa.dtypes import FLOATS, item_bytes
 from tilewright.isa.machine import Architecture
+from tilewright.isa.numbers import ceil_div
 from tilewright.isa.pto.ir import Function, Op, Type
 from tilewright.isa.pto.operations import POOLS
 

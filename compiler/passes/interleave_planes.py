@@ -3,9 +3,9 @@
 import numpy as np
 
 from tilewright.compiler.passes.rewriter import Rewriter, rewrite
-from tilewright.golden.timing.rates import ceil_div
 from tilewright.isa.dtypes import DTYPES
 from tilewright.isa.machine import Architecture
+from tilewright.isa.numbers import ceil_div
 from tilewright.isa.pto.ir import Function, Op, Type
 
 # Below this, loading the weights and filling the array cost more than they save.

@@ -1,19 +1,12 @@
 """Estimates a compiled program's cycles, in a time that does not depend on how often its loops run."""
 
-import math
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from itertools import accumulate
 
-import numpy as np
-
-from tilewright.compiler.memory_plan import EXTERNAL_ALIGNMENT, round_up
 from tilewright.compiler.pipeline import Compilation
-from tilewright.golden.timing.model import run_cycle_model
+from tilewright.compiler.trial import trial_cycles
 from tilewright.golden.timing.rates import MEMORY_LATENCY, Fields, busy_cycles, drain_steps, element_bytes
 from tilewright.isa import encoding
-from tilewright.isa.dtypes import item_bytes
-from tilewright.isa.execution import Job, Segment
 from tilewright.isa.hardware_contract import MATRIX_ACTIONS
 from tilewright.isa.machine import WORD_BYTES, Architecture, InstructionSpec, Machine
 from tilewright.isa.program import Kernel
@@ -29,22 +22,8 @@ def estimate_cycles(machine: Machine, compilation: Compilation) -> int:
     total = 0
     for kernel in (step for step in compilation.program.steps if isinstance(step, Kernel)):
         cycles = _kernel_cycles(machine, kernel.code, counts)
-        total += _modelled_cycles(machine, kernel) if cycles <= _WORTH_MODELLING else cycles
+        total += trial_cycles(kernel, machine) if cycles <= _WORTH_MODELLING else cycles
     return total
-
-
-def _modelled_cycles(machine: Machine, kernel: Kernel) -> int:
-    lengths = [len(kernel.code), len(kernel.constants), kernel.scratch_bytes]
-    lengths += [0] * (machine.limits.segments - len(lengths))
-    for edge in (*kernel.inputs, *kernel.outputs):
-        end = edge.offset + math.prod(edge.tensor.shape) * item_bytes(edge.tensor.dtype)
-        lengths[edge.segment] = max(lengths[edge.segment], end)
-    *bases, size = accumulate((round_up(length, EXTERNAL_ALIGNMENT) for length in lengths), initial=0)
-    memory = np.frombuffer(kernel.code.ljust(size, b"\0"), np.uint8).copy()
-    segments = tuple(Segment(*place, writable=True) for place in zip(bases, lengths, strict=True))
-    outcome = run_cycle_model(machine, Job(memory, segments))
-    assert outcome.fault is None, outcome.fault
-    return outcome.counters["cycles"]
 
 
 def _kernel_cycles(machine: Machine, code: bytes, counts: Iterator[int]) -> int:

@@ -4,10 +4,9 @@ import numpy as np
 
 from tilewright.compiler.quantized.scaling import rescale
 from tilewright.isa.dtypes import DTYPES, item_bytes
+from tilewright.isa.numbers import ceil_div
 from tilewright.isa.pto.builder import Builder
 from tilewright.isa.pto.ir import Value
-
-COMPARISONS = ("eq", "ne", "lt", "gt", "le", "ge")
 
 
 def cast(b: Builder, x: Value, dtype: str) -> Value:
@@ -92,7 +91,7 @@ def _divide_by_number(b: Builder, dividend: Value, divisor: int) -> Value:
     if dividend.dtype != "u32":
         # Rounded up, a reciprocal of 17 bits is exact for 16.
         shift = 17 + log
-        return rescale(b, dividend, -(-(1 << shift) // divisor), shift, "floor", dtype=dividend.dtype)
+        return rescale(b, dividend, ceil_div(1 << shift, divisor), shift, "floor", dtype=dividend.dtype)
     # The multiplier takes 31 bits of each factor, which leaves the estimate at most 1 too low.
     half = cast(b, b.elementwise("shr", dividend, 1), "i32")
     estimate = cast(b, rescale(b, half, (1 << 31 + log) // divisor, 30 + log, "floor", dtype="i32"), "u32")

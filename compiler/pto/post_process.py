@@ -10,7 +10,8 @@ from tilewright.compiler.pto.exact.bits import choose, holds
 from tilewright.compiler.pto.exact.rounding import convert
 from tilewright.compiler.pto.exact.scaling import times
 from tilewright.compiler.pto.integers import cast, compare
-from tilewright.compiler.quantized.scaling import MAX_SHIFT, limits, rescale
+from tilewright.compiler.quantized.scaling import limits, rescale
+from tilewright.isa.expression import MAX_SHIFT
 from tilewright.isa.pto.ir import Value
 from tilewright.isa.pto.post_process import SIGNIFICAND_BITS, STAGE_BITS
 from tilewright.isa.pto.typed import FLOATS

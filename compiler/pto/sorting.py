@@ -13,6 +13,7 @@ from tilewright.compiler.pto.exact.bits import SIGN, as_bits, as_float
 from tilewright.compiler.pto.integers import cast, compare
 from tilewright.compiler.quantized import layout
 from tilewright.isa.dtypes import item_bytes
+from tilewright.isa.numbers import round_up
 from tilewright.isa.pto.ir import Value, dense_strides
 from tilewright.isa.pto.scalars import combine
 
@@ -24,7 +25,7 @@ def sort_runs(e: Emitter, x: Value, width: int, *, down: bool) -> tuple[Value, V
     """Each run of `width` columns in order, and each element's former place in its run."""
     rows, columns = x.shape
     width = min(width, columns)
-    padded = (rows, -(-columns // width) * width)
+    padded = (rows, round_up(columns, width))
     if padded != x.shape:
         # Coming last in its run, a NaN stays there.
         filled = e.variable(padded, x.dtype, -1)

@@ -11,10 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from tilewright.compiler.quantized import pooling, tables
-from tilewright.compiler.quantized.scaling import MAX_SHIFT, Factor, NotExact, clamp, limits, rescale
+from tilewright.compiler.quantized.scaling import Factor, clamp, limits, rescale
 from tilewright.compiler.quantized.softmax import half_reciprocal
 from tilewright.compiler.quantized.windows import Slide
+from tilewright.compiler.refusals import NotExact
 from tilewright.isa.dtypes import Array
+from tilewright.isa.expression import MAX_SHIFT
 from tilewright.isa.pto.builder import Builder
 from tilewright.isa.pto.ir import Value
 

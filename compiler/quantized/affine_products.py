@@ -8,7 +8,8 @@ import numpy as np
 from tilewright.compiler.quantized.affine import ROUNDING, Target, factor
 from tilewright.compiler.quantized.layout import with_rank
 from tilewright.compiler.quantized.matrix import Arithmetic
-from tilewright.compiler.quantized.scaling import NotExact, rescale
+from tilewright.compiler.quantized.scaling import rescale
+from tilewright.compiler.refusals import NotExact
 from tilewright.isa.dtypes import DTYPES, Array
 from tilewright.isa.pto.builder import Builder
 from tilewright.isa.pto.ir import Value

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tilewright.compiler.quantized.scaling import NotExact, Quantization, limits, to_factor
+from tilewright.compiler.quantized.scaling import Quantization, limits, to_factor
+from tilewright.compiler.refusals import NotExact
 from tilewright.golden.numerics import scale
 from tilewright.isa.dtypes import Array
 

@@ -86,6 +86,13 @@ def concatenate(builder: Builder, parts: Sequence[Value], axis: int) -> Value:
     return assemble(builder, shape, placed, strides)
 
 
+def stacked(builder: Builder, x: Value, batch: Sequence[int]) -> Value:
+    """A factor of a batched product with one leading axis: one matrix, or one for each entry of `batch`."""
+    if math.prod(x.shape[:-2]) > 1:
+        x = broadcast(builder, x, (*batch, *x.shape[-2:]))
+    return builder.reshape(x, (math.prod(x.shape[:-2]), *x.shape[-2:]))
+
+
 def pad(builder: Builder, x: Value, margins: Sequence[Sequence[int]], fill: int) -> Value:
     """Surrounds `x` with `fill`; `margins` holds the amounts before and after each axis."""
     shape = tuple(size + sum(margin) for size, margin in zip(x.shape, margins, strict=True))

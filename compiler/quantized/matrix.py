@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from tilewright.compiler.quantized import layout
-from tilewright.compiler.quantized.scaling import Factor, NotExact, limits
+from tilewright.compiler.quantized.scaling import Factor, limits
 from tilewright.compiler.quantized.windows import Slide, window_attributes
+from tilewright.compiler.refusals import NotExact
 from tilewright.isa.dtypes import Array
 from tilewright.isa.pto.builder import Builder
 from tilewright.isa.pto.ir import Value, dense_strides

@@ -6,8 +6,9 @@ from itertools import groupby
 
 import numpy as np
 
-from tilewright.compiler.quantized.scaling import Factor, NotExact, limits, reach, rescale
+from tilewright.compiler.quantized.scaling import Factor, limits, reach, rescale
 from tilewright.compiler.quantized.windows import Slide, window_attributes
+from tilewright.compiler.refusals import NotExact
 from tilewright.isa.dtypes import DTYPES, item_bytes
 from tilewright.isa.pto.builder import Builder
 from tilewright.isa.pto.ir import Value

@@ -11,8 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilewright.compiler.quantized.scaling import MAX_SHIFT, Factor, NotExact, clamp, rescale
+from tilewright.compiler.quantized.scaling import Factor, clamp, rescale
+from tilewright.compiler.refusals import NotExact
 from tilewright.isa.dtypes import Array
+from tilewright.isa.expression import MAX_SHIFT
 from tilewright.isa.pto.builder import Builder
 from tilewright.isa.pto.ir import Value
 

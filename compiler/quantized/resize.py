@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tilewright.compiler.quantized import layout
-from tilewright.compiler.quantized.scaling import NotExact, rescale
+from tilewright.compiler.quantized.scaling import rescale
 from tilewright.compiler.quantized.tables import round_away
+from tilewright.compiler.refusals import NotExact
 from tilewright.isa.dtypes import Array
 from tilewright.isa.pto.builder import Builder
 from tilewright.isa.pto.ir import Value, dense_strides

@@ -5,15 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tilewright.compiler.refusals import NotExact
 from tilewright.isa.dtypes import DTYPES
+from tilewright.isa.expression import MAX_SHIFT
 from tilewright.isa.pto.builder import Builder
 from tilewright.isa.pto.ir import Value
-
-MAX_SHIFT = 62
-
-
-class NotExact(Exception):
-    """The primitives cannot reproduce an operator bit for bit. The message says why."""
 
 
 class Quantization(NamedTuple):

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from tilewright.compiler.quantized.pooling import reduce
-from tilewright.compiler.quantized.scaling import NotExact, limits, rescale, to_factor
+from tilewright.compiler.quantized.scaling import limits, rescale, to_factor
+from tilewright.compiler.refusals import NotExact
 from tilewright.golden.numerics import scale
 from tilewright.isa.dtypes import Array, item_bytes
 from tilewright.isa.pto.builder import Builder

@@ -3,7 +3,8 @@
 import math
 
 from tilewright.compiler.quantized.scaling import limits
-from tilewright.compiler.tflite.model import ABSENT, Malformed, Model, Tensor
+from tilewright.compiler.refusals import Malformed
+from tilewright.compiler.tflite.model import ABSENT, Model, Tensor
 
 MAX_ELEMENTS = 1 << 28
 MAX_AXIS = 1 << 22

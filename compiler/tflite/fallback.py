@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+from tilewright.compiler.refusals import Unrunnable, require
 from tilewright.compiler.tflite import schema
 from tilewright.compiler.tflite.model import ABSENT, Model, Tensor
-from tilewright.compiler.tflite.node import Node, Unrunnable, require
+from tilewright.compiler.tflite.node import Node
 from tilewright.compiler.tflite.writer import write_model
 from tilewright.isa.dtypes import DTYPES
 from tilewright.isa.pto.ir import Type, Value

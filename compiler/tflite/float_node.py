@@ -7,7 +7,8 @@ import numpy as np
 
 from tilewright.compiler.floats.elementwise import cast
 from tilewright.compiler.pto.emitter import Emitter
-from tilewright.compiler.tflite.node import ACTIVATION_RANGES, Node, Unrunnable, supported
+from tilewright.compiler.refusals import Unrunnable, supported
+from tilewright.compiler.tflite.node import ACTIVATION_RANGES, Node
 from tilewright.isa.dtypes import DTYPES, FLOATS, Array
 from tilewright.isa.pto.ir import Value
 

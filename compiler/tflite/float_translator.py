@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tilewright.compiler.pto.emitter import Emitter
-from tilewright.compiler.quantized.scaling import NotExact
+from tilewright.compiler.refusals import NotExact
 from tilewright.compiler.tflite.fallback import lower_to_host
 from tilewright.compiler.tflite.float_lowerings import FLOAT_LOWERINGS
 from tilewright.compiler.tflite.float_node import FloatNode

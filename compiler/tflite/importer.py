@@ -6,39 +6,32 @@ from pathlib import Path
 
 import numpy as np
 
-from tilewright.compiler.notes import Note
+from tilewright.compiler.imported import Imported
 from tilewright.compiler.options import Options
 from tilewright.compiler.pto.emitter import Emitter
+from tilewright.compiler.refusals import Malformed, Unrunnable
 from tilewright.compiler.tflite.checks import check_model, is_float_model
 from tilewright.compiler.tflite.float_translator import FloatTranslator
-from tilewright.compiler.tflite.model import Malformed
-from tilewright.compiler.tflite.node import Unrunnable
 from tilewright.compiler.tflite.reader import read_model
 from tilewright.compiler.tflite.translator import Translator
 from tilewright.golden.interpreter import evaluate
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
 from tilewright.isa.pto.builder import Builder
-from tilewright.isa.pto.ir import Function
 from tilewright.isa.textfile import check_file_size
 
 
-def import_tflite(path: str | PathLike[str], *, allow_host: bool = True) -> Function:
-    """A quantised model, which imports alike for every machine."""
-    return import_tflite_with_notes(path, None, allow_host=allow_host)[0]
-
-
-def import_tflite_with_notes(
+def import_tflite(
     path: str | PathLike[str],
-    machine: Machine | None,
+    machine: Machine | None = None,
     options: Options | None = None,
     *,
     dtype: str = "f16",
     allow_host: bool = True,
-) -> tuple[Function, tuple[Note, ...]]:
+) -> Imported:
     """Raises one `InputError` for a bad file, or one that names every operator that cannot run.
 
-    A float model keeps its weights and activations in `dtype`.
+    A quantised model imports alike for every machine. A float one keeps weights and activations in `dtype`.
     """
     check_file_size(path)
     try:
@@ -51,7 +44,7 @@ def import_tflite_with_notes(
         # Extreme scales overflow single precision here just as they do in the reference kernels.
         with np.errstate(over="ignore", under="ignore", divide="ignore", invalid="ignore"):
             if not is_float_model(model):
-                return Translator(model, Builder(fold=evaluate), allow_host).run(), ()
+                return Imported(Translator(model, Builder(fold=evaluate), allow_host).run())
             if machine is None or not machine.arch.floats:
                 raise Unrunnable(
                     "this model computes in floating point, and the machine has no floats\n"
@@ -59,7 +52,7 @@ def import_tflite_with_notes(
                 )
             emitter = Emitter(machine, options or Options())
             function = FloatTranslator(model, emitter, allow_host, dtype).run()
-            return function, tuple(replace(note, line=0) for note in emitter.notes)
+            return Imported(function, tuple(replace(note, line=0) for note in emitter.notes))
     except Malformed as error:
         raise InputError(f"{path}: not a valid TFLite model: {error}") from error
     except Unrunnable as error:

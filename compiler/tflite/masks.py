@@ -2,8 +2,8 @@
 
 from tilewright.compiler.tflite.model import ABSENT, Model, Operator, Tensor
 from tilewright.isa.dtypes import FLOATS
+from tilewright.isa.numbers import FP16_MAX
 
-_FP16_LOWEST = -65504.0
 _PASSING = ("ADD", "MUL", "RESHAPE", "EXPAND_DIMS", "SQUEEZE", "TRANSPOSE", "SLICE", "STRIDED_SLICE")
 
 
@@ -36,4 +36,4 @@ def masked_tensors(model: Model) -> set[int]:
 def _is_mask(tensor: Tensor) -> bool:
     if tensor.data is None or tensor.dtype not in FLOATS or tensor.encoding:
         return False
-    return bool((tensor.data < _FP16_LOWEST).any())
+    return bool((tensor.data < -FP16_MAX).any())

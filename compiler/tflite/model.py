@@ -10,10 +10,6 @@ ABSENT = -1
 """The tensor index of an optional input that is left out."""
 
 
-class Malformed(Exception):
-    """The model contradicts itself or the format."""
-
-
 @dataclass(frozen=True, eq=False)
 class Tensor:
     """`dtype` is a PTO type name, or else the format's own in lower case, for which `data` is raw bytes.

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.compiler.quantized.scaling import NotExact, Quantization, limits
+from tilewright.compiler.quantized.scaling import Quantization, limits
 from tilewright.compiler.quantized.tables import round_away
 from tilewright.compiler.quantized.windows import Slide
+from tilewright.compiler.refusals import Malformed, NotExact, Unrunnable, require, resolve_axis, supported
 from tilewright.compiler.tflite import schema
 from tilewright.compiler.tflite.checks import check_size
-from tilewright.compiler.tflite.model import Malformed, Operator, Tensor
+from tilewright.compiler.tflite.model import Operator, Tensor
 from tilewright.isa.dtypes import Array
 from tilewright.isa.pto.builder import Builder
 from tilewright.isa.pto.ir import Value
@@ -23,22 +24,6 @@ ACTIVATION_RANGES = {
     schema.RELU6: (0.0, 6.0),
 }
 _MAX_PADDING = 1 << 16
-
-
-class Unrunnable(Exception):
-    """Neither the accelerator nor the host can run the operator. The message says why."""
-
-
-def require(condition: object, problem: str) -> None:
-    """For what every valid model satisfies."""
-    if not condition:
-        raise Malformed(problem)
-
-
-def supported(condition: object, reason: str) -> None:
-    """For what the accelerator needs; without it the operator goes to the host."""
-    if not condition:
-        raise NotExact(reason)
 
 
 @dataclass
@@ -102,6 +87,12 @@ class Node:
         supported(usable, f"the accelerator has no form of it for {' with '.join(types)}")
         return types[0]
 
+    def axis(self, index: int, rank: int) -> int:
+        """The one axis that a constant input names."""
+        axes = self.integers(index, "axis")
+        require(len(axes) == 1, f"it has {len(axes)} axes, not one")
+        return resolve_axis(axes[0], rank)
+
     def produces(self, *shapes: Sequence[int]) -> None:
         """States the outputs' shapes, which must be the ones that the file declares."""
         require(len(shapes) == len(self.outputs), f"it has {len(self.outputs)} outputs, not {len(shapes)}")
@@ -114,10 +105,9 @@ class Node:
             require(agrees, f"it gives the shape {list(shape)}, but the file declares {list(tensor.shape)}")
             check_size(tensor.name, shape)
 
-    def activation_bounds(self, activation: int | None = None) -> tuple[int, int]:
-        """The output's range under `activation`, by default the fused one."""
-        if activation is None:
-            activation = self.option("fused_activation_function")
+    def activation_bounds(self) -> tuple[int, int]:
+        """The output's range under the fused activation."""
+        activation = self.option("fused_activation_function")
         supported(activation in ACTIVATION_RANGES, f"it has the fused activation {activation}")
         if activation == schema.NO_ACTIVATION:
             return limits(self.output.dtype)
@@ -150,8 +140,3 @@ def quantized_bounds(tensor: Tensor, low: float, high: float) -> tuple[int, int]
     ends = round_away(np.array([low, high], np.float32) / np.float32(scale)).astype(np.float64) + zero
     first, last = np.clip(ends, *limits(tensor.dtype))
     return int(first), int(last)
-
-
-def resolve_axis(axis: int, rank: int) -> int:
-    require(-rank <= axis < rank, f"it names axis {axis} of {rank}")
-    return axis % rank

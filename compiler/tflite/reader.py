@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import tflite
 
+from tilewright.compiler.refusals import Malformed
 from tilewright.compiler.tflite import schema
-from tilewright.compiler.tflite.model import Malformed, Model, Operator, Tensor
+from tilewright.compiler.tflite.model import Model, Operator, Tensor
 from tilewright.isa.dtypes import DTYPES, Array
 
 MAX_RANK = 8

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from tilewright.compiler.quantized.scaling import NotExact
+from tilewright.compiler.refusals import Malformed, NotExact, Unrunnable, require, supported
 from tilewright.compiler.tflite.fallback import check_runnable, lower_to_host
 from tilewright.compiler.tflite.lowerings import LOWERINGS
-from tilewright.compiler.tflite.model import ABSENT, Malformed, Model, Operator, Tensor
-from tilewright.compiler.tflite.node import Node, Unrunnable, require, supported
+from tilewright.compiler.tflite.model import ABSENT, Model, Operator, Tensor
+from tilewright.compiler.tflite.node import Node
 from tilewright.isa.dtypes import DTYPES, FLOATS, item_bytes
 from tilewright.isa.program import Layer, LayerOutput
 from tilewright.isa.pto.builder import Builder

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
-from tilewright.golden.timing.rates import ceil_div
+from tilewright.isa.numbers import ceil_div
 
 Box = tuple[range, ...]
 

@@ -17,10 +17,10 @@ ROOT_STEPS = 2
 TERM_LIMIT = 1 << 29
 
 
-def as_factor(real: float, bits: int = 31) -> tuple[int, int]:
-    """A multiplier of at most that many bits, and a shift from 0 to 62."""
-    shift = min(max(bits - math.frexp(real)[1], 0), 62)
-    return min(math.floor(math.ldexp(real, shift) + 0.5), (1 << bits) - 1), shift
+def as_factor(real: float) -> tuple[int, int]:
+    """A multiplier of at most 31 bits, and a shift from 0 to 62."""
+    shift = min(max(31 - math.frexp(real)[1], 0), 62)
+    return min(math.floor(math.ldexp(real, shift) + 0.5), (1 << 31) - 1), shift
 
 
 def gelu(x: Array) -> Array:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tilewright.isa.dtypes import Array, item_bytes
+from tilewright.isa.numbers import ceil_div
 from tilewright.isa.pto.typed import Type
 
 BLOCK_ROWS, BLOCK_BYTES = 16, 32
@@ -33,12 +34,12 @@ def storage(kind: Type) -> Storage:
         case "col":
             return Storage(shape, shape, (*axes[:-2], axes[-1], axes[-2]))
         case "nc1hwc0":
-            groups = -(-shape[1] // wide)
+            groups = ceil_div(shape[1], wide)
             return Storage(
                 (shape[0], groups * wide, *shape[2:]), (shape[0], groups, wide, *shape[2:]), (0, 1, 3, 4, 2)
             )
         case "nz" | "zn":
-            rows, columns = -(-shape[0] // BLOCK_ROWS), -(-shape[1] // wide)
+            rows, columns = ceil_div(shape[0], BLOCK_ROWS), ceil_div(shape[1], wide)
             order = (2, 0, 1, 3) if kind.layout == "nz" else (0, 2, 3, 1)
             return Storage((rows * BLOCK_ROWS, columns * wide), (rows, BLOCK_ROWS, columns, wide), order)
     return Storage(shape, shape, axes)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from tilewright.isa.pto import syntax as s
-from tilewright.isa.pto.parser import BINDING, IN_TYPE
+from tilewright.isa.pto.syntax import BINDING, IN_TYPE
 
 _WIDTH = 110
 _PREFIX = max(BINDING.values()) + 1

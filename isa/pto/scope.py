@@ -14,9 +14,9 @@ from tilewright.isa.dtypes import DTYPES
 from tilewright.isa.program_checks import MAX_MEMORY_BYTES
 from tilewright.isa.pto import syntax as s
 from tilewright.isa.pto.layouts import RANKS
-from tilewright.isa.pto.parser import BINDING
 from tilewright.isa.pto.scalars import Number, Scalar, combine
 from tilewright.isa.pto.signature import Attribute
+from tilewright.isa.pto.syntax import BINDING
 from tilewright.isa.pto.typed import ELEMENT_TYPES, FLOATS, INTEGERS, LAYOUTS, Kind, Type, Value
 
 MAX_SCALAR_SIZE = 200

@@ -150,3 +150,10 @@ class Module(Node):
     name: str
     parameters: tuple[Parameter, ...]
     body: tuple[Statement, ...]
+
+
+#: How tightly each infix operator binds.
+BINDING = {"or": 1, "and": 2, **dict.fromkeys(("==", "!=", "<", "<=", ">", ">="), 3)}
+BINDING |= {"+": 4, "-": 4, "*": 5, "/": 5, "%": 5}
+#: Within a type, `>` ends it.
+IN_TYPE = BINDING["+"]

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from tilewright.isa.dtypes import FLOATS
+from tilewright.isa.numbers import nearest_f32
 from tilewright.isa.pto.scalars import LOWEST
 from tilewright.isa.pto.signature import REQUIRED, Attribute, Signature, Site
 from tilewright.isa.pto.signatures.quantized_lanes import need_one_second
@@ -45,10 +46,10 @@ def _infer(instruction: UserInstruction, site: Site) -> Type:
     dtype = given.pop("dtype") or (site.declared[0].dtype if site.declared else usual)
     if dtype not in results:
         site.fail(f"cannot give {dtype}", f"it gives {', '.join(results)}")
-    given |= {name: _single(given[name]) for name in instruction.usage.float_fields}
+    given |= {name: nearest_f32(given[name]) for name in instruction.usage.float_fields}
     if "b" in instruction.operands and (scalar := need_one_second(site)) is not None:
         if instruction.is_float("b") and isinstance(scalar, int | float):
-            scalar = _single(scalar)
+            scalar = nearest_f32(scalar)
         elif isinstance(scalar, int) and not LOWEST <= scalar < 1 << 32:
             site.fail(f"cannot take {scalar:,}", "a scalar has 32 bits", "scalar")
         given["scalar"] = scalar
@@ -67,8 +68,3 @@ def _broadcast(site: Site) -> tuple[int, ...]:
     except ValueError:
         hint = "counted from the last axis, sizes must be equal or 1"
         site.fail(f"cannot broadcast the shapes: {site.describe('a')} and {site.describe('b')}", hint, "b")
-
-
-def _single(number: float) -> float:
-    with np.errstate(over="ignore"):
-        return float(np.float32(number))

@@ -14,7 +14,7 @@ from tilewright.golden.machine import run_golden
 from tilewright.runtime.steps import execute
 from tilewright.runtime.tensors import resolve_inputs
 from tilewright.verification.layers import compare_layers
-from tilewright.verification.oracle import reference_tensors
+from tilewright.verification.litert_oracle import reference_tensors
 
 
 def assert_equals_litert(path, content, machine, disable=()):

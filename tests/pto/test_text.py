@@ -9,8 +9,10 @@ from benchmarks.long_programs import LONG_PROGRAMS
 from tests.support.paths import PTO_EXAMPLES
 from tilewright.isa.errors import SourceError
 from tilewright.isa.pto import syntax as s
-from tilewright.isa.pto.parser import BINDING, MAX_EXPRESSION_DEPTH, MAX_NESTING, parse
+from tilewright.isa.pto.expression_parser import MAX_EXPRESSION_DEPTH
+from tilewright.isa.pto.parser import MAX_NESTING, parse
 from tilewright.isa.pto.printer import print_module
+from tilewright.isa.pto.syntax import BINDING
 from tilewright.isa.pto.verifier import verify
 
 CANONICAL = """pto 1

@@ -6,6 +6,7 @@ from pathlib import Path
 from tilewright.conformance.pto_status import examples, form, public_operations, status
 from tilewright.isa.loader import DEFAULT_SPEC, load_machine
 from tilewright.isa.machine import Machine
+from tilewright.isa.markdown import markdown_table
 from tilewright.isa.pto.signature import REQUIRED, Attribute, signatures
 from tilewright.isa.pto.typed import FLOATS, INTEGERS, NUMBERS, Checked
 from tilewright.isa.yamlfile import read_yaml
@@ -90,12 +91,12 @@ def render() -> str:
     rows = [_public_row(name, machines) for name in public]
     return _TEXT.format(
         count=len(public),
-        totals=_table(
+        totals=markdown_table(
             ["Machine", "Run with no host step in every type", "Need the host in some"],
             _totals(machines, rows),
         ),
-        public=_table([*_HEADINGS, "Types", *columns], rows),
-        others=_table(_HEADINGS, map(_row, others)),
+        public=markdown_table([*_HEADINGS, "Types", *columns], rows),
+        others=markdown_table(_HEADINGS, map(_row, others)),
     )
 
 
@@ -104,11 +105,6 @@ def _totals(machines: Iterable[str], rows: Sequence[Sequence[str]]) -> Iterator[
         first = len(_HEADINGS) + 1 + index * len(_FORMS)
         hosted = sum(any("host" in cell for cell in row[first : first + len(_FORMS)]) for row in rows)
         yield [f"`{name}`", f"{len(rows) - hosted} of {len(rows)}", str(hosted)]
-
-
-def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = ["| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in (headings, *rows)]
-    return "\n".join([lines[0], "|---" * len(headings) + "|", *lines[1:]])
 
 
 def _row(name: str) -> list[str]:

@@ -7,6 +7,7 @@ from itertools import groupby
 
 from tilewright.coverage.points import Kind, Point, signal_bit
 from tilewright.coverage.report import TARGETS, CoverageReport, Tally
+from tilewright.isa.markdown import markdown_table
 
 PAGE_FILE = "coverage.md"
 _TITLES: dict[Kind, str] = {"bin": "Functional bins", "line": "Lines", "toggle": "Toggles"}
@@ -59,8 +60,7 @@ def _figures(tally: Tally) -> list[str]:
 
 
 def _table(rows: Sequence[Sequence[str]]) -> list[str]:
-    heading, *body = (f"| {' | '.join(cell.replace('|', chr(92) + '|') for cell in row)} |" for row in rows)
-    return [heading, "|---" * len(rows[0]) + "|", *body, ""]
+    return [markdown_table(rows[0], rows[1:]), ""]
 
 
 def _code(text: str) -> str:

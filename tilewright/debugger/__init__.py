@@ -1,6 +1,7 @@
 """Steps through PTO on the interpreter, and through machine code on the golden model."""
 
-from tilewright.debugger.session import Breakpoint, Debugger, Dump, Stop
+from tilewright.debugger.session import Debugger, Dump
+from tilewright.debugger.stops import Breakpoint, Stop
 from tilewright.debugger.target import Place, UsageError
 from tilewright.debugger.views import View
 from tilewright.debugger.watches import Change, Hit

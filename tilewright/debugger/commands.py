@@ -8,7 +8,8 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from tilewright.debugger.formatting import format_stop, format_view
-from tilewright.debugger.session import Breakpoint, Debugger, Stop
+from tilewright.debugger.session import Debugger
+from tilewright.debugger.stops import Breakpoint, Stop
 from tilewright.debugger.target import UsageError, unknown, whole_number
 
 _BEFORE_COMMENT = re.compile(r'(?:"[^"]*+"|[^#]|(?<=\S)#)*+')

@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from tilewright.debugger.session import Stop
+from tilewright.debugger.stops import Stop
 from tilewright.debugger.views import View, plain
 from tilewright.debugger.watches import Hit
 

@@ -1,6 +1,5 @@
 """Runs, stops and inspects a program."""
 
-import os
 import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -12,11 +11,12 @@ from typing import Any, Literal, Self
 
 from tilewright.debugger.machine_target import MachineTarget
 from tilewright.debugger.pto_target import PtoTarget
+from tilewright.debugger.stops import Breakpoint, Stop
 from tilewright.debugger.target import Event, Place, Target, UsageError, unknown
 from tilewright.debugger.tracing import Trace
 from tilewright.debugger.views import Expression, View, whole
 from tilewright.debugger.watches import Hit, check_watch
-from tilewright.files import check_writable, write_bytes
+from tilewright.files import File, check_writable, write_bytes
 from tilewright.isa.dtypes import Array
 from tilewright.isa.errors import InputError
 from tilewright.isa.loader import load_machine
@@ -26,32 +26,6 @@ from tilewright.sources import loading
 from tilewright.sources.pto_program import Variant
 
 Level = Literal["pto", "machine"]
-File = str | os.PathLike[str]
-
-
-@dataclass
-class Breakpoint:
-    """Breakpoints and watches share their numbers."""
-
-    number: int
-    kind: Literal["breakpoint", "watch"]
-    text: str
-    hits: int = 0
-
-
-@dataclass(frozen=True)
-class Stop:
-    """`place` runs next, or has faulted. A breakpoint and watches may stop one step together."""
-
-    reason: Literal["step", "breakpoint", "watch", "fault", "finished"]
-    place: Place | None
-    breakpoints: tuple[int, ...] = ()
-    hits: tuple[Hit, ...] = ()
-    fault: str | None = None
-
-    def to_json(self) -> dict[str, Any]:
-        hits = [hit.to_json() for hit in self.hits]
-        return vars(self) | {"place": self.place and self.place.to_json(), "hits": hits}
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,9 @@ from typing import Protocol
 import numpy as np
 
 from tilewright.isa.dtypes import Array
-from tilewright.isa.execution import Job, Outcome
 from tilewright.isa.program import Program
 from tilewright.report import Mismatch
-from tilewright.runtime.budget import golden_with_cycle_limit
-from tilewright.runtime.steps import KernelRun, execute
+from tilewright.runtime.steps import KernelRun
 from tilewright.runtime.tensors import labels, npz_bytes
 from tilewright.sim.errors import RuleViolation
 from tilewright.sim.plan import MEMORY_LATENCY, Conditions
@@ -59,24 +57,6 @@ def calmer(conditions: Conditions) -> Iterator[Conditions]:
 
 def inputs_file(program: Program, inputs: Sequence[Array]) -> dict[str, bytes]:
     return {INPUTS_FILE: npz_bytes(dict(zip(labels(program.inputs), inputs, strict=True)))}
-
-
-def check_program(
-    simulation: Simulation, program: Program, inputs: Sequence[Array], conditions: Conditions
-) -> Mismatch | None:
-    """Every kernel of a program on the RTL, against the golden model."""
-    limits = []
-
-    def golden(job: Job) -> Outcome:
-        rehearsal = golden_with_cycle_limit(simulation.machine, job)
-        limits.append(rehearsal.cycle_limit)
-        return rehearsal.outcome
-
-    runs = execute(simulation.machine, program, inputs, golden).runs
-    for number, (run, limit) in enumerate(zip(runs, limits, strict=True)):
-        if mismatch := check_run(simulation, program, run, limit, conditions):
-            return replace(mismatch, kernel=number)
-    return None
 
 
 def check_run(

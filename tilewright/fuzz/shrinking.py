@@ -21,14 +21,14 @@ def same_kind(first: Mismatch, second: Mismatch | None) -> bool:
     return second is not None and (first.reference, first.subject) == (second.reference, second.subject)
 
 
-def shrink(start: Failing, check: Callable[[Case], Mismatch | None], most: int = MOST_TRIES) -> list[Failing]:
-    """Ever smaller failing cases, from `start` on, found in at most `most` tries."""
+def shrink(start: Failing, check: Callable[[Case], Mismatch | None]) -> list[Failing]:
+    """Ever smaller failing cases, from `start` on, found in at most `MOST_TRIES` tries."""
     trail, tries, passed = [start], 0, 0
     progress = Progress("shrinking", lambda: f"{len(trail) - 1} steps in {tries} tries")
-    while tries < most:
+    while tries < MOST_TRIES:
         # The candidates that passed just now mostly would again, so they wait for the next round.
         resumed = passed > 0
-        for candidate in islice(trail[-1].case.smaller(), passed, passed + most - tries):
+        for candidate in islice(trail[-1].case.smaller(), passed, passed + MOST_TRIES - tries):
             tries += 1
             progress.tick()
             if (mismatch := check(candidate)) and same_kind(start.mismatch, mismatch):

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tilewright.files import check_writable, read_bytes, write_folder
+from tilewright.files import File, check_writable, read_bytes, write_folder
 from tilewright.isa.errors import InputError
 from tilewright.isa.loader import load_machine
 from tilewright.machines.choice import Choice, machines_of
@@ -16,7 +16,7 @@ from tilewright.regress.judging import excused, finding_of, judged
 from tilewright.regress.junit import junit_xml
 from tilewright.regress.recipe import TIERS
 from tilewright.regress.report import Finding, RegressionReport
-from tilewright.regress.suite import Entry, File
+from tilewright.regress.suite import Entry
 from tilewright.sim.own_rtl import Rtl, as_one_file
 from tilewright.workers.run import run_tasks
 from tilewright.workers.task import Result, Task

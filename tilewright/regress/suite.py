@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from tilewright.files import read_bytes
+from tilewright.files import File, read_bytes
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
 from tilewright.regress.baseline import packaged_baseline
@@ -16,8 +16,6 @@ from tilewright.regress.scenarios import DEMO, scenarios
 from tilewright.regress.workloads import NETWORKS, OPERATORS
 from tilewright.sim.tools import SIMULATORS
 from tilewright.sources import loading
-
-File = str | os.PathLike[str]
 
 #: Icarus is given no longer test than this, unless it is selected by name.
 ICARUS_CYCLES = 100_000

@@ -81,11 +81,11 @@ def build(
     return Build(tool, top, executable)
 
 
-def build_program(tool: Tool, sources: Mapping[str, str], top: str, *, optimise: bool = True) -> Path:
+def build_program(tool: Tool, sources: Mapping[str, str], top: str) -> Path:
     """Verilator's model of `top`, as class `Vtop`, linked with the C++ files among `sources`."""
     commands = [
         [*_verilate(top), "--no-timing", *sources],
-        ["make", "-f", "Vtop.mk", f"OPT_FAST=-O{int(optimise)}", "OPT_GLOBAL=-O1"],
+        ["make", "-f", "Vtop.mk", "OPT_FAST=-O1", "OPT_GLOBAL=-O1"],
     ]
     key = content_key(tool.banner, str(tool.path), repr(commands), *sources.values())
     return cached("builds", key, "simulation", lambda target: _compile(tool, sources, commands, target))

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilewright.isa.execution import Retired
+from tilewright.isa.numbers import ceil_div, round_up
 from tilewright.sim.errors import SimulationError
 
 RETIREMENT = np.dtype([("time", "<u4"), ("pc", "<u4")])
@@ -45,7 +46,7 @@ class TimedRetired(Retired):
 
 
 def write_record(line_bytes: int) -> np.dtype[np.void]:
-    mask_bytes, data_bytes = -(-line_bytes // 32) * 4, -(-line_bytes // 4) * 4
+    mask_bytes, data_bytes = ceil_div(line_bytes, 32) * 4, round_up(line_bytes, 4)
     return np.dtype(
         [("time", "<u4"), ("address", "<u4"), ("mask", "u1", mask_bytes), ("data", "u1", data_bytes)]
     )
@@ -98,7 +99,7 @@ def _read_writes(
     record = write_record(line_bytes)
     count = (path.stat().st_size - offset) // record.itemsize
     times, starts = np.empty(count, np.uint32), np.empty(count, np.uint32)
-    masks = np.empty((count, -(-line_bytes // 8)), np.uint8)
+    masks = np.empty((count, ceil_div(line_bytes, 8)), np.uint8)
     data = bytearray()
     with path.open("rb") as file:
         file.seek(offset)

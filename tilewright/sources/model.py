@@ -26,7 +26,6 @@ class Model:
     def imported(
         self, machine: Machine, *, allow_host: bool = True, disable: Sequence[str] = ()
     ) -> "Imported":
-        from tilewright.compiler.imported import Imported
         from tilewright.compiler.options import Options
 
         options = Options.without(disable)
@@ -42,11 +41,9 @@ class Model:
                 shapes=None if self.inputs is None else lambda names: input_shapes(names, self.inputs),
                 allow_host=allow_host,
             )
-        from tilewright.compiler.tflite.importer import import_tflite_with_notes
+        from tilewright.compiler.tflite.importer import import_tflite
 
-        return Imported(
-            *import_tflite_with_notes(self.path, machine, options, dtype=self.dtype, allow_host=allow_host)
-        )
+        return import_tflite(self.path, machine, options, dtype=self.dtype, allow_host=allow_host)
 
     def compilation(
         self, machine: Machine, *, allow_host: bool = True, disable: Sequence[str] = ()

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import tilewright
-from tilewright.files import read_bytes
+from tilewright.files import File, read_bytes
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
 from tilewright.report import Verification
@@ -22,8 +22,6 @@ from tilewright.sim.launch import LOG_NAME, launch
 from tilewright.sim.own_rtl import Rtl, as_one_file
 from tilewright.sim.tools import find_simulator
 from tilewright.testing.golden import VARIABLE
-
-File = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""LiteRT's reference kernels as the oracle of a float model."""
+"""LiteRT's reference kernels as the oracle: exact for an int8 model, and layer by layer for a float one."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
@@ -9,7 +9,7 @@ import numpy as np
 from tilewright.compiler.tflite.float_weights import with_float_weights
 from tilewright.compiler.tflite.reader import read_model
 from tilewright.compiler.tflite.writer import write_model
-from tilewright.files import read_bytes
+from tilewright.files import File, read_bytes
 from tilewright.isa.dtypes import Array
 from tilewright.isa.program import LayerOutput
 from tilewright.runtime.litert import run_reference
@@ -51,3 +51,9 @@ class LiteRtOracle:
         inputs = [change(array) for array in (*self._inputs, *given.values())]
         tensors, _ = run_reference(write_model(cut), inputs, what=str(self._path))
         return {index: tensors[index] for index in wanted if index in tensors}
+
+
+def reference_tensors(model_path: File, inputs: Sequence[Array]) -> dict[int, Array]:
+    """The inputs and every operator's results under LiteRT's reference kernels, by index in the file."""
+    tensors, _ = run_reference(read_bytes(Path(model_path)), inputs, what=str(model_path))
+    return tensors

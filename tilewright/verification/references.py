@@ -63,7 +63,7 @@ def reference_for(
 
         oracle = LiteRtOracle(source, inputs)
     else:
-        from tilewright.verification.oracle import reference_tensors
+        from tilewright.verification.litert_oracle import reference_tensors
 
         return exactly(ORACLE, reference_tensors(source, inputs))
     return Reference(oracle.name, partial(within_tolerance, oracle))

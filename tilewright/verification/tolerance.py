@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tilewright.isa.dtypes import Array
+from tilewright.isa.numbers import FP16_MAX
 
 #: Sixteen times the rounding error of a 16-bit type. What the host computes in f32 differs by its algorithms.
 TOLERANCES = {"f32": 2.0**-13, "f16": 2.0**-7, "bf16": 2.0**-4}
@@ -12,7 +13,7 @@ TOLERANCES = {"f32": 2.0**-13, "f16": 2.0**-7, "bf16": 2.0**-4}
 WHOLE_MODEL_FACTOR = 8
 #: Below this a type has fewer digits, so errors are measured against it.
 SMALLEST_SCALES = {"f32": 2.0**-126, "f16": 2.0**-14, "bf16": 2.0**-126}
-_F16_LOWEST, _F16_SLACK, _VAST = -65504.0, 512.0, -1e30
+_F16_LOWEST, _F16_SLACK, _VAST = -FP16_MAX, 512.0, -1e30
 
 
 class Distance(NamedTuple):

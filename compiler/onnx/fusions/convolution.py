@@ -19,9 +19,10 @@ from tilewright.compiler.onnx.fusions.matching import (
 from tilewright.compiler.onnx.graph import Graph, Operator
 from tilewright.compiler.onnx.held import Held
 from tilewright.compiler.onnx.lowerings.convolution import CONV_ATTRIBUTES, convolve
-from tilewright.compiler.onnx.node import FP16_MAX, Node
+from tilewright.compiler.onnx.node import Node
 from tilewright.compiler.onnx.registry import Lowering
 from tilewright.isa.dtypes import Array
+from tilewright.isa.numbers import FP16_MAX
 
 
 def _factor_and_shift(graph: Graph, operator: Operator, earlier: Operator) -> tuple[Array, Array] | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from tilewright.compiler.floats import elementwise as floats
 from tilewright.compiler.onnx.held import Held
-from tilewright.compiler.onnx.node import Node, require, supported
+from tilewright.compiler.onnx.node import Node
 from tilewright.compiler.onnx.operands import (
     EQUAL,
     GREATER,
@@ -20,6 +20,7 @@ from tilewright.compiler.onnx.operands import (
 )
 from tilewright.compiler.onnx.registry import Lowering
 from tilewright.compiler.pto import integers
+from tilewright.compiler.refusals import require, supported
 from tilewright.isa.dtypes import item_bytes
 from tilewright.isa.pto.ir import Value
 

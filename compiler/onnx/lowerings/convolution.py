@@ -6,7 +6,6 @@ from itertools import product
 
 from tilewright.compiler.floats.convolution import conv2d
 from tilewright.compiler.floats.elementwise import cast, constant
-from tilewright.compiler.onnx.graph import Unrunnable
 from tilewright.compiler.onnx.held import Held, channels_last
 from tilewright.compiler.onnx.lowerings.convolution_windows import (
     WINDOW_ATTRIBUTES,
@@ -16,10 +15,11 @@ from tilewright.compiler.onnx.lowerings.convolution_windows import (
     padded_slides,
     rows_and_columns,
 )
-from tilewright.compiler.onnx.node import Node, require, supported
+from tilewright.compiler.onnx.node import Node
 from tilewright.compiler.onnx.registry import Lowering
 from tilewright.compiler.quantized import layout
 from tilewright.compiler.quantized.windows import Slide
+from tilewright.compiler.refusals import Unrunnable, require, supported
 from tilewright.isa.pto.ir import Value, dense_strides
 
 CONV_ATTRIBUTES = (*WINDOW_ATTRIBUTES, "group")

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tilewright.compiler.onnx.node import Node, require
+from tilewright.compiler.onnx.node import Node
 from tilewright.compiler.quantized.windows import Slide
+from tilewright.compiler.refusals import require
 from tilewright.isa.pto.ir import Value
 
 WINDOW_ATTRIBUTES = ("auto_pad", "dilations", "kernel_shape", "pads", "strides")

@@ -9,9 +9,10 @@ import numpy as np
 from tilewright.compiler.floats import elementwise as floats
 from tilewright.compiler.floats.activations import sigmoid
 from tilewright.compiler.onnx.held import Held
-from tilewright.compiler.onnx.node import Node, require, supported
+from tilewright.compiler.onnx.node import Node
 from tilewright.compiler.onnx.operands import GREATER, LESS, aligned, float_step, float_type, is_real
 from tilewright.compiler.onnx.registry import Lowering
+from tilewright.compiler.refusals import require, supported
 from tilewright.isa.pto.ir import Value
 
 #: From the node, its input and the type of its result.

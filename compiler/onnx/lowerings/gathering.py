@@ -7,11 +7,12 @@ import numpy as np
 
 from tilewright.compiler.floats import elementwise as floats
 from tilewright.compiler.onnx.held import Held
-from tilewright.compiler.onnx.node import Node, require, resolve_axis
+from tilewright.compiler.onnx.node import Node
 from tilewright.compiler.onnx.operands import is_real
 from tilewright.compiler.onnx.registry import Lowering, Result
 from tilewright.compiler.pto import integers
 from tilewright.compiler.quantized import layout, pooling
+from tilewright.compiler.refusals import require, resolve_axis
 from tilewright.isa.pto.ir import Value, dense_strides
 from tilewright.isa.pto.scalars import weighted_sum
 

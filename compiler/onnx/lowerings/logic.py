@@ -5,7 +5,7 @@ from functools import partial
 
 from tilewright.compiler.floats import elementwise as floats
 from tilewright.compiler.onnx.held import Held
-from tilewright.compiler.onnx.node import Node, supported
+from tilewright.compiler.onnx.node import Node
 from tilewright.compiler.onnx.operands import (
     EQUAL,
     GREATER,
@@ -20,6 +20,7 @@ from tilewright.compiler.onnx.operands import (
 from tilewright.compiler.onnx.registry import Lowering
 from tilewright.compiler.onnx.types import HELD_AS, REALS
 from tilewright.compiler.pto import integers
+from tilewright.compiler.refusals import supported
 
 _COMPARISONS = {
     "Equal": ("eq", EQUAL),

@@ -9,10 +9,11 @@ from tilewright.compiler.floats.elementwise import apply
 from tilewright.compiler.floats.reductions import reduce
 from tilewright.compiler.onnx.held import Held, channels_last
 from tilewright.compiler.onnx.lowerings.products import require_broadcast
-from tilewright.compiler.onnx.node import Node, require, resolve_axis, supported
+from tilewright.compiler.onnx.node import Node
 from tilewright.compiler.onnx.registry import Lowering
 from tilewright.compiler.pto.emitter import Emitter
 from tilewright.compiler.quantized import layout
+from tilewright.compiler.refusals import require, resolve_axis, supported
 from tilewright.isa.pto.ir import Value
 
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from tilewright.compiler.floats.elementwise import absolute, apply, cast, constant
 from tilewright.compiler.floats.reductions import reduce
-from tilewright.compiler.onnx.graph import Unrunnable
 from tilewright.compiler.onnx.held import Held, channels_last
 from tilewright.compiler.onnx.lowerings.convolution_windows import (
     WINDOW_ATTRIBUTES,
@@ -18,13 +17,14 @@ from tilewright.compiler.onnx.lowerings.convolution_windows import (
     padded_slides,
     rows_and_columns,
 )
-from tilewright.compiler.onnx.node import Node, require, supported
+from tilewright.compiler.onnx.node import Node
 from tilewright.compiler.onnx.registry import Lowering
 from tilewright.compiler.onnx.types import REALS
 from tilewright.compiler.pto.emitter import Emitter
 from tilewright.compiler.quantized import layout
 from tilewright.compiler.quantized.pooling import pool
 from tilewright.compiler.quantized.windows import Slide
+from tilewright.compiler.refusals import Unrunnable, require, supported
 from tilewright.isa.dtypes import Array
 from tilewright.isa.pto.float_order import FOLD_PIECE
 from tilewright.isa.pto.ir import Value

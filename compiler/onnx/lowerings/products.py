@@ -7,14 +7,14 @@ import numpy as np
 
 from tilewright.compiler.floats.elementwise import apply
 from tilewright.compiler.floats.products import matmul
-from tilewright.compiler.onnx.node import Node, require, supported
+from tilewright.compiler.onnx.node import Node
 from tilewright.compiler.onnx.registry import Lowering
 from tilewright.compiler.onnx.types import REALS
 from tilewright.compiler.pto.emitter import Emitter
-from tilewright.compiler.pto.tensor_forms import fold_in_loops
+from tilewright.compiler.pto.products import matmul_by_outer_products
 from tilewright.compiler.quantized import layout
+from tilewright.compiler.refusals import require, supported
 from tilewright.isa.pto.ir import Value
-from tilewright.isa.pto.scalars import Number, weighted_sum
 
 
 def _factor(node: Node, index: int, order: Sequence[int] | None = None) -> Value:
@@ -33,7 +33,9 @@ def _matmul(node: Node) -> Value:
     if w.shape[0] == 1:
         # One tall product loads the weights once.
         x = e.reshape(x, (1, x.type.elements // depth, depth))
-    return matmul(e, x, w, dtype=node.result_type()) if x.dtype in REALS else _integer_matmul(e, x, w)
+    return (
+        matmul(e, x, w, dtype=node.result_type()) if x.dtype in REALS else matmul_by_outer_products(e, x, w)
+    )
 
 
 def _stacked(e: Emitter, x: Value, batch: Sequence[int]) -> Value:
@@ -41,19 +43,6 @@ def _stacked(e: Emitter, x: Value, batch: Sequence[int]) -> Value:
     if 1 < math.prod(x.shape[:-2]) < math.prod(batch):
         x = layout.broadcast(e, x, (*batch, *x.shape[-2:]))
     return e.reshape(x, (math.prod(x.shape[:-2]), *x.shape[-2:]))
-
-
-def _integer_matmul(e: Emitter, x: Value, w: Value) -> Value:
-    """32-bit factors are too wide for the array, so the vector unit adds up outer products."""
-    (_, rows, depth), columns = x.shape, w.shape[2]
-
-    def term(k: Number) -> Value:
-        column = e.read(x, (x.shape[0], rows, 1), k, (rows * depth, depth, 1))
-        row = e.read(w, (w.shape[0], 1, columns), weighted_sum((k, columns)), (depth * columns, columns, 1))
-        return e.elementwise("mul", column, row)
-
-    total = e.variable((max(x.shape[0], w.shape[0]), rows, columns), x.dtype, 0)
-    return fold_in_loops(e, "add", total, [depth], term)
 
 
 def _gemm_factor(node: Node, index: int, flag: str) -> Value:

@@ -7,12 +7,13 @@ from typing import NoReturn
 from tilewright.compiler.floats import elementwise
 from tilewright.compiler.onnx.graph import Graph
 from tilewright.compiler.onnx.held import Held
-from tilewright.compiler.onnx.node import Node, Target, require, resolve_axis, supported
+from tilewright.compiler.onnx.node import Node, Target
 from tilewright.compiler.onnx.qdq import groups, moves, operators
 from tilewright.compiler.onnx.qdq.encoding import BYTES, DEQUANTIZE, QUANTIZE, encoding_of
 from tilewright.compiler.onnx.registry import Lowering, Rewrite
 from tilewright.compiler.onnx.types import numpy_type
-from tilewright.compiler.quantized.scaling import NotExact, limits, rescale
+from tilewright.compiler.quantized.scaling import limits, rescale
+from tilewright.compiler.refusals import NotExact, require, resolve_axis, supported
 from tilewright.isa.pto.ir import Type, Value
 
 _INTEGERS = (*BYTES, "i16", "u16")

@@ -10,13 +10,14 @@ from tilewright.compiler.onnx.lowerings.convolution_windows import (
     padded_slides,
     rows_and_columns,
 )
-from tilewright.compiler.onnx.node import Node, supported
+from tilewright.compiler.onnx.node import Node
 from tilewright.compiler.onnx.qdq.images import image
 from tilewright.compiler.onnx.qdq.operands import common_order, operand, standing_for, target_of
 from tilewright.compiler.onnx.registry import Lowering
 from tilewright.compiler.quantized import affine, layout
 from tilewright.compiler.quantized.scaling import rescale
 from tilewright.compiler.quantized.windows import Slide
+from tilewright.compiler.refusals import supported
 from tilewright.isa.dtypes import Array
 
 # Two such weights and a difference of bytes fit 32 bits.

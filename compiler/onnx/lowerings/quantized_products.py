@@ -1,6 +1,5 @@
 """Quantised convolutions and matrix products."""
 
-import math
 from dataclasses import replace
 from functools import partial
 
@@ -14,12 +13,13 @@ from tilewright.compiler.onnx.lowerings.convolution_windows import (
     padded_slides,
     rows_and_columns,
 )
-from tilewright.compiler.onnx.node import Node, require, supported
+from tilewright.compiler.onnx.node import Node
 from tilewright.compiler.onnx.qdq.images import image
 from tilewright.compiler.onnx.qdq.sums import weighted_sums
 from tilewright.compiler.onnx.registry import Lowering
 from tilewright.compiler.quantized import layout, matrix
 from tilewright.compiler.quantized.matrix import Arithmetic
+from tilewright.compiler.refusals import require, supported
 from tilewright.isa.pto.ir import Value
 
 _CONVOLUTION = (*WINDOW_ATTRIBUTES, "group")
@@ -89,12 +89,7 @@ def matmul(node: Node) -> Value:
     w = e.reshape(node.value(1), b.shape if b.rank > 1 else (*b.shape, 1))
     terms, batch = w.shape[-2], np.broadcast_shapes(x.shape[:-2], w.shape[:-2])
 
-    def stacked(value: Value) -> Value:
-        if math.prod(value.shape[:-2]) > 1:
-            value = layout.broadcast(e, value, (*batch, *value.shape[-2:]))
-        return e.reshape(value, (math.prod(value.shape[:-2]), *value.shape[-2:]))
-
-    x, w = stacked(x), stacked(w)
+    x, w = layout.stacked(e, x, batch), layout.stacked(e, w, batch)
     if w.shape[0] == 1:
         x = e.reshape(x, (1, x.type.elements // terms, terms))
     node.macs = node.output.elements * terms

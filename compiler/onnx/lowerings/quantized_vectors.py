@@ -7,7 +7,7 @@ import numpy as np
 from tilewright.compiler.onnx import standard
 from tilewright.compiler.onnx.graph import Tensor
 from tilewright.compiler.onnx.held import Held
-from tilewright.compiler.onnx.node import Node, require, resolve_axis, supported
+from tilewright.compiler.onnx.node import Node
 from tilewright.compiler.onnx.qdq.operands import (
     common_order,
     group_of,
@@ -19,6 +19,7 @@ from tilewright.compiler.onnx.qdq.operands import (
 from tilewright.compiler.onnx.registry import Lowering
 from tilewright.compiler.onnx.types import numpy_type
 from tilewright.compiler.quantized import affine, layout, pooling
+from tilewright.compiler.refusals import require, resolve_axis, supported
 from tilewright.isa.dtypes import Array
 
 

@@ -8,11 +8,12 @@ import numpy as np
 from tilewright.compiler.floats import elementwise as floats
 from tilewright.compiler.floats.reductions import reduce
 from tilewright.compiler.onnx.held import Held
-from tilewright.compiler.onnx.node import Node, require, resolve_axis, supported
+from tilewright.compiler.onnx.node import Node
 from tilewright.compiler.onnx.operands import EQUAL, check_int32, float_step, float_type, is_real
 from tilewright.compiler.onnx.registry import Lowering
 from tilewright.compiler.pto import integers
 from tilewright.compiler.quantized import layout, pooling
+from tilewright.compiler.refusals import require, resolve_axis, supported
 from tilewright.isa.pto.ir import Value
 
 _KINDS = ("Sum", "Mean", "Max", "Min", "Prod", "L1", "L2", "SumSquare", "LogSum", "LogSumExp")

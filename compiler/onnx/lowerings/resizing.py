@@ -6,12 +6,12 @@ from collections.abc import Callable
 import numpy as np
 
 from tilewright.compiler.floats import elementwise as floats
-from tilewright.compiler.onnx.graph import Malformed
 from tilewright.compiler.onnx.held import Held
-from tilewright.compiler.onnx.node import Node, require, resolve_axis, supported
+from tilewright.compiler.onnx.node import Node
 from tilewright.compiler.onnx.operands import float_step, float_type, is_real
 from tilewright.compiler.onnx.registry import Lowering
 from tilewright.compiler.quantized import layout
+from tilewright.compiler.refusals import Malformed, require, resolve_axis, supported
 from tilewright.isa.dtypes import Array
 from tilewright.isa.pto.ir import Value
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tilewright.compiler.onnx.graph import Unrunnable
 from tilewright.compiler.onnx.held import Held
-from tilewright.compiler.onnx.node import Node, require, supported
+from tilewright.compiler.onnx.node import Node
 from tilewright.compiler.onnx.registry import Lowering, Result
 from tilewright.compiler.quantized import layout
+from tilewright.compiler.refusals import Unrunnable, require, supported
 
 
 def reshape(node: Node) -> Result:

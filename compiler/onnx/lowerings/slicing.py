@@ -8,11 +8,12 @@ import numpy as np
 
 from tilewright.compiler.floats import elementwise as floats
 from tilewright.compiler.onnx.held import Held
-from tilewright.compiler.onnx.node import Node, require, resolve_axis, supported
+from tilewright.compiler.onnx.node import Node
 from tilewright.compiler.onnx.operands import aligned, float_type, is_real, leading_order
 from tilewright.compiler.onnx.registry import Lowering
 from tilewright.compiler.pto.tensor_forms import walk_of
 from tilewright.compiler.quantized import layout
+from tilewright.compiler.refusals import require, resolve_axis, supported
 from tilewright.isa.dtypes import DTYPES, item_bytes
 from tilewright.isa.pto.ir import Value
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tilewright.compiler.onnx.graph import Graph, Malformed, Operator
+from tilewright.compiler.onnx.graph import Graph, Operator
 from tilewright.compiler.quantized.affine import Target
+from tilewright.compiler.refusals import Malformed
 from tilewright.isa.dtypes import Array
 
 QUANTIZE, DEQUANTIZE = "QuantizeLinear", "DequantizeLinear"

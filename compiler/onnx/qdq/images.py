@@ -2,7 +2,8 @@
 
 from tilewright.compiler.onnx.held import channels_last
 from tilewright.compiler.onnx.lowerings.convolution_windows import as_image
-from tilewright.compiler.onnx.node import Node, supported
+from tilewright.compiler.onnx.node import Node
+from tilewright.compiler.refusals import supported
 from tilewright.isa.pto.ir import Value
 
 

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tilewright.compiler.onnx.node import Node, supported
+from tilewright.compiler.onnx.node import Node
 from tilewright.compiler.onnx.qdq.encoding import Encoding
 from tilewright.compiler.onnx.qdq.groups import Group
 from tilewright.compiler.quantized.affine import Affine, Target
+from tilewright.compiler.refusals import supported
 from tilewright.isa.dtypes import Array
 from tilewright.isa.pto.ir import Value
 

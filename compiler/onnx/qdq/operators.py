@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tilewright.compiler.onnx import standard
-from tilewright.compiler.onnx.graph import Graph, Malformed, Operator, Tensor, Unrunnable
+from tilewright.compiler.onnx.graph import Graph, Operator, Tensor
 from tilewright.compiler.onnx.held import channels_last
 from tilewright.compiler.onnx.qdq.editing import Sweep
 from tilewright.compiler.onnx.qdq.encoding import BYTES, DEQUANTIZE, QUANTIZE
+from tilewright.compiler.refusals import Malformed, Unrunnable
 
 _INFERENCE_OPSET = 17
 _WINDOW = ("auto_pad", "ceil_mode", "count_include_pad", "kernel_shape", "pads", "strides")

@@ -5,7 +5,7 @@ import numpy as np
 from tilewright.compiler.floats import elementwise
 from tilewright.compiler.onnx import standard
 from tilewright.compiler.onnx.graph import Operator, Tensor
-from tilewright.compiler.onnx.node import Node, require, supported
+from tilewright.compiler.onnx.node import Node
 from tilewright.compiler.onnx.qdq.encoding import DEQUANTIZE
 from tilewright.compiler.onnx.qdq.operands import encoding_at, group_of, real_constant
 from tilewright.compiler.quantized.affine_products import (
@@ -15,6 +15,7 @@ from tilewright.compiler.quantized.affine_products import (
     scaled_sums,
     within_32_bits,
 )
+from tilewright.compiler.refusals import require, supported
 from tilewright.isa.dtypes import Array
 from tilewright.isa.pto.ir import Type, Value
 

@@ -16,8 +16,9 @@ from tilewright.compiler.pto.cost import Candidate, cheapest
 from tilewright.compiler.pto.emitter import Emitter
 from tilewright.compiler.pto.rule import Operands, Rule
 from tilewright.compiler.quantized import matrix, pooling
-from tilewright.compiler.quantized.scaling import NotExact, limits, reach, rescale
+from tilewright.compiler.quantized.scaling import limits, reach, rescale
 from tilewright.compiler.quantized.windows import Slide
+from tilewright.compiler.refusals import NotExact
 from tilewright.isa.dtypes import item_bytes
 from tilewright.isa.pto.ir import Value
 from tilewright.isa.pto.scalars import weighted_sum

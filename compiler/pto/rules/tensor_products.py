@@ -8,6 +8,7 @@ from tilewright.compiler.pto import tensor_forms as forms
 from tilewright.compiler.pto.cost import Candidate, cheapest
 from tilewright.compiler.pto.emitter import Emitter
 from tilewright.compiler.pto.integers import cast
+from tilewright.compiler.pto.products import matmul_by_outer_products
 from tilewright.compiler.pto.rule import Operands, Rule
 from tilewright.compiler.quantized import matrix
 from tilewright.compiler.quantized.layout import with_rank
@@ -41,16 +42,7 @@ def _matmul_on_array(e: Emitter, op: Op, a: Value, b: Value) -> Value:
 
 
 def _matmul_in_loops(e: Emitter, op: Op, a: Value, b: Value) -> Value:
-    a, b = cast(e, a, "i32"), cast(e, b, "i32")
-    (_, rows, depth), columns = a.shape, b.shape[2]
-
-    def term(k: Number) -> Value:
-        column = e.read(a, (a.shape[0], rows, 1), k, (rows * depth, depth, 1))
-        row = e.read(b, (b.shape[0], 1, columns), weighted_sum((k, columns)), (depth * columns, columns, 1))
-        return e.elementwise("mul", column, row)
-
-    sums = e.variable((max(a.shape[0], b.shape[0]), rows, columns), "i32", 0)
-    return forms.fold_in_loops(e, "add", sums, [depth], term)
+    return matmul_by_outer_products(e, cast(e, a, "i32"), cast(e, b, "i32"))
 
 
 def _conv2d(e: Emitter, op: Op, operands: Operands) -> Value:

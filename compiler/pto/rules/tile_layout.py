@@ -6,6 +6,7 @@ from tilewright.compiler.pto.emitter import Emitter
 from tilewright.compiler.pto.rule import Operands, Rule
 from tilewright.compiler.pto.rules.tile_elementwise import element_bits
 from tilewright.compiler.quantized import layout
+from tilewright.isa.numbers import ceil_div
 from tilewright.isa.pto.im2col import Im2col
 from tilewright.isa.pto.ir import Value, dense_strides
 from tilewright.isa.pto.scalars import Number, Scalar, combine, weighted_sum
@@ -65,7 +66,7 @@ def _image_to_columns(e: Emitter, op: Op, operands: Operands) -> Value:
     if not isinstance(row, Scalar) or not any(factor % run for _, factor in row.terms):
         skipped = (row.constant if isinstance(row, Scalar) else row) % run
         offset = weighted_sum((combine("/", row, run), matrix.strides[axis]))
-        rows[axis], row = min(-(-(skipped + shape[0]) // run), rows[axis]), skipped
+        rows[axis], row = min(ceil_div(skipped + shape[0], run), rows[axis]), skipped
     unfolded = e.read(padded, (*rows, *matrix.columns), offset, matrix.strides)
     return _window(e, e.reshape(unfolded, (math.prod(rows), matrix.shape[1])), (row, column), shape)
 

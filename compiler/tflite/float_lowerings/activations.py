@@ -6,9 +6,9 @@ from functools import partial
 from tilewright.compiler.floats import activations, norms
 from tilewright.compiler.floats.elementwise import absolute, apply, clamp
 from tilewright.compiler.floats.reductions import reduce
+from tilewright.compiler.refusals import require, supported
 from tilewright.compiler.tflite.float_lowerings.arithmetic import operands
 from tilewright.compiler.tflite.float_node import FloatLowering, FloatNode
-from tilewright.compiler.tflite.node import require, supported
 from tilewright.isa.pto.ir import Value
 
 _SMALLEST_L2_NORM = 1e-6

@@ -4,10 +4,9 @@ import math
 from functools import partial
 
 from tilewright.compiler.floats.elementwise import apply, clamp
-from tilewright.compiler.quantized.scaling import NotExact
+from tilewright.compiler.refusals import NotExact, require
 from tilewright.compiler.tflite.float_node import FloatLowering, FloatNode
 from tilewright.compiler.tflite.lowerings.arithmetic import broadcast_shape
-from tilewright.compiler.tflite.node import require
 from tilewright.isa.pto.ir import Value
 
 _ROOTS = {0.5: "fsqrt", -0.5: "frsqrt", -1.0: "frecip"}

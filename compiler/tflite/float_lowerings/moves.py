@@ -7,11 +7,12 @@ import numpy as np
 from tilewright.compiler.floats.elementwise import apply, cast, constant, reinterpret
 from tilewright.compiler.quantized import layout
 from tilewright.compiler.quantized.resize import Sampling
+from tilewright.compiler.refusals import require, supported
 from tilewright.compiler.tflite.checks import QUANTIZED
 from tilewright.compiler.tflite.float_node import FloatLowering, FloatNode, rounded
 from tilewright.compiler.tflite.float_weights import real_values
 from tilewright.compiler.tflite.lowerings import joining, resizing
-from tilewright.compiler.tflite.node import Lowering, require, supported
+from tilewright.compiler.tflite.node import Lowering
 from tilewright.isa.dtypes import DTYPES, FLOATS, Array, item_bytes
 from tilewright.isa.pto.ir import Value
 

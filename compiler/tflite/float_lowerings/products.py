@@ -5,10 +5,10 @@ import math
 from tilewright.compiler.floats import convolution, products
 from tilewright.compiler.quantized.matrix import by_phases
 from tilewright.compiler.quantized.windows import Slide
+from tilewright.compiler.refusals import require
 from tilewright.compiler.tflite.float_node import FloatLowering, FloatNode
 from tilewright.compiler.tflite.lowerings import convolution as geometry
 from tilewright.compiler.tflite.lowerings.dense import batched_operands, dense_operands
-from tilewright.compiler.tflite.node import require
 from tilewright.isa.pto.ir import Value
 
 

@@ -10,9 +10,10 @@ from tilewright.compiler.quantized import tables
 from tilewright.compiler.quantized.hard_swish import hard_swish_function
 from tilewright.compiler.quantized.scaling import Factor, clamp, limits, reach, rescale, to_factor
 from tilewright.compiler.quantized.softmax import softmax as softmax_recipe
+from tilewright.compiler.refusals import require, supported
 from tilewright.compiler.tflite.checks import QUANTIZED
 from tilewright.compiler.tflite.lowerings.arithmetic import broadcast_operands, quantized_product
-from tilewright.compiler.tflite.node import Lowering, Node, quantization, quantized_bounds, require, supported
+from tilewright.compiler.tflite.node import Lowering, Node, quantization, quantized_bounds
 from tilewright.golden.numerics import scale
 from tilewright.isa.dtypes import Array
 from tilewright.isa.pto.ir import Value

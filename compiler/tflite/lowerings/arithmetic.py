@@ -6,8 +6,9 @@ from itertools import zip_longest
 
 from tilewright.compiler.quantized import layout
 from tilewright.compiler.quantized.scaling import reach, rescale, to_factor
+from tilewright.compiler.refusals import require, supported
 from tilewright.compiler.tflite.checks import QUANTIZED
-from tilewright.compiler.tflite.node import Lowering, Node, quantization, require, supported
+from tilewright.compiler.tflite.node import Lowering, Node, quantization
 from tilewright.isa.pto.ir import Value
 
 _PLAIN_INTEGERS = ("i32", "i64")

@@ -1,8 +1,9 @@
 """Changes of type and of quantisation."""
 
 from tilewright.compiler.quantized.scaling import reach, rescale, to_factor
+from tilewright.compiler.refusals import supported
 from tilewright.compiler.tflite.checks import QUANTIZED
-from tilewright.compiler.tflite.node import Lowering, Node, quantization, supported
+from tilewright.compiler.tflite.node import Lowering, Node, quantization
 from tilewright.isa.pto.ir import Type, Value
 
 _INTEGERS = ("i8", "u8", "i16", "u16", "i32", "u32", "i64")

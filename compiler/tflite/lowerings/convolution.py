@@ -4,8 +4,9 @@ import math
 
 from tilewright.compiler.quantized import layout, matrix
 from tilewright.compiler.quantized.windows import Slide
+from tilewright.compiler.refusals import require, supported
 from tilewright.compiler.tflite.lowerings.weighted import weighted
-from tilewright.compiler.tflite.node import Lowering, Node, require, supported
+from tilewright.compiler.tflite.node import Lowering, Node
 from tilewright.isa.pto.ir import Value
 
 

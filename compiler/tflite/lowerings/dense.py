@@ -6,9 +6,10 @@ from dataclasses import replace
 from tilewright.compiler.quantized import layout, real_scaling
 from tilewright.compiler.quantized.matrix import Arithmetic, matmul
 from tilewright.compiler.quantized.scaling import Factor, limits, reach, to_factor
+from tilewright.compiler.refusals import require, supported
 from tilewright.compiler.tflite.lowerings.arithmetic import broadcast_shape
 from tilewright.compiler.tflite.lowerings.weighted import Weighted, weighted
-from tilewright.compiler.tflite.node import Lowering, Node, quantization, require, supported
+from tilewright.compiler.tflite.node import Lowering, Node, quantization
 from tilewright.isa.pto.ir import Value
 
 
@@ -73,13 +74,7 @@ def batched_operands(node: Node) -> tuple[Value, Value]:
     node.produces((*batch, rows, channels))
     node.macs = math.prod(batch) * rows * depth * channels
 
-    def stacked(operand: Value) -> Value:
-        matrix = operand.shape[-2:]
-        if math.prod(operand.shape[:-2]) > 1:
-            operand = layout.broadcast(builder, operand, (*batch, *matrix))
-        return builder.reshape(operand, (math.prod(operand.shape[:-2]), *matrix))
-
-    x, w = stacked(x), stacked(w)
+    x, w = layout.stacked(builder, x, batch), layout.stacked(builder, w, batch)
     if w.shape[0] == 1:  # One tall product loads the weights once.
         x = builder.reshape(x, (1, x.shape[0] * rows, depth))
     return x, w

@@ -3,8 +3,9 @@
 import numpy as np
 
 from tilewright.compiler.quantized import layout, tables
+from tilewright.compiler.refusals import require, resolve_axis, supported
 from tilewright.compiler.tflite.checks import QUANTIZED
-from tilewright.compiler.tflite.node import Lowering, Node, quantization, require, resolve_axis, supported
+from tilewright.compiler.tflite.node import Lowering, Node, quantization
 from tilewright.isa.dtypes import Array
 from tilewright.isa.pto.ir import Value
 

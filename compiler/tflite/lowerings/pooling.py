@@ -4,10 +4,12 @@ import math
 from functools import partial
 
 from tilewright.compiler.quantized import layout, pooling
-from tilewright.compiler.quantized.scaling import MAX_SHIFT, Factor, clamp, to_factor
+from tilewright.compiler.quantized.scaling import Factor, clamp, to_factor
 from tilewright.compiler.quantized.windows import Slide
+from tilewright.compiler.refusals import require, resolve_axis, supported
 from tilewright.compiler.tflite.checks import QUANTIZED
-from tilewright.compiler.tflite.node import Lowering, Node, quantization, require, resolve_axis, supported
+from tilewright.compiler.tflite.node import Lowering, Node, quantization
+from tilewright.isa.expression import MAX_SHIFT
 from tilewright.isa.pto.ir import Value
 
 
@@ -71,9 +73,8 @@ def arg_extreme(node: Node, *, largest: bool) -> Value:
 
 
 def searched_axis(node: Node) -> int:
-    x, axes = node.input(0), node.integers(1, "axis")
-    require(len(axes) == 1, f"it has {len(axes)} axes, not one")
-    axis = resolve_axis(axes[0], len(x.shape))
+    x = node.input(0)
+    axis = node.axis(1, len(x.shape))
     node.produces(x.shape[:axis] + x.shape[axis + 1 :])
     return axis
 

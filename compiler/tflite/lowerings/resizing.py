@@ -1,7 +1,8 @@
 """Image resizing."""
 
 from tilewright.compiler.quantized import resize
-from tilewright.compiler.tflite.node import Lowering, Node, require
+from tilewright.compiler.refusals import require
+from tilewright.compiler.tflite.node import Lowering, Node
 from tilewright.isa.pto.ir import Value
 
 

@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from tilewright.compiler.quantized import layout
+from tilewright.compiler.refusals import require, resolve_axis
 from tilewright.compiler.tflite.lowerings.arithmetic import broadcast_operands
 from tilewright.compiler.tflite.lowerings.pooling import reduced_axes
-from tilewright.compiler.tflite.node import Lowering, Node, require, resolve_axis
+from tilewright.compiler.tflite.node import Lowering, Node
 from tilewright.isa.dtypes import DTYPES
 from tilewright.isa.pto.ir import Value
 
@@ -38,9 +39,8 @@ def squeeze(node: Node) -> Value:
 
 
 def expand_dims(node: Node) -> Value:
-    shape, axes = node.input(0).shape, node.integers(1, "axis")
-    require(len(axes) == 1, f"it has {len(axes)} axes, not one")
-    axis = resolve_axis(axes[0], len(shape) + 1)
+    shape = node.input(0).shape
+    axis = node.axis(1, len(shape) + 1)
     node.produces((*shape[:axis], 1, *shape[axis:]))
     return node.value(0)
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
 from tilewright.compiler.quantized import layout
-from tilewright.compiler.tflite.node import Lowering, Node, require, resolve_axis, supported
+from tilewright.compiler.refusals import require, resolve_axis, supported
+from tilewright.compiler.tflite.node import Lowering, Node
 from tilewright.isa.pto.ir import Value
 
 
@@ -65,14 +66,14 @@ def strided_slice(node: Node) -> Value:
 
 def split(node: Node) -> list[Value]:
     shape, count = node.input(1).shape, len(node.outputs)
-    axis = _single_axis(node, 0, len(shape))
+    axis = node.axis(0, len(shape))
     require(shape[axis] % count == 0, f"{count} parts do not divide an axis of {shape[axis]}")
     return _parts(node, 1, axis, [shape[axis] // count] * count)
 
 
 def split_v(node: Node) -> list[Value]:
     shape, sizes = node.input(0).shape, node.integers(1, "sizes")
-    axis = _single_axis(node, 2, len(shape))
+    axis = node.axis(2, len(shape))
     if -1 in sizes:
         sizes[sizes.index(-1)] = shape[axis] - sum(sizes) - 1
     require(sum(sizes) == shape[axis], f"its parts do not add up to {shape[axis]}")
@@ -99,12 +100,6 @@ def gather(node: Node) -> Value:
         all(0 <= index < shape[axis] for index in indices), f"an index is outside an axis of {shape[axis]}"
     )
     return layout.take(node.builder, node.value(0), axis, indices)
-
-
-def _single_axis(node: Node, index: int, rank: int) -> int:
-    axes = node.integers(index, "axis")
-    require(len(axes) == 1, f"it has {len(axes)} axes, not one")
-    return resolve_axis(axes[0], rank)
 
 
 def _parts(node: Node, index: int, axis: int, sizes: Sequence[int]) -> list[Value]:

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tilewright.compiler.quantized.matrix import Arithmetic
-from tilewright.compiler.quantized.scaling import MAX_SHIFT, Factor, reach, to_factor
-from tilewright.compiler.tflite.node import Node, quantization, require, supported
+from tilewright.compiler.quantized.scaling import Factor, reach, to_factor
+from tilewright.compiler.refusals import require, supported
+from tilewright.compiler.tflite.node import Node, quantization
+from tilewright.isa.expression import MAX_SHIFT
 from tilewright.isa.pto.ir import Value
 
 _WEIGHT_TYPES = {"i8": "i8", "u8": "u8", "i16": "i8"}

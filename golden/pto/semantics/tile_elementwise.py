@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from tilewright.golden.pto.call import Call, Fault, Semantics
+from tilewright.golden.pto.tensor_numbers import larger, smaller
 from tilewright.golden.pto.tile_numbers import (
     element,
     is_float,
@@ -23,10 +24,6 @@ def _divide(a: Array, b: Array) -> Array:
     return np.asarray(a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b)
 
 
-def _maximum(a: Array, b: Array) -> Array:
-    return np.where((a > b) | np.isnan(b) | (a == b) & np.signbit(b), a, b)
-
-
 #: On widened elements.
 _BINARY: Mapping[str, Callable[[Array, Array], Array]] = {
     "TADD": np.add,
@@ -39,8 +36,8 @@ _BINARY: Mapping[str, Callable[[Array, Array], Array]] = {
     "TXOR": np.bitwise_xor,
     "TSHL": np.left_shift,
     "TSHR": np.right_shift,
-    "TMAX": _maximum,
-    "TMIN": lambda a, b: -_maximum(-a, -b),
+    "TMAX": larger,
+    "TMIN": smaller,
 }
 _UNARY: Mapping[str, Callable[[Array], Array]] = {
     "TRELU": lambda a: np.where(a <= 0, 0, a),

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from tilewright.isa.dtypes import item_bytes
+from tilewright.isa.numbers import nearest_f32
 from tilewright.isa.pto.primitive_names import FLOAT_LANE_NAMES
 from tilewright.isa.pto.requantizing import result_dtype
 from tilewright.isa.pto.signature import Attribute, Signature, Site
@@ -22,15 +21,10 @@ def check_bounds(site: Site) -> None:
     for key in BOUNDS:
         if math.isnan(site.attributes[key]):
             site.fail(f"cannot have NaN as `{key}`", "give a number, or leave it out", key)
-        site.attributes[key] = _single(site.attributes[key])
+        site.attributes[key] = nearest_f32(site.attributes[key])
     # Of crossed bounds `high` wins, as it does for integers. The machine would give some of each.
     ends = site.attributes["low"], site.attributes["high"]
     site.attributes["low"] = min(ends, key=lambda end: (end, math.copysign(1, end)))
-
-
-def _single(number: float) -> float:
-    with np.errstate(over="ignore"):
-        return float(np.float32(number))
 
 
 def _converted(sources: Sequence[str], results: Sequence[str], default: str, site: Site) -> Type:
@@ -46,7 +40,7 @@ def _pair(results: Sequence[str], default: str, site: Site) -> Type:
     kind, scalar = _converted(FLOATS, results, default, site), need_one_second(site)
     if scalar is None:
         return replace(broadcast_pair(site, *FLOATS), dtype=kind.dtype)
-    site.attributes["scalar"] = _single(scalar)
+    site.attributes["scalar"] = nearest_f32(scalar)
     return kind
 
 

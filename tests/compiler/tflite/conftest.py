@@ -7,7 +7,7 @@ from tilewright.compiler.tflite.importer import import_tflite
 from tilewright.fuzz.networks.builder import random_inputs
 from tilewright.golden.interpreter import interpret
 from tilewright.runtime.host import run_host_op
-from tilewright.verification.oracle import reference_tensors
+from tilewright.verification.litert_oracle import reference_tensors
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def model_path(tmp_path):
 def load(model_path):
     def load(content, *, allow_host=True):
         model_path.write_bytes(content)
-        return import_tflite(model_path, allow_host=allow_host)
+        return import_tflite(model_path, allow_host=allow_host).function
 
     return load
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import tilewright
-from tilewright.compiler.tflite.importer import import_tflite_with_notes
+from tilewright.compiler.tflite.importer import import_tflite
 from tilewright.compiler.tflite.reader import read_model
 from tilewright.fuzz.networks.builder import ModelBuilder, random_inputs
 from tilewright.isa.errors import InputError
-from tilewright.verification.oracle import reference_tensors
+from tilewright.verification.litert_oracle import reference_tensors
 
 IMAGE = (1, 6, 5, 4)
 
@@ -162,7 +162,8 @@ def test_a_variance_beyond_fp16_stays_in_f32(agrees):
 
 def test_every_cast_is_in_the_report(model_path, g2f):
     model_path.write_bytes(built(lambda x: x.conv(3).reshape((30, 3))))
-    function, notes = import_tflite_with_notes(model_path, g2f, dtype="bf16")
+    imported = import_tflite(model_path, g2f, dtype="bf16")
+    function, notes = imported.function, imported.notes
     assert [value.dtype for value in (*function.inputs, *function.outputs)] == ["f32", "f32"]
     assert str(notes[0]).startswith("operator 0 (CONV_2D, 't3'): cast")
     assert [note.text for note in notes if note.kind == "cast"] == [

@@ -84,6 +84,6 @@ def test_importing_needs_no_litert(model_path):
     script = (
         "import sys; sys.modules['ai_edge_litert'] = None\n"
         "from tilewright.compiler.tflite.importer import import_tflite\n"
-        "print(import_tflite(sys.argv[1]).ops[0].name)"
+        "print(import_tflite(sys.argv[1]).function.ops[0].name)"
     )
     assert subprocess.check_output([sys.executable, "-c", script, model_path], text=True) == "lookup\n"

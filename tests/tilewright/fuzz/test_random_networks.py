@@ -79,6 +79,6 @@ def test_without_the_oracle_it_says_so_and_uses_the_interpreter(g1, monkeypatch,
     case = first_with(g1, "CONV_2D")
     monkeypatch.setattr(networks, "find_spec", lambda module: None)
     monkeypatch.setattr(networks, "_has_oracle", networks._has_oracle.__wrapped__)
-    monkeypatch.setattr("tilewright.verification.oracle.run_reference", no_oracle)
+    monkeypatch.setattr("tilewright.verification.litert_oracle.run_reference", no_oracle)
     assert case.check(None) is None
     assert "held against the PTO interpreter" in caplog.text

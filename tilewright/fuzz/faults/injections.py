@@ -8,6 +8,7 @@ from tilewright.golden.sequencer import Issued
 from tilewright.isa import encoding
 from tilewright.isa.encoding import Instruction
 from tilewright.isa.machine import WORD_BITS, WORD_BYTES, Field
+from tilewright.isa.numbers import ceil_div
 
 _TOKENS_IN_A_ROUND = 64
 
@@ -175,7 +176,7 @@ def many_tokens(target: Target) -> Scene:
             give = Instruction(spec.name, {"to_cores": 1 << int(rng.integers(machine.arch.cores))})
     loop, rounds = (
         machine.instructions[target.named("loop")],
-        -(-(1 << machine.limits.event_bits) // _TOKENS_IN_A_ROUND),
+        ceil_div(1 << machine.limits.event_bits, _TOKENS_IN_A_ROUND),
     )
 
     def tokens(start: int) -> list[Instruction]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from tilewright.isa.dtypes import Array
 from tilewright.isa.machine import Field
+from tilewright.isa.numbers import ceil_div
 
 _STRIPE_WORDS = 48
 _FRACTION_BITS = {"f16": (16, 10), "bf16": (16, 7), "f32": (32, 23)}
@@ -29,7 +30,7 @@ def float_corners(name: str) -> tuple[int, ...]:
 def random_bytes(seed: int, count: int, floats: bool) -> Array:
     """Stripes of one or two flavours each, so that a whole operand can be tame or wild."""
     rng = np.random.default_rng(seed)
-    words = -(-count // 4)
+    words = ceil_div(count, 4)
     flavours = np.stack([flavour.view(np.uint32) for flavour in _flavours(rng, words, floats)])
     stripes = rng.integers(len(flavours), size=(words // _STRIPE_WORDS + 1, 2))
     stripes[::2, 1] = stripes[::2, 0]

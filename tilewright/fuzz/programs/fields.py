@@ -10,6 +10,7 @@ from tilewright.fuzz.programs.data import float_value, wild_value
 from tilewright.isa.footprint import Footprint
 from tilewright.isa.hardware_contract import MATRIX_ACTIONS
 from tilewright.isa.machine import Field, InstructionSpec, Machine
+from tilewright.isa.numbers import ceil_div
 
 # What moves a matrix instruction's window over its input, which no access describes.
 _ROW_STEPS = ("pad_top", "stride_y", "dilation_y")
@@ -97,14 +98,14 @@ def rough_cycles(machine: Machine, values: Mapping[str, int], places: Mapping[st
     """Only to keep instructions cheap."""
     arch = machine.arch
     widths = {"sram": arch.line_bytes, "external": arch.bus_bytes, "accumulator": 1}
-    cycles = {name: math.prod(p.shape[:-1]) * -(-p.size // widths[p.space]) for name, p in places.items()}
+    cycles = {name: math.prod(p.shape[:-1]) * ceil_div(p.size, widths[p.space]) for name, p in places.items()}
     if "sums" in places:
-        passes = values["groups"] * values["kh"] * values["kw"] * -(-values["run"] // arch.rows)
+        passes = values["groups"] * values["kh"] * values["kw"] * ceil_div(values["run"], arch.rows)
         return max(passes * max(cycles["sums"] * values.get("slide", 1), arch.rows), cycles.get("d", 0))
     if "n0" in values:
         lanes = 1 if "table" in places else arch.vector_lanes
         rows = max(math.prod(place.shape[:-1]) for place in places.values())
-        return rows * -(-values["n0"] // lanes)
+        return rows * ceil_div(values["n0"], lanes)
     return max(cycles.values(), default=0)
 
 

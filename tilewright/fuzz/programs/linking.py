@@ -12,6 +12,7 @@ from tilewright.isa.dtypes import Array
 from tilewright.isa.encoding import encode_all
 from tilewright.isa.execution import Job, Segment
 from tilewright.isa.machine import WORD_BYTES, Machine
+from tilewright.isa.numbers import round_up
 from tilewright.isa.program import CONSTANT_SEGMENT, Binding, Kernel, Program, TensorInfo
 from tilewright.runtime.layout import ALIGNMENT, lay_out
 
@@ -35,13 +36,13 @@ def link(machine: Machine, sketch: Sketch) -> Linked:
 
     constants = data(CONSTANT_SEGMENT, sketch.constant_bytes).tobytes() if CONSTANT_SEGMENT in used else b""
     code_bytes = WORD_BYTES * sum(machine.instructions[line.name].words + len(line.patches) for line in lines)
-    top = sum(map(_aligned, (code_bytes, len(constants), sketch.scratch_bytes)))
+    top = sum(round_up(size, ALIGNMENT) for size in (code_bytes, len(constants), sketch.scratch_bytes))
     bindings = {}
     for segment, tensor in sorted(sketch.tensors.items()):
         if segment in used:
             info = TensorInfo(f"t{segment}", (tensor.size,), "u8", f"t{segment}")
             bindings[segment] = Binding(info, segment, (tensor.phase - top) % PAGE_BYTES)
-            top += _aligned(bindings[segment].offset + tensor.size)
+            top += round_up(bindings[segment].offset + tensor.size, ALIGNMENT)
     for line in () if sketch.skewed else lines:
         if binding := bindings.get(line.fields.get("segment", -1)):
             line.fields["offset"] += binding.offset
@@ -61,7 +62,3 @@ def link(machine: Machine, sketch: Sketch) -> Linked:
             segments[binding.segment] = Segment(base + binding.offset, length - binding.offset, writable)
         job = replace(job, segments=tuple(segments))
     return Linked(kernel, program, tuple(arrays.values()), job)
-
-
-def _aligned(size: int) -> int:
-    return size + -size % ALIGNMENT

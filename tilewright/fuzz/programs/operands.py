@@ -6,7 +6,7 @@ from random import Random
 
 from tilewright.fuzz.programs.data import wild_value
 from tilewright.isa.expression import Expr, evaluate
-from tilewright.isa.footprint import Footprint, footprints
+from tilewright.isa.footprint import Footprint, footprint, footprints
 from tilewright.isa.machine import Access, InstructionSpec
 
 _FAR_BYTES, _MOST_FAR_ROWS = 256, 2
@@ -58,7 +58,7 @@ def place_operands(rng: Random, spec: InstructionSpec, values: dict[str, int], r
             return False
         for _ in range(_PLACES_TRIED):
             chosen = _choose_base(rng, access, values, room, reach + room.slack, step)
-            taken = extents(_footprint(access, values | chosen), room.slack)
+            taken = extents(footprint(access, values | chosen), room.slack)
             if access.writes or access.space != "sram" or not overlap(taken, result):
                 break
         else:
@@ -74,12 +74,6 @@ def scramble_idle_fields(
     """Before placing: a stride whose count is 1, or the base of an absent operand, may be anything."""
     for name in names:
         values[name] = wild_value(rng, spec.fields[name]) if rng.random() < 0.5 else spec.fields[name].low
-
-
-def _footprint(access: Access, values: Mapping[str, int]) -> Footprint:
-    dims = tuple((evaluate(count, values), evaluate(stride, values)) for count, stride in access.dims)
-    base, size = evaluate(access.base, values), evaluate(access.size, values)
-    return Footprint(access.space, access.writes, base, size, dims)
 
 
 def _element_bytes(spec: InstructionSpec, access: Access, values: Mapping[str, int]) -> int:

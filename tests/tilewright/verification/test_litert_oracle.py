@@ -7,7 +7,7 @@ import pytest
 
 from tilewright.fuzz.networks.builder import ModelBuilder
 from tilewright.isa.errors import InputError
-from tilewright.verification.oracle import reference_tensors
+from tilewright.verification.litert_oracle import reference_tensors
 
 X = np.int8([[-3, 4], [5, -6]])
 
@@ -36,7 +36,7 @@ def test_a_foreign_or_missing_file_is_refused(path):
     path.write_bytes(b"not a model at all")
     with pytest.raises(InputError, match="LiteRT cannot run"):
         reference_tensors(path, [X])
-    with pytest.raises(InputError, match="cannot be read"):
+    with pytest.raises(InputError, match="cannot read"):
         reference_tensors(path.with_name("absent.tflite"), [X])
 
 
