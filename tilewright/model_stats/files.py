@@ -53,8 +53,8 @@ def _dimension_names(path: Path) -> Iterator[str]:
 
         yield from dimension_names(read_pto(os.fspath(path)))
     elif path.suffix.lower() == ".onnx":
-        from tilewright.compiler.onnx.graph import Malformed, Unrunnable
         from tilewright.compiler.onnx.reader import fed_inputs, read_model
+        from tilewright.compiler.refusals import Malformed, Unrunnable
 
         try:
             inputs = fed_inputs(read_model(path))

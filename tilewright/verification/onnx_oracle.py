@@ -114,7 +114,5 @@ def _import_runtime(path: Path) -> Any:
     try:
         import onnxruntime
     except ImportError as error:
-        raise InputError(
-            f"verifying {path} needs ONNX Runtime\n  hint: pip install onnxruntime"
-        ) from error
+        raise InputError(f"verifying {path} needs ONNX Runtime\n  hint: pip install onnxruntime") from error
     return onnxruntime
