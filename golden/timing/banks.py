@@ -41,11 +41,11 @@ class Port:
 class Banks:
     """Rates change only when a stream comes to a bank or leaves it, so nothing happens in between."""
 
-    def __init__(self, clock: Clock, machine: Machine) -> None:
+    def __init__(self, clock: Clock, machine: Machine, port: type[Port] = Port) -> None:
         arch = machine.arch
         #: Writes claim their banks this early, as the drain stalls at the head of its pipeline for its tail.
         self.write_lead = drain_latency(machine)
-        self.ports = {name: Port(clock) for name in PORTS}
+        self.ports = {name: port(clock) for name in PORTS}
         self.conflict_cycles = 0.0
         self._clock, self._count = clock, arch.banks
         self._users = [0] * (2 * arch.banks)

@@ -11,19 +11,19 @@ class Channel:
 
     def __init__(self) -> None:
         self._next_beat = 0
-        # Each burst's core, and the cycles of its request, of its first word and after its last.
-        self._bursts: list[tuple[int, int, int, int]] = []
+        #: Each burst's core, and the cycles of its request, of its first word and after its last.
+        self.bursts: list[tuple[int, int, int, int]] = []
 
     def move(self, core: int, asked: int, earliest: int, beats: int) -> int:
         """The cycle of the burst's first word."""
         first = max(earliest, self._next_beat)
         self._next_beat = first + beats
-        self._bursts.append((core, asked, first, self._next_beat))
+        self.bursts.append((core, asked, first, self._next_beat))
         return first
 
     def contention(self) -> int:
         """The other cores' words that moved while a core had a burst open, summed over the cores."""
-        cores, asked, first, end = np.array(self._bursts, np.int64).reshape(-1, 4).T
+        cores, asked, first, end = np.array(self.bursts, np.int64).reshape(-1, 4).T
         moved = np.cumsum(end - first)
         edges, totals = np.ravel([first, end], "F"), np.ravel([moved - (end - first), moved], "F")
         total = 0.0

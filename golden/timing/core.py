@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from tilewright.golden.sequencer import Issued, MachineFault
-from tilewright.golden.timing.banks import Banks
+from tilewright.golden.timing.banks import Banks, Port
 from tilewright.golden.timing.bus import BusPort
 from tilewright.golden.timing.clock import Clock
 from tilewright.golden.timing.events import Events
@@ -34,13 +34,14 @@ class CoreTiming:
         program_bytes: int,
         start: tuple[int, int],
         spawn: Callable[[int, int, int], None],
+        port: type[Port] = Port,
     ) -> None:
         arch = machine.arch
 
         def prefetch(position: int, start: int) -> Prefetch:
             return Prefetch(clock, bus, arch, program_bytes=program_bytes, position=position, start=start)
 
-        self.banks, self._events = Banks(clock, machine), events
+        self.banks, self._events = Banks(clock, machine, port), events
         self.queues = {
             unit: Queue(clock, self._events, machine.limits.queue_depth)
             for unit in machine.units

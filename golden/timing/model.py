@@ -1,8 +1,11 @@
 """The cycle model: when each instruction retires, and what the counters say. See `docs/cycle-model.md`."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from tilewright.golden.sequencer import MachineFault
+from tilewright.golden.timing.banks import Port
 from tilewright.golden.timing.bus import Bus, BusPort
 from tilewright.golden.timing.clock import Clock
 from tilewright.golden.timing.core import CoreTiming
@@ -18,8 +21,20 @@ from tilewright.isa.machine import Machine
 _FIRST_RELEASE = 2
 
 
+class Replay(NamedTuple):
+    """A finished run, and the parts that hold its logs."""
+
+    outcome: Outcome
+    cores: dict[int, CoreTiming]
+    bus: Bus
+
+
 def run_cycle_model(machine: Machine, job: Job, *, latency: int = MEMORY_LATENCY) -> Outcome:
     """External memory answers after `latency` cycles. The outcome has no writes, and the job's own memory."""
+    return replay(machine, job, latency).outcome
+
+
+def replay(machine: Machine, job: Job, latency: int, port: type[Port] = Port) -> Replay:
     if latency < 1:
         raise InputError(f"the memory's latency must be at least 1 cycle, not {latency}")
     clock, bus, traces = Clock(), Bus(latency), InstructionTraces(machine, job)
@@ -30,7 +45,7 @@ def run_cycle_model(machine: Machine, job: Job, *, latency: int = MEMORY_LATENCY
         if core not in cores:
             parts = clock, BusPort(bus, core), events, machine, traces.of(core, pc)
             cores[core] = CoreTiming(
-                *parts, program_bytes=job.segments[0].length, start=(pc, cycle), spawn=spawn
+                *parts, program_bytes=job.segments[0].length, start=(pc, cycle), spawn=spawn, port=port
             )
 
     spawn(0, 0, _FIRST_RELEASE)
@@ -52,5 +67,5 @@ def run_cycle_model(machine: Machine, job: Job, *, latency: int = MEMORY_LATENCY
             ]
     counters = read_counters(machine, list(cores.values()), bus)
     if fault is None:
-        return Outcome(job.memory, trace, counters=counters)
-    return Outcome(job.memory, trace, fault.name, fault.pc, counters, fault.core)
+        return Replay(Outcome(job.memory, trace, counters=counters), cores, bus)
+    return Replay(Outcome(job.memory, trace, fault.name, fault.pc, counters, fault.core), cores, bus)

@@ -10,7 +10,7 @@ from tilewright.golden.timing.events import Events
 from tilewright.golden.timing.structure import MAX_STARTED
 
 #: Cycles from a dispatch until the instruction can be at the head.
-_QUEUE_LATENCY = 2
+QUEUE_LATENCY = 2
 
 
 class Queue:
@@ -24,17 +24,17 @@ class Queue:
         self.ready: Log[int] = Log(clock, 0)
         self.dispatched: Log[tuple[Issued, int]] = Log(clock)
         self.retired: Log[int] = Log(clock)
+        self.started: Log[int] = Log(clock)
+        self.has_tokens: list[int] = []
         self._events, self._depth = events, depth
-        self._started: Log[int] = Log(clock)
         self._under_way: deque[Issued] = deque()
         self._at_head: list[int] = []
-        self._has_tokens: list[int] = []
         clock.spawn(self._start())
 
     def dispatch(self, issued: Issued, cycle: int) -> Waiting[int]:
         """Returns the cycle in which there was room."""
         if (leaving := len(self.dispatched.entries) - self._depth) >= 0:
-            cycle = max(cycle, (yield from self._started.entry(leaving)) + 1)
+            cycle = max(cycle, (yield from self.started.entry(leaving)) + 1)
         self.dispatched.add((issued, cycle))
         return cycle
 
@@ -46,15 +46,15 @@ class Queue:
         cycle = 0
         for index in count():
             issued, dispatched = yield from self.dispatched.entry(index)
-            self._at_head.append(max(dispatched + _QUEUE_LATENCY, cycle + 1))
-            self._has_tokens.append((yield from self._events.take(issued)))
-            cycle = max(self._at_head[-1], self._has_tokens[-1])
+            self._at_head.append(max(dispatched + QUEUE_LATENCY, cycle + 1))
+            self.has_tokens.append((yield from self._events.take(issued)))
+            cycle = max(self._at_head[-1], self.has_tokens[-1])
             syncs = issued.spec.action == "sync"
             if (awaited := index - (1 if syncs else MAX_STARTED)) >= 0:
                 cycle = max(cycle, (yield from self.retired.entry(awaited)) + 1)
             if not syncs:
                 cycle = max(cycle, (yield from self.ready.entry(len(self.commands.entries))))
-            self._started.add(cycle)
+            self.started.add(cycle)
             self._under_way.append(issued)
             if syncs:
                 self.retire(cycle)
@@ -64,7 +64,7 @@ class Queue:
     @property
     def stuck(self) -> Issued | None:
         """The first instruction that has not started."""
-        waiting = self.dispatched.entries[len(self._started.entries) :]
+        waiting = self.dispatched.entries[len(self.started.entries) :]
         return waiting[0][0] if waiting else None
 
     @property
@@ -74,16 +74,16 @@ class Queue:
 
     def busy_spans(self) -> list[tuple[int, int]]:
         """For each instruction, its first cycle under way and the cycle after its last."""
-        return [(a + 1, b + 1) for a, b in zip(self._started.entries, self.retired.entries, strict=False)]
+        return [(a + 1, b + 1) for a, b in zip(self.started.entries, self.retired.entries, strict=False)]
 
     def event_stall(self, cycles: int) -> int:
         idle = [0, *(cycle + 1 for cycle in self.retired.entries)]
-        waits = zip(self._at_head, idle, [*self._has_tokens, cycles + 1], strict=False)
+        waits = zip(self._at_head, idle, [*self.has_tokens, cycles + 1], strict=False)
         return sum(max(tokens - max(at_head, idle_from), 0) for at_head, idle_from, tokens in waits)
 
     def peak(self) -> int:
         levels = (
-            arrived - bisect_right(self._started.entries, cycle)
+            arrived - bisect_right(self.started.entries, cycle)
             for arrived, (_, cycle) in enumerate(self.dispatched.entries, 1)
         )
         return max(levels, default=0)

@@ -62,6 +62,8 @@ class SequencerTiming:
         self.stopped = False
         self.fault: MachineFault | None = None
         self.instructions = self.fetch_stall = self.queue_stall = self.lines_read = 0
+        #: Each of its own instructions that waited for tokens, after the cycle in which it had them.
+        self.token_waits: list[tuple[int, Issued]] = []
         self._clock, self._arch, self._banks, self._events = clock, machine.arch, banks, events
         self._queues, self._prefetch = queues, prefetch
         self._words = prefetch(self.pc, released + jumps * _JUMP_LATENCY)
@@ -82,7 +84,9 @@ class SequencerTiming:
                 self.queue_stall += dispatched - self.cycle
                 self.cycle = dispatched
             else:
-                self.cycle = max(self.cycle, (yield from self._events.take(issued)))
+                if (has_tokens := (yield from self._events.take(issued))) > self.cycle:
+                    self.cycle = has_tokens
+                    self.token_waits.append((has_tokens, issued))
                 if isinstance(following, MachineFault) and following.name == "loop_depth":
                     break
                 yield from self._execute(issued, following.pc if following else None)
