@@ -29,6 +29,9 @@ if TYPE_CHECKING:
     from tilewright.mutation.events import mutate_events
     from tilewright.mutation.reports import EventMutations, RtlMutations
     from tilewright.mutation.rtl import mutate_rtl
+    from tilewright.profiling.layers import LayerProfile
+    from tilewright.profiling.result import Profile
+    from tilewright.profiling.run import profile
     from tilewright.quantization.quantizer import quantize
     from tilewright.quantization.report import QuantizationReport
     from tilewright.regress.report import RegressionReport
@@ -44,7 +47,9 @@ __all__ = [
     "FlowError",
     "FuzzReport",
     "InputError",
+    "LayerProfile",
     "LinkError",
+    "Profile",
     "ProofReport",
     "PtoProgram",
     "QuantizationReport",
@@ -65,6 +70,7 @@ __all__ = [
     "measure_coverage",
     "mutate_events",
     "mutate_rtl",
+    "profile",
     "program_board",
     "prove",
     "pto",
@@ -79,6 +85,9 @@ __all__ = [
 ]
 
 _HOMES = {
+    "LayerProfile": "profiling.layers",
+    "Profile": "profiling.result",
+    "profile": "profiling.run",
     "copy_examples": "example_files",
     "StatsReport": "model_stats.report",
     "stats": "model_stats.survey",

@@ -17,6 +17,7 @@ from tilewright.cli import (
     fuzz,
     generate,
     mutate,
+    profile,
     prove,
     quantize,
     regress,
@@ -33,6 +34,7 @@ app.command()(run.run)
 app.command()(check.check)
 app.command()(stats.stats)
 app.command()(examples.examples)
+app.command()(profile.profile)
 app.command("compile")(compile.compile_command)
 app.command()(quantize.quantize)
 app.command()(compile.asm)
