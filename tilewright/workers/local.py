@@ -47,42 +47,47 @@ class _Worker:
 
 
 class LocalPool:
+    """Its workers last until it is closed, as a new one takes a second to import the compiler."""
+
     def __init__(self, jobs: int) -> None:
         self._jobs = jobs
+        self._idle: list[_Worker] = []
+        self._started = ExitStack()
+
+    def close(self) -> None:
+        self._started.close()
 
     def environment(self) -> str:
         return environment().key
 
     def answers(self, tasks: Sequence[Task]) -> Generator[Answer | None, None, None]:
         """Starts the tasks in order. None stands for a moment in which none has ended."""
-        waiting, deaths = deque(tasks), Counter[str]()
-        idle: list[_Worker] = []
+        waiting, deaths, idle = deque(tasks), Counter[str](), self._idle
         busy: dict[_Worker, Task] = {}
-        with ExitStack() as stack:
-            while waiting or busy:
-                while len(idle) < min(len(waiting), self._jobs - len(busy)):
-                    idle.append(_Worker())
-                    stack.callback(idle[-1].close)
-                while idle and waiting:
-                    worker = idle.pop()
-                    busy[worker] = waiting.popleft()
-                    with suppress(ConnectionError):  # A dead worker is noticed below.
-                        worker.connection.send(busy[worker])
-                ready = wait([worker.connection for worker in busy], _POLL_SECONDS)
-                for worker in [worker for worker in busy if worker.connection in ready]:
-                    task = busy.pop(worker)
-                    try:
-                        answer = worker.connection.recv()
-                    except (EOFError, OSError):
-                        said = log_tail(worker.log)
-                        worker.close()
-                        deaths[task.name] += 1
-                        if deaths[task.name] < ATTEMPTS:
-                            waiting.appendleft(task)
-                            continue
-                        error = f"{ATTEMPTS} workers died while they ran it\n{said}".rstrip()
-                        answer = Answer(Result(task.name, error=error))
-                    else:
-                        idle.append(worker)
-                    yield answer
-                yield None
+        while waiting or busy:
+            while len(idle) < min(len(waiting), self._jobs - len(busy)):
+                idle.append(_Worker())
+                self._started.callback(idle[-1].close)
+            while idle and waiting:
+                worker = idle.pop()
+                busy[worker] = waiting.popleft()
+                with suppress(ConnectionError):  # A dead worker is noticed below.
+                    worker.connection.send(busy[worker])
+            ready = wait([worker.connection for worker in busy], _POLL_SECONDS)
+            for worker in [worker for worker in busy if worker.connection in ready]:
+                task = busy.pop(worker)
+                try:
+                    answer = worker.connection.recv()
+                except (EOFError, OSError):
+                    said = log_tail(worker.log)
+                    worker.close()
+                    deaths[task.name] += 1
+                    if deaths[task.name] < ATTEMPTS:
+                        waiting.appendleft(task)
+                        continue
+                    error = f"{ATTEMPTS} workers died while they ran it\n{said}".rstrip()
+                    answer = Answer(Result(task.name, error=error))
+                else:
+                    idle.append(worker)
+                yield answer
+            yield None

@@ -13,14 +13,14 @@ from tests.worker_tasks import die, fail, hanging_worker, shout, shouting
 from tilewright.isa.errors import InputError
 from tilewright.isa.loader import load_machine
 from tilewright.workers.journal import NAME, journal_in
-from tilewright.workers.run import run_tasks
+from tilewright.workers.run import run_tasks, workers_for
 from tilewright.workers.task import Answer, Result, Task
 
 INTERRUPTED = """
 import signal, sys
 from pathlib import Path
 from tests.worker_tasks import *
-from tilewright.workers.run import run_tasks
+from tilewright.workers.run import run_tasks, workers_for
 signal.signal(signal.SIGINT, signal.default_int_handler)
 hang = Task("hang", hang_once, {"marker": sys.argv[2]}, weight=1)
 tasks = [shouting("first", weight=2), hang, shouting("last")]
@@ -51,6 +51,15 @@ def test_the_heaviest_starts_first_and_no_failure_is_fatal(tmp_path):
     assert bug.error.startswith("KeyError: 'cannot use text'\nTraceback")
     assert (bad_input.error, once.value) == ("cannot use text", "survived")
     assert always.error.startswith("3 workers died")
+
+
+def test_a_worker_lasts_from_batch_to_batch_and_no_longer(tmp_path):
+    with workers_for(tmp_path, jobs=1) as workers:
+        (first,) = workers.run([shouting("first")])
+        (second,) = workers.run([shouting("second", first.value, times=2)])
+    assert (second.value, second.worker) == ("AA", first.worker)
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(first.worker.rpartition(":")[2]), 0)
 
 
 def test_a_task_can_end_the_run(tmp_path):
