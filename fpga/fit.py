@@ -2,9 +2,11 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cache
 
 from tilewright.fpga.board.description import Board
 from tilewright.fpga.placer.fabric import TILE_CELLS, load_fabric
+from tilewright.fpga.tools import find_tool
 from tilewright.hw.ports import unit_instructions
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
@@ -24,7 +26,7 @@ class Resources:
 
     @classmethod
     def of_cells(cls, cells: Counter[str]) -> "Resources":
-        """Packing adds a few percent to the LUTs."""
+        """Packing adds up to a tenth to the LUTs."""
         return cls(
             sum(cells[kind] * luts for kind, luts in _LUTS.items()), cells["MULT18X18D"], cells["DP16KD"]
         )
@@ -39,23 +41,23 @@ def least_resources(machine: Machine, board: Board) -> Resources:
     return Resources(0, has_array * (arch.macs + arch.cores * _DSPS_PER_DRAIN_LANE * arch.drain_lanes), brams)
 
 
+@cache
+def part_resources(part: str) -> Resources:
+    """All that a part such as LFE5U-85F has."""
+    find_tool("nextpnr-ecp5")  # The database comes with it.
+    fabric = load_fabric(part)
+    return Resources(
+        TILE_CELLS * int(fabric.logic.sum()), len(fabric.sites["MULT18X18D"]), len(fabric.sites["DP16KD"])
+    )
+
+
 def check_fit(needed: Resources, machine: Machine, board: Board) -> None:
-    fabric = load_fabric(board.device.part)
+    present = part_resources(board.device.part)
     memory = ", or block_ram_kib in the board's description" if board.description.block_ram_kib else ""
     limits = (
-        (
-            needed.dsps,
-            len(fabric.sites["MULT18X18D"]),
-            "DSPs",
-            "array.rows, array.cols, drain.lanes or vector.lanes",
-        ),
-        (needed.brams, len(fabric.sites["DP16KD"]), "block RAMs", f"sram.kib or sram.banks{memory}"),
-        (
-            needed.luts,
-            TILE_CELLS * int(fabric.logic.sum()),
-            "LUTs",
-            "vector.lanes, drain.lanes or sram.banks",
-        ),
+        (needed.dsps, present.dsps, "DSPs", "array.rows, array.cols, drain.lanes or vector.lanes"),
+        (needed.brams, present.brams, "block RAMs", f"sram.kib or sram.banks{memory}"),
+        (needed.luts, present.luts, "LUTs", "vector.lanes, drain.lanes or sram.banks"),
     )
     shortages = [
         f"  it needs at least {need:,} {what}, and the {board.device.part} has {has:,}; lower {keys}"
