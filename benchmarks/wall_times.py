@@ -1,6 +1,8 @@
 """Seconds and memory of the tools themselves."""
 
 import os
+import resource
+import statistics
 import subprocess
 import sys
 import time
@@ -24,6 +26,7 @@ def commands(folder: Path) -> Iterator[str]:
     ]
     rows = [[f"`{verb}` {name}", *_measure(verb, network_path(name), *flags)] for verb, name, flags in runs]
     yield table(["Command", "Seconds", "Peak MiB"], rows)
+    yield _help_time()
 
 
 def compile_scaling(folder: Path) -> Iterator[str]:
@@ -76,12 +79,24 @@ def _seconds(work: Callable[..., object], *arguments: object, **options: object)
     return time.perf_counter() - start
 
 
+def _help_time(runs: int = 11) -> str:
+    """CPU time, which other work on the machine changes least."""
+    usages = [_usage("--help") for _ in range(runs)]
+    seconds = statistics.median(usage.ru_utime + usage.ru_stime for usage in usages)
+    return f"`tilewright --help` takes {seconds:.2f} s of CPU time, as the median of {runs} runs."
+
+
 def _measure(*arguments: object) -> tuple[str, int]:
     """Wall seconds, and the peak memory of the command's largest process."""
     start = time.perf_counter()
+    usage = _usage(*arguments)
+    return f"{time.perf_counter() - start:.1f}", usage.ru_maxrss // 1024
+
+
+def _usage(*arguments: object) -> resource.struct_rusage:
     command = [sys.executable, "-m", "tilewright", *map(str, arguments)]
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"{' '.join(command)} failed")
-    return f"{time.perf_counter() - start:.1f}", usage.ru_maxrss // 1024
+    return usage

@@ -10,13 +10,14 @@ from contextlib import contextmanager
 from tilewright.cli.output import BAD_INPUT, FAILED, complain
 from tilewright.isa.errors import InputError
 
+# They default to None, which Typer would import pydantic to check on the way to a command's `--help`.
+_TYPERS_FLAGS = {"help": False, "install_completion": False, "show_completion": False}
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     try:
-        from tilewright.cli.commands import app
-
         with _progress_on_stderr(), _cleaning_up_when_terminated():
-            app(arguments, prog_name="tilewright")
+            _dispatch(arguments)
     except SystemExit as ending:
         return int(ending.code or 0)
     except KeyboardInterrupt:
@@ -43,6 +44,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         complain(f"error: {error}")
         return FAILED
     return 0
+
+
+def _dispatch(arguments: Sequence[str] | None) -> None:
+    from tilewright.cli.commands import app
+
+    for command in app.registered_commands:
+        # Given outright, a summary is wrapped in the list of commands, not cut off.
+        command.short_help = (command.callback.__doc__ or "").partition("\n")[0]
+    groups = {str(group.name): _TYPERS_FLAGS for group in app.registered_groups}
+    app(arguments, prog_name="tilewright", default_map=_TYPERS_FLAGS | groups)
 
 
 @contextmanager

@@ -50,7 +50,7 @@ def rtl(
 def events(
     files: Annotated[
         list[Path] | None,
-        Argument(metavar="[FILE]...", help="Models or programs; by default the demo model."),
+        Argument(metavar="FILE", help="Models or programs; by default the demo model."),
     ] = None,
     count: Annotated[
         int | None, Option("--count", metavar="N", min=1, help="How many waits, at random; by default all.")

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def prove(
     names: Annotated[
         list[str] | None,
-        Argument(metavar="[NAME]...", help="Proofs, or patterns such as 'axi*'; by default all."),
+        Argument(metavar="NAME", help="Proofs, or patterns such as 'axi*'; by default all."),
     ] = None,
     arch: o.Arch = None,
     settings: o.Settings = None,

@@ -25,7 +25,9 @@ def verify(
     sim: o.Simulator = "verilator",
     on: Annotated[
         Literal["verilator", "icarus", "board"] | None,
-        Option("--on", metavar=f"{o.SIMULATORS}|board", help="What runs the RTL: a board, or as --sim."),
+        Option(
+            "--on", metavar=f"{o.SIMULATORS}|board", help="Verifies on a board; a simulator here is as --sim."
+        ),
     ] = None,
     input_file: o.InputFile = None,
     seed: o.Seed = 0,

@@ -19,7 +19,7 @@ _AMOUNTS = ("MACs", "constant bytes", "input bytes", "output bytes")
 
 def stats(
     models: Annotated[
-        list[Path], Argument(metavar="MODEL...", help=".tflite, .onnx or .pto files, or folders of them.")
+        list[Path], Argument(metavar="MODEL", help=".tflite, .onnx or .pto files, or folders of them.")
     ],
     summary: Annotated[bool, Option("--summary", help="Leaves out each model's table of layers.")] = False,
     csv: Annotated[
