@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tilewright import api
-from tilewright.files import check_writable, replacing
+from tilewright.files import File, check_writable, replacing
 from tilewright.isa.dtypes import Array
 from tilewright.isa.errors import InputError
 from tilewright.isa.loader import load_machine
@@ -36,11 +36,11 @@ def profile(
     machine: Machine | None = None,
     *,
     on: str = "cycle",
-    output: api.File | None = None,
-    trace: api.File | None = None,
-    compare: api.File | Machine | Profile | None = None,
+    output: File | None = None,
+    trace: File | None = None,
+    compare: File | Machine | Profile | None = None,
     what_ifs: int = 4,
-    spec: api.File | None = None,
+    spec: File | None = None,
     inputs: Inputs = None,
     seed: int = 0,
     dims: Mapping[str, int] | None = None,
@@ -120,7 +120,7 @@ def _advised(layer: LayerProfile, base: Report, tried: Sequence[WhatIf]) -> Laye
 
 
 def _other_side(
-    given: api.File | Machine | Profile | None, machine: Machine, spec: Path | None
+    given: File | Machine | Profile | None, machine: Machine, spec: Path | None
 ) -> Machine | SavedRun | None:
     if given is None or isinstance(given, Machine):
         return given
