@@ -5,7 +5,19 @@ import tempfile
 from itertools import chain
 from pathlib import Path
 
-from benchmarks import attention, board, cores, cycles, minilm, regression, resnets, simulation, wall_times
+from benchmarks import (
+    area,
+    attention,
+    board,
+    cores,
+    cycles,
+    exploration,
+    minilm,
+    regression,
+    resnets,
+    simulation,
+    wall_times,
+)
 from tilewright.isa.errors import InputError
 
 
@@ -14,8 +26,8 @@ def main() -> None:
     parser.add_argument(
         "sections",
         nargs="*",
-        help="times, cycles, optimisations, board, resnets, floats, cores, workers, simulation; "
-        "all by default",
+        help="times, cycles, optimisations, board, resnets, floats, cores, workers, simulation, "
+        "exploration, area; all by default",
     )
     parser.add_argument("--update-baseline", action="store_true", help="accept the measured cycle counts")
     arguments = parser.parse_args()
@@ -37,6 +49,8 @@ def main() -> None:
             "cores": chain(cores.networks(folder), cores.gemms()),
             "workers": regression.scaling(folder),
             "simulation": chain(simulation.speeds(folder), simulation.cocotb_overhead(folder)),
+            "exploration": exploration.search_time(folder),
+            "area": area.held_out(folder),
         }
         if unknown := set(arguments.sections) - sections.keys():
             parser.error(f"there is no section {', '.join(sorted(unknown))}")

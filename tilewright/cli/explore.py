@@ -1,0 +1,120 @@
+"""The command `explore`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import tilewright
+from tilewright.cli import completion
+from tilewright.cli import options as o
+from tilewright.cli.output import columns, complain, conclude
+from tilewright.isa.errors import InputError
+
+if TYPE_CHECKING:
+    from tilewright.exploration.report import ExplorationReport
+
+
+def explore(
+    models: Annotated[
+        list[Path], Argument(metavar="MODEL...", help=".tflite or .onnx models, or .pto programs.")
+    ],
+    budget: Annotated[
+        list[str] | None,
+        Option("--budget", metavar="luts=N,dsps=N,brams=N", help="The most of each; any may be left out."),
+    ] = None,
+    board: Annotated[
+        str | None,
+        Option(
+            "--board",
+            metavar="NAME|FILE.yaml",
+            help="Keeps to a board's FPGA and memory: ulx3s-85f, ecpix5-85f or a file.",
+            autocompletion=completion.boards,
+        ),
+    ] = None,
+    clock: o.Clock = None,
+    arch: Annotated[
+        str | None,
+        o.arch_option("The reference; by default g2, or the largest generation that fits the board."),
+    ] = None,
+    settings: o.Settings = None,
+    spec: o.Spec = None,
+    values: Annotated[
+        list[str] | None,
+        Option(
+            "--values",
+            metavar="KEY=N,N..N",
+            help="Pins a size, or lists the values to try, as in array.rows=4,8..12. Repeatable.",
+            autocompletion=completion.settings,
+        ),
+    ] = None,
+    area: Annotated[str, o.one_of("--area", "luts|dsps|brams", "What counts as area on the front.")] = "luts",
+    count: Annotated[int, Option("--count", metavar="N", help="How many machines to try.")] = 60,
+    seed: Annotated[int, Option("--seed", metavar="N", min=0, help="The seed of the search.")] = 0,
+    dim: o.Dim = None,
+    dtype: o.Dtype = None,
+    confirm: Annotated[
+        bool, Option("--confirm", help="Checks the chosen machines on the RTL and by synthesis.")
+    ] = False,
+    choose: Annotated[
+        list[str] | None,
+        Option(
+            "--choose",
+            metavar="ROLE|N|NAME,...",
+            help="The machines for --confirm; by default those with a role.",
+        ),
+    ] = None,
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="DIR", help="The folder for reports, machines and journal.")
+    ] = Path("exploration"),
+    resume: Annotated[bool, Option("--resume", help="Reuses the results in DIR that still stand.")] = False,
+    jobs: Annotated[
+        int | None, Option("--jobs", "-j", metavar="N", min=1, help="Local workers; by default one a core.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option("--scheduler", metavar="ADDRESS", help="Runs on this Dask cluster.")
+    ] = None,
+    as_json: o.Json = False,
+) -> None:
+    """Finds the fastest machines for their area.
+
+    It compiles the models for many sizes, times them on the cycle model and draws the Pareto front.
+    """
+    if clock is not None and board is None:
+        raise InputError("--clock needs --board")
+    try:
+        report = tilewright.explore(
+            models,
+            arch,
+            settings=settings or (),
+            spec=spec,
+            values=values or (),
+            budget=budget,
+            board=None if board is None else tilewright.load_board(board, clock_mhz=clock),
+            area=area,
+            count=count,
+            seed=seed,
+            dims=o.dims(dim),
+            dtype=dtype,
+            confirm=confirm,
+            choose=choose or (),
+            folder=output,
+            jobs=jobs,
+            scheduler=scheduler,
+            resume=resume,
+        )
+    except KeyboardInterrupt:
+        complain("Interrupted. The same command with --resume goes on from here.")
+        raise
+    conclude(report, as_json, lambda found: _summary(found, output), ok=report.ok)
+
+
+def _summary(report: "ExplorationReport", folder: Path) -> str:
+    from tilewright.exploration import tables
+    from tilewright.exploration.report import MACHINES
+
+    parts = [columns(*tables.front_table(report)), "\n".join(tables.remarks(report))]
+    if checks := tables.confirmation_table(report):
+        parts += [columns(*checks), "\n".join(tables.verdicts(report))]
+    where = f"The chart is {folder / 'front.html'}, and --arch takes {folder / MACHINES / 'NAME.yaml'}."
+    return "\n\n".join([*parts, where])
