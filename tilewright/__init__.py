@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from tilewright.coverage.measuring import measure_coverage
     from tilewright.coverage.report import CoverageReport
     from tilewright.example_files import copy_examples
+    from tilewright.exploration.report import ExplorationReport
+    from tilewright.exploration.run import explore
     from tilewright.formal.prover import prove
     from tilewright.formal.report import ProofReport
     from tilewright.fpga.bitstream import build_bitstream
@@ -44,6 +46,7 @@ __all__ = [
     "CheckReport",
     "CoverageReport",
     "EventMutations",
+    "ExplorationReport",
     "FlowError",
     "FuzzReport",
     "InputError",
@@ -64,6 +67,7 @@ __all__ = [
     "compile",
     "connect",
     "copy_examples",
+    "explore",
     "generate",
     "load_board",
     "load_machine",
@@ -85,6 +89,8 @@ __all__ = [
 ]
 
 _HOMES = {
+    "ExplorationReport": "exploration.report",
+    "explore": "exploration.run",
     "LayerProfile": "profiling.layers",
     "Profile": "profiling.result",
     "profile": "profiling.run",

@@ -13,6 +13,7 @@ from tilewright.cli import (
     debug,
     doctor,
     examples,
+    explore,
     fpga,
     fuzz,
     generate,
@@ -35,6 +36,7 @@ app.command()(check.check)
 app.command()(stats.stats)
 app.command()(examples.examples)
 app.command()(profile.profile)
+app.command()(explore.explore)
 app.command("compile")(compile.compile_command)
 app.command()(quantize.quantize)
 app.command()(compile.asm)
