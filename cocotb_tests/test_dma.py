@@ -5,8 +5,8 @@ import pytest
 
 from cocotb_tests.control_programs import RESULT, SOURCE, assert_same, make_job, op, random_copies
 from tilewright.golden.machine import run_golden
+from tilewright.golden.timing.rates import MEMORY_LATENCY
 from tilewright.isa.loader import load_machine
-from tilewright.sim.plan import MEMORY_LATENCY
 from tilewright.sim.runner import run_rtl
 
 

@@ -30,7 +30,7 @@ _UNITS: Mapping[str, Callable[[Machine], wiring.Component]] = {
 }
 
 # Scratchpad ports, from the highest priority down. The sequencer's read port comes before all.
-_READERS = (
+READERS = (
     ("matrix", "params"),
     ("store", "read"),
     ("matrix", "weights"),
@@ -38,14 +38,14 @@ _READERS = (
     ("vector", "a"),
     ("matrix", "inputs"),
 )
-_WRITERS = ("load", "vector", "matrix")
+WRITERS = ("load", "vector", "matrix")
 
 
 def trace_signature(machine: Machine) -> wiring.Signature:
     """Each retirement and each granted scratchpad write, for simulation."""
     line = machine.arch.line_bytes
     widths = {f"{unit}_{name}": width for unit in _UNITS for name, width in (("retire", 1), ("pc", 32))}
-    for unit in _WRITERS:
+    for unit in WRITERS:
         widths |= {f"{unit}_write": 1, f"{unit}_address": 32, f"{unit}_mask": line, f"{unit}_data": 8 * line}
     return wiring.Signature({name: Out(width) for name, width in widths.items()})
 
@@ -62,7 +62,7 @@ def activity_layout(machine: Machine, cores: int = 1) -> data.StructLayout:
         "queue_peak": machine.limits.queue_depth,
         "load_bytes": machine.arch.bus_bytes,
         "store_bytes": machine.arch.bus_bytes,
-        "sram_reads": 1 + len(_READERS),
+        "sram_reads": 1 + len(READERS),
         "bus_contention": int(cores > 1) * 2,
     }
     return data.StructLayout({name: range(amount * cores + 1) for name, amount in greatest.items()})
@@ -123,8 +123,8 @@ class Core(wiring.Component):
                 queues["load"].peers.available.eq(self.peers.available),
             ]
 
-        readers = [sequencer.sram, *(getattr(units[name], port) for name, port in _READERS if name in units)]
-        writers = {name: units[name].write for name in _WRITERS if name in units}
+        readers = [sequencer.sram, *(getattr(units[name], port) for name, port in READERS if name in units)]
+        writers = {name: units[name].write for name in WRITERS if name in units}
         m.submodules.scratchpad = scratchpad = Scratchpad(machine.arch, len(readers), len(writers))
         for port, bank_port in zip(
             [*readers, *writers.values()], [*scratchpad.read, *scratchpad.write], strict=True

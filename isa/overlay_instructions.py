@@ -10,7 +10,8 @@ from pydantic import BeforeValidator, Field
 
 from tilewright.isa.diagnostics import quote, suggest
 from tilewright.isa.dtypes import float_bits
-from tilewright.isa.expression import ExpressionError, check_syntax
+from tilewright.isa.expression import ExpressionError
+from tilewright.isa.expression_parser import check_syntax
 from tilewright.isa.hardware_contract import ACTIONS, PEER_FIELDS
 from tilewright.isa.machine import WORD_BITS
 from tilewright.isa.schema import Code, Entry, Expression, FieldEntry, InstructionEntry, Name, Specification

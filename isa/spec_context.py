@@ -3,9 +3,10 @@
 import re
 from collections.abc import Collection, Iterable, Mapping
 
-from tilewright.isa import expression
+from tilewright.isa import expression, expression_parser
 from tilewright.isa.diagnostics import quote, suggest
-from tilewright.isa.expression import Expr, ExpressionError, Macro
+from tilewright.isa.expression import Expr, ExpressionError
+from tilewright.isa.expression_parser import Macro
 from tilewright.isa.hardware_contract import ENUMS, FLOAT_CODES
 from tilewright.isa.machine import WORD_BITS, Architecture, Field
 from tilewright.isa.schema import FieldEntry, Specification
@@ -67,7 +68,7 @@ class SpecContext:
 
     def parse(self, text: str, variables: Mapping[str, Expr], place: Place) -> Expr:
         try:
-            return expression.parse(text, self._scope | dict(variables), self._macros)
+            return expression_parser.parse(text, self._scope | dict(variables), self._macros)
         except ExpressionError as error:
             raise place.value_error(str(error), error.hint) from None
 
@@ -97,7 +98,7 @@ class SpecContext:
             if len(set(parameters)) != len(parameters):
                 raise place.error(f"{name} has two parameters of one name")
             try:
-                expression.check_syntax(body)
+                expression_parser.check_syntax(body)
             except ExpressionError as error:
                 raise place.value_error(str(error)) from None
             macros[name] = Macro(parameters, body)

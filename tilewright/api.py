@@ -140,7 +140,8 @@ def verify(
     else in the cache. Its replay command selects the machine by `machine_flags`, or else by its sizes.
     Simulated memory answers after `latency` cycles, and holds up each channel in a share `stall` of them.
     """
-    from tilewright.sim.plan import MEMORY_LATENCY, Conditions
+    from tilewright.golden.timing.rates import MEMORY_LATENCY
+    from tilewright.sim.plan import Conditions
     from tilewright.verification.flow import Request, verify_program
 
     machine, options = machine or load_machine(), _run_options(rtl, cycle_limit)

@@ -6,13 +6,14 @@ from typing import Protocol
 
 import numpy as np
 
+from tilewright.golden.timing.rates import MEMORY_LATENCY
 from tilewright.isa.dtypes import Array
 from tilewright.isa.program import Program
 from tilewright.report import Mismatch
 from tilewright.runtime.steps import KernelRun
 from tilewright.runtime.tensors import labels, npz_bytes
 from tilewright.sim.errors import RuleViolation
-from tilewright.sim.plan import MEMORY_LATENCY, Conditions
+from tilewright.sim.plan import Conditions
 from tilewright.sim.session import Simulation
 from tilewright.verification.traces import compare_runs, rtl_mismatch
 

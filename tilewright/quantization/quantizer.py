@@ -1,28 +1,25 @@
 """Float ONNX to per-channel int8 QDQ, by ONNX Runtime's static quantiser."""
 
 import logging
-import math
 import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
-import numpy as np
 import onnx
-from onnx import numpy_helper
 
 from tilewright.files import check_writable, read_bytes, write_bytes
 from tilewright.isa.errors import InputError
 from tilewright.quantization.calibration import Calibration, Sample, samples_for
-from tilewright.quantization.report import LayerError, QuantizationReport
+from tilewright.quantization.measuring import layer_errors
+from tilewright.quantization.report import QuantizationReport
+from tilewright.quantization.sessions import open_session
 
 log = logging.getLogger(__name__)
 
 _PER_CHANNEL_OPSET = 13
-_MOST_DB = 200.0
 _CONVERSIONS = ("QuantizeLinear", "DequantizeLinear")
 _QUANTIZED = (
     *_CONVERSIONS,
@@ -70,7 +67,7 @@ def quantize(
         _quantize_static(folded, samples, result)
         quantized = onnx.load(result)
         log.info("Measuring each layer's error")
-        layers = _layer_errors(onnx.load(folded), quantized, samples)
+        layers = layer_errors(onnx.load(folded), quantized, samples)
     if not layers:
         raise InputError(f"{source} has no float32 layer that ONNX Runtime can quantise")
     write_bytes(target, quantized.SerializeToString())
@@ -111,16 +108,6 @@ def _as_input_error(source: Path) -> Iterator[None]:
         logging.getLogger().removeFilter(is_ours)
 
 
-def _session(model: onnx.ModelProto, optimized: Path | None = None) -> Any:
-    import onnxruntime
-
-    options, levels = onnxruntime.SessionOptions(), onnxruntime.GraphOptimizationLevel
-    options.log_severity_level = 4
-    options.graph_optimization_level = levels.ORT_ENABLE_BASIC if optimized else levels.ORT_DISABLE_ALL
-    options.optimized_model_filepath = str(optimized or "")
-    return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
-
-
 def _fold(model: onnx.ModelProto, path: Path) -> None:
     """Folds constants and batch norms, and keeps to standard operators."""
     constants = {tensor.name for tensor in model.graph.initializer}
@@ -131,7 +118,7 @@ def _fold(model: onnx.ModelProto, path: Path) -> None:
         model.graph.input.extend(inputs)
     if any(o.domain in ("", "ai.onnx") and o.version < _PER_CHANNEL_OPSET for o in model.opset_import):
         model = onnx.version_converter.convert_version(model, _PER_CHANNEL_OPSET)
-    _session(model, path)
+    open_session(model, path)
     folded = onnx.load(path)
     domains = {"", *(node.domain for node in folded.graph.node)}
     opsets = [opset for opset in folded.opset_import if opset.domain in domains]
@@ -160,60 +147,6 @@ def _quantize_static(source: Path, samples: Sequence[Sample], target: Path) -> N
         activation_type=ort.QuantType.QInt8,
         weight_type=ort.QuantType.QInt8,
     )
-
-
-def _layer_errors(
-    original: onnx.ModelProto, quantized: onnx.ModelProto, samples: Sequence[Sample]
-) -> tuple[LayerError, ...]:
-    makers = {name: node for node in quantized.graph.node for name in node.output}
-    constants = {tensor.name: tensor for tensor in quantized.graph.initializer}
-    floats = {name for node in original.graph.node for name in node.output}
-    pairs = []
-    for node in quantized.graph.node:
-        first = makers.get(node.input[0]) if node.op_type == "DequantizeLinear" else None
-        if first and first.input[0] in makers:
-            # The name of a model's output passes to its last conversion.
-            pairs += [(name, first, node) for name in (first.input[0], node.output[0]) if name in floats][:1]
-    if not pairs:
-        return ()
-    wanted = [name for name, _, _ in pairs], [last.output[0] for _, _, last in pairs]
-    sessions = [
-        _session(_exposing(model, names)) for model, names in zip((original, quantized), wanted, strict=True)
-    ]
-    signal, noise, worst = np.zeros((3, len(pairs)))
-    for sample in samples:
-        results = (session.run(names, sample) for session, names in zip(sessions, wanted, strict=True))
-        for at, (exact, got) in enumerate(zip(*results, strict=True)):
-            if not np.isfinite(exact).all():
-                raise InputError(f"the float model's '{pairs[at][0]}' is not finite on the calibration data")
-            error = np.abs(got.astype(np.float64) - exact)
-            signal[at] += np.square(exact, dtype=np.float64).sum()
-            noise[at] += np.square(error).sum()
-            worst[at] = max(worst[at], error.max(initial=0))
-
-    layers = []
-    for at, (name, first, _) in enumerate(pairs):
-        node = makers[first.input[0]]
-        scale, zero = (numpy_helper.to_array(constants[operand]).item() for operand in first.input[1:3])
-        ratio = _decibels(signal[at], noise[at])
-        layers.append(LayerError(node.name or name, node.op_type, scale, zero, float(worst[at]), ratio))
-    return tuple(layers)
-
-
-def _decibels(signal: float, noise: float) -> float:
-    if not noise or not signal:
-        return -_MOST_DB if noise else _MOST_DB
-    return min(max(10 * math.log10(signal / noise), -_MOST_DB), _MOST_DB)
-
-
-def _exposing(model: onnx.ModelProto, names: Sequence[str]) -> onnx.ModelProto:
-    copy = onnx.ModelProto()
-    copy.CopyFrom(model)
-    known = {value.name for value in copy.graph.output}
-    copy.graph.output.extend(
-        onnx.ValueInfoProto(name=name) for name in dict.fromkeys(names) if name not in known
-    )
-    return copy
 
 
 def _float_ops(graph: onnx.GraphProto) -> tuple[str, ...]:

@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
+from tilewright.golden.timing.rates import MEMORY_LATENCY
 from tilewright.isa.execution import DEFAULT_CYCLE_LIMIT, Job, Outcome
 from tilewright.isa.machine import Machine
 from tilewright.sim.errors import SimulationError
-from tilewright.sim.plan import MEMORY_LATENCY, Conditions
+from tilewright.sim.plan import Conditions
 from tilewright.sim.session import Simulation
 
 

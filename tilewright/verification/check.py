@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tilewright.golden.timing.rates import MEMORY_LATENCY
 from tilewright.isa.dtypes import Array
 from tilewright.isa.errors import InputError
 from tilewright.isa.execution import DEFAULT_CYCLE_LIMIT, MAX_CYCLE_LIMIT, Job, Outcome
@@ -19,7 +20,7 @@ from tilewright.runtime.backends import GoldenFirst, RunOptions
 from tilewright.runtime.budget import Rehearsal
 from tilewright.runtime.steps import KernelRun, execute
 from tilewright.sim.errors import RuleViolation, SimulationError
-from tilewright.sim.plan import MEMORY_LATENCY, Conditions
+from tilewright.sim.plan import Conditions
 from tilewright.sim.runner import record_waveform
 from tilewright.sim.session import Simulation
 from tilewright.verification.layers import Comparison

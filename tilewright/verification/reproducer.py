@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tilewright.files import read_bytes, write_folder
+from tilewright.golden.timing.rates import MEMORY_LATENCY
 from tilewright.isa import twx
 from tilewright.isa.dtypes import Array
 from tilewright.isa.machine import Machine
@@ -13,7 +14,7 @@ from tilewright.isa.program import Program
 from tilewright.report import Mismatch
 from tilewright.runtime.tensors import labels, npz_bytes
 from tilewright.sim.cache import cache_folder
-from tilewright.sim.plan import MEMORY_LATENCY, Conditions
+from tilewright.sim.plan import Conditions
 
 #: Words of a command line. A path stands for a file that the reproducer needs a copy of.
 Flags = Sequence[str | Path]

@@ -8,7 +8,7 @@ from amaranth import Const, Value
 from amaranth.utils import exact_log2
 
 from tilewright.formal.harness import Harness, implies, moves
-from tilewright.hw.core import _READERS, _WRITERS
+from tilewright.hw.core import READERS, WRITERS
 from tilewright.hw.parts.logic import any_of, registered
 from tilewright.hw.scratchpad import Scratchpad
 from tilewright.isa.machine import Architecture, Machine
@@ -18,7 +18,7 @@ _WAIT_BITS = 16
 
 def bank_arbiter(h: Harness, machine: Machine) -> None:
     arch = machine.arch
-    scratchpad = Scratchpad(arch, 1 + len(_READERS), len(_WRITERS))
+    scratchpad = Scratchpad(arch, 1 + len(READERS), len(WRITERS))
     probe, budget = h.mount("scratchpad", scratchpad), h.constant("budget", _WAIT_BITS)
     # No claim is about what the banks hold.
     for bank, lane in product(range(arch.banks), range(arch.line_bytes)):

@@ -11,13 +11,14 @@ from tilewright.fuzz.faults.prediction import Prediction, predict
 from tilewright.fuzz.faults.target import Scene, Target
 from tilewright.fuzz.programs import case as programs
 from tilewright.golden.endings import TIMEOUT
+from tilewright.golden.timing.rates import MEMORY_LATENCY
 from tilewright.isa.disassembler import disassemble
 from tilewright.isa.execution import Outcome
 from tilewright.isa.machine import Machine
 from tilewright.isa.program import Kernel
 from tilewright.report import Mismatch
 from tilewright.sim.errors import RuleViolation
-from tilewright.sim.plan import MEMORY_LATENCY, Conditions
+from tilewright.sim.plan import Conditions
 from tilewright.sim.session import Simulation
 from tilewright.verification.places import at_instruction
 from tilewright.verification.traces import rtl_mismatch
