@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from tilewright.model_stats.report import StatsReport
     from tilewright.model_stats.survey import stats
     from tilewright.mutation.events import mutate_events
-    from tilewright.mutation.reports import EventMutations, RtlMutations
+    from tilewright.mutation.report import EventMutations, RtlMutations
     from tilewright.mutation.rtl import mutate_rtl
     from tilewright.profiling.layers import LayerProfile
     from tilewright.profiling.result import Profile
@@ -115,8 +115,8 @@ _HOMES = {
     "load_machine": "isa.loader",
     "mutate_events": "mutation.events",
     "mutate_rtl": "mutation.rtl",
-    "EventMutations": "mutation.reports",
-    "RtlMutations": "mutation.reports",
+    "EventMutations": "mutation.report",
+    "RtlMutations": "mutation.report",
     "prove": "formal.prover",
     "ProofReport": "formal.report",
     "PtoProgram": "sources.pto_program",

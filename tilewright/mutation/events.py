@@ -25,7 +25,7 @@ from tilewright.isa.loader import load_machine
 from tilewright.isa.machine import WORD_BYTES, Machine
 from tilewright.isa.program import Program
 from tilewright.mutation.ordering import End, Ordering
-from tilewright.mutation.reports import EventMutations, RemovedWait
+from tilewright.mutation.report import EventMutations, RemovedWait
 from tilewright.runtime.golden import run_observed
 from tilewright.runtime.steps import execute
 from tilewright.runtime.tensors import resolve_inputs

@@ -13,7 +13,7 @@ from tilewright.mutation.design import accelerator_rtlil, build_mutants
 from tilewright.mutation.equivalence import is_no_change
 from tilewright.mutation.killers import Killers
 from tilewright.mutation.mutants import Mutant, draw, find_places
-from tilewright.mutation.reports import MutantResult, RtlMutations
+from tilewright.mutation.report import MutantResult, RtlMutations
 from tilewright.sim.progress import Progress
 
 log = logging.getLogger(__name__)

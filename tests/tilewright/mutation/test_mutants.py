@@ -16,7 +16,7 @@ from tilewright.mutation.design import located_rtlil, mutant_verilog
 from tilewright.mutation.equivalence import is_no_change
 from tilewright.mutation.mutants import Mutant, draw, find_places, source_root
 from tilewright.mutation.netlist import modules
-from tilewright.mutation.reports import MutantResult, RtlMutations
+from tilewright.mutation.report import MutantResult, RtlMutations
 from tilewright.sim.build import build
 from tilewright.sim.tools import find_simulator
 
