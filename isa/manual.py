@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tilewright.isa import manual_text
 from tilewright.isa.machine import Access, Field, InstructionSpec, Machine
+from tilewright.isa.markdown import markdown_table
 from tilewright.isa.pipeline import float_lanes
 from tilewright.isa.user_instructions import Usage, usages
 
@@ -32,10 +33,8 @@ def _prose(text: str) -> str:
 
 
 def _table(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    def line(cells: Sequence[object]) -> str:
-        return "| " + " | ".join(_prose(str(cell)).replace("|", "\\|") for cell in cells) + " |"
-
-    return "\n".join([line(titles), "|---" * len(titles) + "|", *map(line, rows)])
+    headings, *body = ([_prose(str(cell)) for cell in row] for row in (titles, *rows))
+    return markdown_table(headings, body)
 
 
 def _bits(field: Field) -> str:

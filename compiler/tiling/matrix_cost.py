@@ -7,14 +7,9 @@ from tilewright.compiler.array_mapping import depthwise_run
 from tilewright.compiler.memory_plan import granule_bytes
 from tilewright.compiler.options import Options
 from tilewright.compiler.tiling.matrix_plan import Plan, Problem
-from tilewright.golden.timing.rates import (
-    MEMORY_LATENCY,
-    ceil_div,
-    depthwise_row_steps,
-    drain_steps,
-    vector_lanes,
-)
+from tilewright.golden.timing.rates import MEMORY_LATENCY, depthwise_row_steps, drain_steps, vector_lanes
 from tilewright.isa.machine import Architecture, Machine
+from tilewright.isa.numbers import ceil_div
 from tilewright.isa.pipeline import float_lanes
 
 # Sequencer cycles, and bytes fetched, for the instructions of one step.

@@ -9,10 +9,8 @@ from tilewright.compiler.options import Options
 from tilewright.compiler.tiling.boxes import even_size
 from tilewright.compiler.tiling.matrix_cost import estimate
 from tilewright.compiler.tiling.matrix_plan import Plan, Problem
-from tilewright.golden.timing.rates import (
-    ceil_div,
-)
 from tilewright.isa.machine import Machine
+from tilewright.isa.numbers import ceil_div
 
 _MOST_CHANNELS = 2048
 _MOST_LEAD = 4

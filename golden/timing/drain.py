@@ -7,10 +7,11 @@ from tilewright.golden.sequencer import Issued
 from tilewright.golden.timing.banks import Banks
 from tilewright.golden.timing.clock import Clock, Log, Process, Waiting
 from tilewright.golden.timing.queue import Queue
-from tilewright.golden.timing.rates import ceil_div, drain_steps, element_bytes
+from tilewright.golden.timing.rates import drain_steps, element_bytes
 from tilewright.golden.timing.reader import Reader
 from tilewright.golden.timing.walks import Stay, stays
 from tilewright.isa.machine import Machine
+from tilewright.isa.numbers import ceil_div
 from tilewright.isa.pipeline import DRAIN_JOBS, array_latency, drain_latency
 
 #: Cycles from taking a job to its first beat, or to the first request for its parameters.

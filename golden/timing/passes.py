@@ -5,9 +5,10 @@ from itertools import product
 from typing import NamedTuple
 
 from tilewright.golden.sequencer import Issued
-from tilewright.golden.timing.rates import ceil_div, matrix_passes, pass_bytes
+from tilewright.golden.timing.rates import matrix_passes, pass_bytes
 from tilewright.golden.timing.walks import Stay, stays
 from tilewright.isa.machine import Machine
+from tilewright.isa.numbers import ceil_div
 
 
 class Pass(NamedTuple):

@@ -5,16 +5,13 @@ from collections.abc import Mapping
 
 from tilewright.isa.hardware_contract import MATRIX_ACTIONS
 from tilewright.isa.machine import Architecture, InstructionSpec
+from tilewright.isa.numbers import ceil_div
 from tilewright.isa.pipeline import float_lanes
 
 #: Cycles from a request to external memory to its answer, by the measuring rules.
 MEMORY_LATENCY = 32
 
 Fields = Mapping[str, int]
-
-
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
 
 
 def element_bytes(dtype_code: int) -> int:

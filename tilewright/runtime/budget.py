@@ -6,6 +6,7 @@ from typing import NamedTuple
 from tilewright.golden.sequencer import Issued
 from tilewright.isa.execution import MAX_CYCLE_LIMIT, Job, Outcome
 from tilewright.isa.machine import Machine
+from tilewright.isa.numbers import ceil_div
 from tilewright.runtime.golden import Observer, run_observed
 
 #: What a program gets that the golden model found not to end.
@@ -47,7 +48,7 @@ def slowest_cycles(machine: Machine, issued: Issued) -> int:
         cycles += math.prod(place.shape[:-1]) * (place.size + _ROW_CYCLES[place.space])
     if "sums" in issued.places:
         f, rows = issued.instruction.fields, machine.arch.rows
-        passes = f["groups"] * f["kh"] * f["kw"] * -(-f["run"] // rows)
+        passes = f["groups"] * f["kh"] * f["kw"] * ceil_div(f["run"], rows)
         positions = f["out_w"] * f["slide"] + f["run"] if "slide" in f else f["out_w"]
         cycles += passes * (f["out_h"] * positions + rows + machine.arch.cols)
     return cycles

@@ -11,6 +11,7 @@ from tilewright.golden.sequencer import Issued
 from tilewright.isa.dtypes import DTYPES, FLOATS, Array
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
+from tilewright.isa.numbers import FP16_MAX
 from tilewright.isa.program import Kernel, Layer
 from tilewright.isa.pto.ir import Op
 from tilewright.isa.pto.operations import CONTROL, MEMORY
@@ -21,7 +22,7 @@ log = logging.getLogger(__name__)
 #: Their infinity at a last operand of zero is the right answer, in any type.
 _POLES = frozenset({"fdiv", "frecip", "frsqrt", "flog"})
 #: A mask that was saturated to fp16's lowest number stands for minus infinity, give or take a score.
-_MASK, _MASK_SLACK = -65504.0, 512.0
+_MASK, _MASK_SLACK = -FP16_MAX, 512.0
 _HINT = "hint: use --dtype bf16, which has the range of f32"
 
 

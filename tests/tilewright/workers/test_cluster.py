@@ -8,7 +8,7 @@ import pytest
 
 import tilewright
 from tests.dask_cluster import dask_cluster
-from tests.worker_tasks import eventually, fail, hang_once, hanging_worker, shouting
+from tests.support.worker_tasks import eventually, fail, hang_once, hanging_worker, shouting
 from tilewright.isa.errors import InputError
 from tilewright.sim.tools import install_prefix
 from tilewright.workers import cluster as cluster_module

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.worker_tasks import die, fail, hanging_worker, shout, shouting
+from tests.support.worker_tasks import die, fail, hanging_worker, shout, shouting
 from tilewright.isa.errors import InputError
 from tilewright.isa.loader import load_machine
 from tilewright.workers.journal import NAME, journal_in
@@ -19,7 +19,7 @@ from tilewright.workers.task import Answer, Result, Task
 INTERRUPTED = """
 import signal, sys
 from pathlib import Path
-from tests.worker_tasks import *
+from tests.support.worker_tasks import *
 from tilewright.workers.run import run_tasks, workers_for
 signal.signal(signal.SIGINT, signal.default_int_handler)
 hang = Task("hang", hang_once, {"marker": sys.argv[2]}, weight=1)
