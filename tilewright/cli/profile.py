@@ -86,7 +86,8 @@ def _summary(result: "Profile") -> list[str]:
 
     report, ours = result.report, result.saved()
     used = "" if report.utilization is None else f", utilisation {report.utilization:.1%}"
-    head = [f"{wording.run_label(ours)}: {result.cycles:,} cycles{used}", wording.verdict(result)]
+    head = [f"{wording.run_label(ours)}: {result.cycles:,} cycles{used}"]
+    head.append(f"{wording.verdict(result)} {wording.reasons(result)}".strip())
     if report.on != "cycle":
         head.append(
             f"Limits and changes are the cycle model's, which gives {result.modelled_cycles:,} cycles."

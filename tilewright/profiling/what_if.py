@@ -52,7 +52,7 @@ def slowest(cycles: Sequence[int]) -> list[int]:
 def try_changes(
     base: Report, remedies: Sequence[Sequence[Change]], run: Callable[[Change], Report], most: int
 ) -> list[WhatIf]:
-    """Each layer has its `remedies`. Slow layers for which none has been tried go first, then most cycles."""
+    """The fastest first. Of the layers' `remedies`, one for each slow layer is tried before any other."""
     cycles = [layer.cycles or 0 for layer in base.layers]
     slow, tried = slowest(cycles), list[WhatIf]()
     progress = Progress("what-ifs", lambda: f"{len(tried)} of at most {most}")
@@ -69,7 +69,7 @@ def try_changes(
             break
         tried.append(_timed(base, max(worthwhile, key=lambda c: (urgent[c], wanted[c])), run))
         progress.tick()
-    return tried
+    return sorted(tried, key=lambda each: (each.cycles is None, each.cycles))
 
 
 def best_prediction(

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tilewright.profiling.causes import CAUSES, by_limit, leading_cause
+from tilewright.profiling.causes import CAUSES, by_limit
 from tilewright.profiling.layers import LayerProfile
 from tilewright.profiling.remedies import Change
 from tilewright.profiling.result import Profile, source_name
@@ -22,14 +22,19 @@ def difference(before: int, after: int) -> str:
 
 
 def verdict(profile: Profile) -> str:
-    causes, total = profile.causes, profile.modelled_cycles
-    if not (cause := leading_cause(causes)):
-        return "The accelerator takes no cycles: it is given no work."
-    limit, text = CAUSES[cause]
-    return (
-        f"Limited by {limit} in {percent(by_limit(causes)[limit], total)} of its cycles; "
-        f"{percent(causes[cause], total)} go to {text}."
-    )
+    if not profile.limit:
+        return "The accelerator is given no work."
+    share = percent(by_limit(profile.causes)[profile.limit], profile.modelled_cycles)
+    return f"Limited by {profile.limit} for {share} of the run."
+
+
+def reasons(profile: Profile) -> str:
+    """The two greatest causes."""
+    parts = [
+        f"{CAUSES[cause].text} ({percent(cycles, profile.modelled_cycles)})"
+        for cause, cycles in list(profile.causes.items())[:2]
+    ]
+    return f"The cycles go first to {', then to '.join(parts)}." if parts else ""
 
 
 def outcome(profile: Profile, what_if: WhatIf) -> str:
