@@ -93,8 +93,8 @@ class Installation:
         env = {key: value for key, value in os.environ.items() if not key.startswith("PYTHON")}
         return call(self.venv / "bin" / program, *arguments, status=status, cwd=self.work, env=env)
 
-    def add(self, requirement):
-        self("pip", "install", "--no-compile", requirement)
+    def add(self, *requirements):
+        self("pip", "install", "--no-compile", *requirements)
 
     def state(self):
         paths = (path for path in self.venv.rglob("*") if "__pycache__" not in path.parts)
@@ -135,7 +135,7 @@ def test_a_git_url_works_outside_the_checkout(source, tmp_path):
     for step in (["init"], ["add", "."], ["commit", "--no-verify", "--message", "All"]):
         call("git", *identity, *step, cwd=clone)
     run = Installation(tmp_path)
-    run.add(f"tilewright[oracle] @ git+{clone.as_uri()}")
+    run.add(f"git+{clone.as_uri()}", "ai-edge-litert")
     shutil.rmtree(clone)
     run("tilewright", "examples", ".")
     assert run.verifies("demo/digits.tflite")
