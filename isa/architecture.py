@@ -12,16 +12,14 @@ from tilewright.isa.diagnostics import quote, suggest
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Architecture
 from tilewright.isa.schema import Specification, check_version
+from tilewright.isa.sizes import (
+    KEYS,
+    Rule,
+    Sizes,
+    architecture_of,
+    rule_of,
+)
 from tilewright.isa.yamlfile import Place, parse_integer, read_yaml
-
-MAX_TAPS = 8
-
-Sizes = Mapping[str, int]
-
-
-class _Rule(NamedTuple):
-    legal: Sequence[int]
-    text: str
 
 
 class _Given(NamedTuple):
@@ -31,37 +29,6 @@ class _Given(NamedTuple):
     blame: Callable[[str, str], InputError]
 
 
-def _span(low: int, high: int, reason: str = "") -> _Rule:
-    return _Rule(range(low, high + 1), f"from {low} to {high}{reason}")
-
-
-def _powers_of_two(low: int, high: int, reason: str = "") -> _Rule:
-    legal = [1 << n for n in range(high.bit_length()) if 1 << n >= low]
-    return _Rule(legal, f"a power of two from {low} to {high}{reason}")
-
-
-def _line_bytes(sizes: Sizes) -> int:
-    return _architecture("", dict.fromkeys(KEYS, 1) | dict(sizes)).line_bytes
-
-
-_FIXED_RULES: Mapping[str, _Rule] = {
-    "array.rows": _span(4, 64),
-    "array.cols": _span(4, 64),
-    "sram.kib": _powers_of_two(32, 4096),
-    "sram.banks": _powers_of_two(2, 32),
-    "bus.bits": _powers_of_two(32, 512),
-    "cores": _span(1, 8),
-    "float": _Rule([0, 1], "true or false"),
-}
-# These depend on the sizes above, and shrink to fit them if they were only inherited.
-_DEPENDENT_RULES: Mapping[str, Callable[[Sizes], _Rule]] = {
-    "vector.lanes": lambda s: _powers_of_two(1, _line_bytes(s), ", the bytes in a scratchpad line"),
-    "drain.lanes": lambda s: _powers_of_two(1, s["array.cols"], ", the array's columns"),
-    "depthwise.taps": lambda s: _span(
-        1, min(s["array.rows"], MAX_TAPS), f", the lesser of the array's rows and {MAX_TAPS}"
-    ),
-}
-KEYS = (*_FIXED_RULES, *_DEPENDENT_RULES)
 _DEFAULTS: Sizes = {"cores": 1, "float": 0}
 _BOOLEANS = {"false": 0, "no": 0, "off": 0, "0": 0, "true": 1, "yes": 1, "on": 1, "1": 1}
 _NAME_CHARACTERS = r"\w.+=\- "
@@ -83,23 +50,7 @@ def resolve_architecture(
     given = dict(map(_read_setting, settings))
     changed = _apply(sizes, given)
     suffixes = (f"+{key}={changed[key]}" for key in KEYS if key in given and changed[key] != sizes[key])
-    return _architecture(name + "".join(suffixes), changed)
-
-
-def _architecture(name: str, sizes: Sizes) -> Architecture:
-    return Architecture(
-        name=name,
-        rows=sizes["array.rows"],
-        cols=sizes["array.cols"],
-        sram_bytes=sizes["sram.kib"] * 1024,
-        banks=sizes["sram.banks"],
-        bus_bytes=sizes["bus.bits"] // 8,
-        vector_lanes=sizes["vector.lanes"],
-        drain_lanes=sizes["drain.lanes"],
-        depthwise_taps=sizes["depthwise.taps"],
-        cores=sizes["cores"],
-        floats=bool(sizes["float"]),
-    )
+    return architecture_of(name + "".join(suffixes), changed)
 
 
 class _Generations:
@@ -212,24 +163,15 @@ def _read_value(key: str, value: object, blame: Callable[[str, str], InputError]
     return _Given(number, blame)
 
 
-def legal_values(key: str, sizes: Sizes) -> Sequence[int]:
-    """In rising order. `sizes` has those of the keys before it in `KEYS` that its rule depends on."""
-    return _rule(key, sizes).legal
-
-
-def _rule(key: str, sizes: Sizes) -> _Rule:
-    return _FIXED_RULES[key] if key in _FIXED_RULES else _DEPENDENT_RULES[key](sizes)
-
-
 def _apply(inherited: Sizes, given: Mapping[str, _Given]) -> Sizes:
     sizes = dict(inherited)
     for key in KEYS:
-        rule = _rule(key, sizes)
+        rule = rule_of(key, sizes)
         sizes[key] = _legal(key, given[key], rule) if key in given else min(sizes[key], rule.legal[-1])
     return sizes
 
 
-def _legal(key: str, given: _Given, rule: _Rule) -> int:
+def _legal(key: str, given: _Given, rule: Rule) -> int:
     if given.value in rule.legal:
         return given.value
     nearest = min(rule.legal, key=lambda legal: abs(legal - given.value))

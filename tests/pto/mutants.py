@@ -4,8 +4,8 @@ import random
 import re
 from functools import cache
 
+from tests.pto.quantized_cases import CASES, HEAD, TILES
 from tests.pto.samples import CONTROL, operation_examples
-from tests.pto.test_quantized import CASES, HEAD, TILES
 from tests.support.paths import PTO_EXAMPLES
 from tilewright.isa.pto.signature import signatures
 from tilewright.isa.pto.typed import ELEMENT_TYPES, LAYOUTS

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import helper, numpy_helper
+
+from tests.support import onnx_text
 
 
 class Net:
@@ -56,10 +57,7 @@ class Net:
         return folder / "net.onnx"
 
     def expected(self, path):
-        options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.intra_op_num_threads = 1
-        return onnxruntime.InferenceSession(path, options).run(None, self.feeds)
+        return onnx_text.expected(path, self.feeds.values())
 
 
 def linear(net, x, inputs, outputs):

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 import tilewright
-from tests.compiler.test_sharding import convolutions
+from tests.support.convolutions import convolutions
 from tests.support.every_unit import every_unit
 from tilewright.compiler.pipeline import compile_function
 from tilewright.debugger.session import Debugger

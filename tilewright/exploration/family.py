@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from tilewright.isa.architecture import KEYS, resolve_architecture
+from tilewright.isa.architecture import resolve_architecture
 from tilewright.isa.loader import load_machine, read_specification
 from tilewright.isa.machine import Architecture, Machine
+from tilewright.isa.sizes import KEYS
 
 #: A value for each of `KEYS`.
 Sizes = Mapping[str, int]

@@ -12,10 +12,10 @@ from tilewright.exploration.family import Family, Sizes, name_of, sizes_of
 from tilewright.exploration.front import host_load
 from tilewright.exploration.space import Space
 from tilewright.exploration.trials import Trials
-from tilewright.isa.architecture import legal_values
 from tilewright.isa.errors import InputError
 from tilewright.isa.loader import load_machine
 from tilewright.isa.machine import Machine
+from tilewright.isa.sizes import legal_values
 from tilewright.workers.run import Workers
 
 log = logging.getLogger(__name__)

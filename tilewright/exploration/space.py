@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from itertools import product
 
 from tilewright.exploration.family import Sizes
-from tilewright.isa.architecture import KEYS, legal_values
 from tilewright.isa.diagnostics import quote, suggest
 from tilewright.isa.errors import InputError
+from tilewright.isa.sizes import KEYS, legal_values
 from tilewright.isa.yamlfile import parse_integer
 
 #: One value, several, or text as on the command line.

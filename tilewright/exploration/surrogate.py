@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilewright.exploration.family import Sizes
-from tilewright.isa.architecture import KEYS
+from tilewright.isa.sizes import KEYS
 
 Floats = NDArray[np.float64]
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from tilewright.golden.sequencer import Issued
 from tilewright.golden.timing.rates import MEMORY_LATENCY, matrix_passes, pass_bytes
-from tilewright.isa.architecture import legal_values
 from tilewright.isa.machine import Architecture
+from tilewright.isa.sizes import legal_values
 
 _FASTER_MEMORY = "latency"
 _LANES_AND_TAPS = "vector.lanes", "drain.lanes", "depthwise.taps"

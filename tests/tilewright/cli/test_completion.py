@@ -10,8 +10,8 @@ import pytest
 
 from tilewright.compiler.options import Options
 from tilewright.fpga.board.description import board_names
-from tilewright.isa.architecture import KEYS
 from tilewright.isa.loader import read_specification
+from tilewright.isa.sizes import KEYS
 from tilewright.regress.recipe import TIERS
 from tilewright.runtime.backends import BACKENDS
 from tilewright.sim.tools import SIMULATORS

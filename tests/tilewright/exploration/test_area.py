@@ -12,8 +12,8 @@ from tilewright.exploration.area_runs import read_runs, write_runs
 from tilewright.exploration.area_terms import block_of
 from tilewright.fpga.board.description import load_board
 from tilewright.fpga.fit import Resources, check_fit, least_resources
-from tilewright.isa.architecture import KEYS, legal_values
 from tilewright.isa.loader import load_machine
+from tilewright.isa.sizes import KEYS, legal_values
 from tilewright.machines.sampling import random_sizes
 from tilewright.regress.workloads import NETWORKS
 

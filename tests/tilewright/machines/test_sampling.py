@@ -10,7 +10,7 @@ from tests.support.pto_checks import assert_compiles_right
 from tests.support.random_primitives import random_function
 from tilewright.fuzz.kernels.addressing import addressing_source
 from tilewright.fuzz.networks.recipe import random_model
-from tilewright.isa.architecture import KEYS, legal_values
+from tilewright.isa.sizes import KEYS, legal_values
 from tilewright.machines.sampling import random_machine, random_sizes
 
 FULL = pytest.mark.full

@@ -5,12 +5,12 @@ import sys
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from safetensors.numpy import save_file
 
 import tilewright
 from examples import resnet
+from tests.support import onnx_text
 from tests.support.quantized_models import Net, check, host_layers
 from tilewright.cli.entry import main
 
@@ -41,10 +41,7 @@ def command(model, *more):
 
 
 def infer(path, x):
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(path, options)
-    return session.run(None, {session.get_inputs()[0].name: x[None]})[0]
+    return onnx_text.expected(path, [x[None]])[0]
 
 
 def test_the_model_is_per_channel_and_its_errors_are_true(model, g2, capsys):

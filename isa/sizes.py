@@ -1,0 +1,72 @@
+"""The sizes that make a machine, and the values that each may have."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from tilewright.isa.machine import Architecture
+
+MAX_TAPS = 8
+Sizes = Mapping[str, int]
+
+
+class Rule(NamedTuple):
+    legal: Sequence[int]
+    text: str
+
+
+def _span(low: int, high: int, reason: str = "") -> Rule:
+    return Rule(range(low, high + 1), f"from {low} to {high}{reason}")
+
+
+def _powers_of_two(low: int, high: int, reason: str = "") -> Rule:
+    legal = [1 << n for n in range(high.bit_length()) if 1 << n >= low]
+    return Rule(legal, f"a power of two from {low} to {high}{reason}")
+
+
+def _line_bytes(sizes: Sizes) -> int:
+    return architecture_of("", dict.fromkeys(KEYS, 1) | dict(sizes)).line_bytes
+
+
+_FIXED_RULES: Mapping[str, Rule] = {
+    "array.rows": _span(4, 64),
+    "array.cols": _span(4, 64),
+    "sram.kib": _powers_of_two(32, 4096),
+    "sram.banks": _powers_of_two(2, 32),
+    "bus.bits": _powers_of_two(32, 512),
+    "cores": _span(1, 8),
+    "float": Rule([0, 1], "true or false"),
+}
+# These depend on the sizes above, and shrink to fit them if they were only inherited.
+_DEPENDENT_RULES: Mapping[str, Callable[[Sizes], Rule]] = {
+    "vector.lanes": lambda s: _powers_of_two(1, _line_bytes(s), ", the bytes in a scratchpad line"),
+    "drain.lanes": lambda s: _powers_of_two(1, s["array.cols"], ", the array's columns"),
+    "depthwise.taps": lambda s: _span(
+        1, min(s["array.rows"], MAX_TAPS), f", the lesser of the array's rows and {MAX_TAPS}"
+    ),
+}
+KEYS = (*_FIXED_RULES, *_DEPENDENT_RULES)
+
+
+def architecture_of(name: str, sizes: Sizes) -> Architecture:
+    return Architecture(
+        name=name,
+        rows=sizes["array.rows"],
+        cols=sizes["array.cols"],
+        sram_bytes=sizes["sram.kib"] * 1024,
+        banks=sizes["sram.banks"],
+        bus_bytes=sizes["bus.bits"] // 8,
+        vector_lanes=sizes["vector.lanes"],
+        drain_lanes=sizes["drain.lanes"],
+        depthwise_taps=sizes["depthwise.taps"],
+        cores=sizes["cores"],
+        floats=bool(sizes["float"]),
+    )
+
+
+def legal_values(key: str, sizes: Sizes) -> Sequence[int]:
+    """In rising order. `sizes` has those of the keys before it in `KEYS` that its rule depends on."""
+    return rule_of(key, sizes).legal
+
+
+def rule_of(key: str, sizes: Sizes) -> Rule:
+    return _FIXED_RULES[key] if key in _FIXED_RULES else _DEPENDENT_RULES[key](sizes)
