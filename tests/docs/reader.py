@@ -41,8 +41,6 @@ class Reader(ExitStack):
         variables = {
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
             "PYTHONPATH": ROOT,
-            "TILEWRIGHT_CACHE": cache_root(),
-            "HOME": self._aside,
             "OPENFPGALOADER": stand_ins.loader(self._aside),
             "HF_HUB_OFFLINE": 1,
             "HF_HUB_CACHE": self._aside / "hub",
@@ -76,6 +74,9 @@ class Reader(ExitStack):
             stand_ins.hub_cache(self._aside / "hub")
         if text.startswith("fusesoc"):
             self._patch.setenv("PATH", find_simulator("verilator").search_path, prepend=os.pathsep)
+        if "--install-completion" in text:
+            self._patch.setenv("TILEWRIGHT_CACHE", str(cache_root()))
+            self._patch.setenv("HOME", str(self._aside))
         text = text.replace(_SERIAL_PORT, "sim")
         assert not re.search("://|/dev/", text.replace(_CLUSTER, "")), f"this needs a stand-in: {text}"
         if _CLUSTER in text:

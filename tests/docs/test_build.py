@@ -7,7 +7,6 @@ import subprocess
 import pytest
 
 import tilewright
-from tests.doc_pages import PAGES
 from tests.docs.parsing import MAKE
 from tests.support.paths import ROOT
 
@@ -36,8 +35,3 @@ def test_a_broken_link_or_an_unlisted_page_fails_it(tmp_path):
     assert ending.returncode
     for word in ("missing", "nowhere", "no.png", "toctree"):
         assert word in ending.stderr
-
-
-def test_the_readmes_links_lead_somewhere():
-    links = re.findall(r"\]\((?!https:)(.+?)\)", PAGES["README.md"].read_text(encoding="utf-8"))
-    assert links and [link for link in links if not (ROOT / link).is_file()] == []

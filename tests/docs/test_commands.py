@@ -12,7 +12,7 @@ from tests.docs.reader import ONLY_PARSED, Reader
 from tests.docs.steps import Command, needs, steps
 
 PROGRAMS = ("tilewright ", "python ", "pytest ", "make ", "dask ")
-PENDING = ("profiling.md", "exploring.md", "area.md", "stats.md", "install.md")
+PENDING = ("exploring.md", "area.md")
 PAGES = [page for page in PAGES if page not in PENDING]
 STEPS = {page: steps(page) for page in PAGES}
 LONG = {
