@@ -31,9 +31,14 @@ def profile(
         ),
     ] = None,
     what_ifs: Annotated[
-        int,
-        Option("--what-ifs", metavar="N", min=0, help="The most changed machines to compile for and time."),
-    ] = 4,
+        int | None,
+        Option(
+            "--what-ifs",
+            metavar="N",
+            min=0,
+            help="The most changes to time; by default 4, or 2 for a large program.",
+        ),
+    ] = None,
     input_file: o.InputFile = None,
     seed: o.Seed = 0,
     dim: o.Dim = None,

@@ -7,7 +7,7 @@ LIMITS = COMPUTE, BANDWIDTH, BANK_CONFLICTS, WAITING = "compute", "bandwidth", "
 
 
 class Cause(NamedTuple):
-    """`text` completes "the cycles go to"."""
+    """`text` is what the cycles go to."""
 
     limit: str
     text: str

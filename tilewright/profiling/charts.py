@@ -61,9 +61,7 @@ def limit_areas(profile: Profile) -> list[tuple[str, str]]:
     """Stacked, so the later ones are drawn over the earlier."""
     stretches = [(each.first, each.end, by_limit(each.causes)) for each in profile.recording.path]
     shares = [
-        Tally((first, end, limits[limit]) for first, end, limits in stretches).rates(
-            profile.modelled_cycles, BINS
-        )
+        Tally((first, end, limits[limit]) for first, end, limits in stretches).rates(profile.cycles, BINS)
         for limit in LIMITS
     ]
     return list(zip(LIMITS, map(_area, np.cumsum(shares, axis=0)), strict=True))[::-1]

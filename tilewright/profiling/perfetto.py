@@ -17,8 +17,9 @@ _LAYERS, _LIMITS, _HOST = 1, 2, 3
 def trace_bytes(profile: Profile) -> bytes:
     about = {"file": profile.file, "arch": profile.report.arch, "time": "a microsecond stands for a cycle"}
     trace = {"traceEvents": [*_of_run(profile), *_of_cores(profile)], "otherData": about}
-    # Escaped, so that a name is text even where the file is pasted into a page.
-    return json.dumps(trace, separators=(",", ":")).replace("<", "\\u003c").encode()
+    text = json.dumps(trace, separators=(",", ":"))
+    # Perfetto misreads a string that ends in a backslash, and some viewers paste a trace into a page.
+    return text.replace(r"\\", r"\u005c").replace("<", r"\u003c").encode()
 
 
 def _of_run(profile: Profile) -> Iterator[Event]:

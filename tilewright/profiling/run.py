@@ -20,7 +20,7 @@ from tilewright.profiling.recording import predict, record
 from tilewright.profiling.remedies import Change
 from tilewright.profiling.result import Profile
 from tilewright.profiling.saved import SavedRun, read_saved
-from tilewright.profiling.what_if import WhatIf, best_prediction, try_changes
+from tilewright.profiling.what_if import WhatIf, best_prediction, default_what_ifs, try_changes
 from tilewright.report import Report
 from tilewright.runtime.backends import BACKENDS, RunOptions
 from tilewright.runtime.tensors import Inputs, resolve_inputs
@@ -39,7 +39,7 @@ def profile(
     output: File | None = None,
     trace: File | None = None,
     compare: File | Machine | Profile | None = None,
-    what_ifs: int = 4,
+    what_ifs: int | None = None,
     spec: File | None = None,
     inputs: Inputs = None,
     seed: int = 0,
@@ -52,17 +52,21 @@ def profile(
 ) -> Profile:
     """Says where the cycles go, and writes the page to `output` and a file for Perfetto to `trace`.
 
-    At most `what_ifs` changed machines are compiled for and timed. They are made from `spec`, which must be
-    the specification of `machine`. `compare` is a machine or its name, settings such as `"bus.bits=128"`,
-    a profile, or a file of an architecture or a saved profile. A machine fault is in the report.
+    At most `what_ifs` changed machines are compiled for and timed: by default 4, or 2 for a large program.
+    They are made from `spec`, which must be the specification of `machine`. `compare` is a machine or its
+    name, settings such as `"bus.bits=128"`, a profile, or a file of an architecture or a saved profile.
+    A machine fault is in the report.
     """
     spec_path = None if spec is None else Path(spec)
     machine = machine or load_machine(spec=spec_path)
     if on not in _TIMED:
         raise InputError(f"cannot profile on '{on}'; choose from {', '.join(_TIMED)}")
-    if what_ifs < 0:
+    if what_ifs is not None and what_ifs < 0:
         raise InputError(f"the number of what-ifs must not be negative, but is {what_ifs}")
-    if what_ifs and load_machine(settings=machine.arch.settings, spec=spec_path).digest != machine.digest:
+    if (
+        what_ifs != 0
+        and load_machine(settings=machine.arch.settings, spec=spec_path).digest != machine.digest
+    ):
         raise InputError("what-ifs need the machine's own specification; give it as `spec`, or `what_ifs=0`")
     writers = [(Path(path), write) for path, write in ((output, page_bytes), (trace, trace_bytes)) if path]
     _check_targets([path for path, _ in writers], (source, inputs, spec))
@@ -95,7 +99,7 @@ class _Subject:
     on: str
     spec: Path | None
 
-    def profile(self, machine: Machine, options: RunOptions, what_ifs: int) -> Profile:
+    def profile(self, machine: Machine, options: RunOptions, what_ifs: int | None) -> Profile:
         backend = BACKENDS[self.on](machine, options)
         built = self.build(machine)
         recording = record(machine, *built, self.on, backend)
@@ -107,7 +111,8 @@ class _Subject:
             changed = load_machine(settings=[*machine.arch.settings, *change.settings], spec=self.spec)
             return predict(changed, *self.build(changed))
 
-        most = 0 if recording.report.fault or base.fault else what_ifs
+        most = default_what_ifs(len(recording.activities)) if what_ifs is None else what_ifs
+        most = 0 if recording.report.fault or base.fault else most
         tried = try_changes(base, [layer.remedies for layer in layers], run, most)
         return Profile(self.name, machine, [_advised(n, base, tried) for n in layers], tried, recording)
 

@@ -15,6 +15,7 @@ from tilewright.sim.progress import Progress
 NOTICEABLE = 0.03
 #: So many layers are the slow ones, which the report leads with.
 SLOW_LAYERS = 5
+_LARGE_PROGRAM_INSTRUCTIONS = 5000
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,11 @@ class Prediction:
     @property
     def helps(self) -> bool:
         return helps(self.before, self.after)
+
+
+def default_what_ifs(instructions: int) -> int:
+    """Each takes about as long as the run itself."""
+    return 2 if instructions > _LARGE_PROGRAM_INSTRUCTIONS else 4
 
 
 def helps(before: int, after: int) -> bool:

@@ -29,12 +29,12 @@ def verdict(profile: Profile) -> str:
 
 
 def reasons(profile: Profile) -> str:
-    """The two greatest causes."""
-    parts = [
-        f"{CAUSES[cause].text} ({percent(cycles, profile.modelled_cycles)})"
-        for cause, cycles in list(profile.causes.items())[:2]
+    """The limit's greatest cause, and its second if that comes near."""
+    own = [
+        (CAUSES[cause].text, n) for cause, n in profile.causes.items() if CAUSES[cause].limit == profile.limit
     ]
-    return f"The cycles go first to {', then to '.join(parts)}." if parts else ""
+    parts = [f"{text} ({percent(n, profile.modelled_cycles)})" for text, n in own[:2] if 5 * n >= own[0][1]]
+    return f"That is mostly {' and '.join(parts)}." if parts else ""
 
 
 def outcome(profile: Profile, what_if: WhatIf) -> str:

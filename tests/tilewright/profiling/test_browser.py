@@ -12,7 +12,7 @@ from tilewright.profiling.page import page_bytes
 from tilewright.profiling.perfetto import trace_bytes
 from tilewright.profiling.saved import read_saved
 
-HOSTILE = "<script>alert(1)</script>\"'><img src=x>;</title><!--" + "W" * 200
+HOSTILE = "<script>alert(1)</script>\"'><img src=x>;</title><!--" + "W" * 200 + "\\"
 SECTIONS = (
     "answer what-ifs slow-layers timeline scratchpad dma roofline causes stalls operators copies layers"
 )
@@ -54,8 +54,10 @@ def check_readable(page):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert page.evaluate(SMALLEST_TEXT) >= 12
-        # The answer needs no scrolling sideways, as a wide table further down may.
-        assert page.locator("#slow-layers .scroll").evaluate("e => e.scrollWidth <= e.clientWidth")
+    # Tables of layers become cards, so that none has to be scrolled sideways either.
+    assert page.locator(".cards").evaluate_all(
+        "all => all.every(e => e.offsetWidth <= e.parentNode.clientWidth)"
+    )
 
 
 def test_the_page_shows_every_part_at_any_width(show, digits):
@@ -89,7 +91,8 @@ def test_a_name_stays_text_in_the_page_the_comparison_and_the_trace(show, with_h
     check_readable(page)
 
     trace = trace_bytes(alone)
-    assert b"<" not in trace and HOSTILE in [event["name"] for event in json.loads(trace)["traceEvents"]]
+    assert b"<" not in trace and rb"\\" not in trace
+    assert HOSTILE in [event["name"] for event in json.loads(trace)["traceEvents"]]
 
 
 def test_the_pages_policy_forbids_loads(browser, digits, tmp_path):

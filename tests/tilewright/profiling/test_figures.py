@@ -11,6 +11,7 @@ from tests.support.paths import DIGITS, OVERLAYS
 from tilewright.isa.assembler import assemble
 from tilewright.profiling import charts, scratchpad
 from tilewright.profiling.page import page_bytes
+from tilewright.profiling.what_if import default_what_ifs
 
 
 def check_sums(profile):
@@ -149,6 +150,10 @@ def test_the_page_does_not_grow_with_the_instructions(assembly, g2):
     body = "end=done\nload segment=x offset=0 sram=0 size=64\nvfill d=40000 n0=99\ndone:"
     result = tilewright.profile(assembly(f"loop count=1500 {body}"), g2, what_ifs=0)
     assert len(result.recording.activities) == 3000 and len(page_bytes(result)) < 40_000
+
+
+def test_a_large_program_gets_fewer_what_ifs():
+    assert [default_what_ifs(instructions) for instructions in (5000, 5001)] == [4, 2]
 
 
 def test_a_machine_of_another_specification_needs_it_for_what_ifs(assembly):

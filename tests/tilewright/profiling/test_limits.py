@@ -21,7 +21,11 @@ CONV = "conv a=0 a_width=30000 w=65536 w_row=16 n=16 d=131072 "
 CASES = {
     "array": (CONV + "out_w=256 stride_x=64 run=256 d_x=16", "compute", "array.rows=32"),
     "weights": (CONV + "out_w=1 run=1024", "compute", None),
-    "drain": (CONV + "out_w=256 stride_x=16 run=16 d_x=64 d_type=i32", "compute", None),
+    "drain": (
+        CONV + "out_w=256 stride_x=16 run=16 d_x=64 d_type=i32",
+        "compute",
+        "array.cols=32 --set drain.lanes=32",
+    ),
     "vector": ("vadd d=131072 a=0 b=65536 n0=30000", "compute", "vector.lanes=16"),
     "load": ("load segment=x offset=0 sram=0 size=65536", "bandwidth", "bus.bits=128"),
     "store": ("store segment=y offset=0 sram=0 size=65536", "bandwidth", "bus.bits=128"),
@@ -40,6 +44,12 @@ def test_the_verdict_and_its_remedy(assembly, g2, cause):
     assert sum(layer.causes.values()) == layer.cycles
     if remedy:
         assert str(layer.prediction.change).removeprefix("--set ") == remedy and layer.prediction.helps
+
+
+def test_wide_elements_need_a_wider_line_and_not_more_lanes(assembly, g2):
+    program = assembly("vmov d=131072 a=0 n0=8000 a_type=i32 d_type=i32")
+    (tried,) = tilewright.profile(program, g2, what_ifs=1).what_ifs
+    assert tried.change.settings[0] == "array.cols=32" and tried.cycles < 0.6 * 8000 / 4
 
 
 def test_work_that_hides_behind_other_work_is_not_blamed(assembly, g2):
