@@ -86,7 +86,7 @@ def read_saved(path: Path) -> SavedRun | None:
         raise InputError(f"{path} is no profile; save one with `tilewright profile --json` or `-o F.html`")
     if data[VERSION_KEY] != VERSION:
         raise InputError(
-            f"{path} is a profile of version {quote(str(data[VERSION_KEY]))}, and only version {VERSION} "
+            f"{path} is a profile of version {json.dumps(data[VERSION_KEY]):.20}, and only version {VERSION} "
             "can be read; make it again"
         )
     try:
