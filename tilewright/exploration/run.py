@@ -10,7 +10,7 @@ from tilewright.exploration.budget import RESOURCES, Budget
 from tilewright.exploration.choosing import chosen
 from tilewright.exploration.confirmation import confirmed, require_tools
 from tilewright.exploration.family import Family, Sizes
-from tilewright.exploration.front import judged
+from tilewright.exploration.front import judged, pareto_front, picks
 from tilewright.exploration.models import read_models
 from tilewright.exploration.output import remove_report, write_report
 from tilewright.exploration.plan import Plan, plan_for, with_floats_if_needed
@@ -112,7 +112,9 @@ def _searched(
         cycles = {
             point.name: point.cycles or 0 for point in points if point.status not in ("failed", "more_host")
         }
-        coming = search.next_round(tried, cycles, count - len(tried))
+        front = pareto_front(points, resource)
+        favourites = picks(front, points[0], resource, limited=bool(plan.budget.limits)).values()
+        coming = search.next_round(tried, cycles, count - len(tried), [point.sizes for point in favourites])
     if len(tried) < count:
         log.info("There are no more machines to try than these %d.", len(tried))
     return points

@@ -3,6 +3,7 @@
 import math
 import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import permutations
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from tilewright.exploration.surrogate import Floats, chance, guess
 
 #: A round's size must not depend on the workers, or the result would.
 _LEAST_ROUND, _ROUND_SHARE = 6, 1 / 6
-_SPREAD_SHARE = 1 / 5
+#: Of all the machines, these shares go to the first round and to the last ones.
+_SPREAD_SHARE, _POLISH_SHARE = 1 / 5, 1 / 4
 #: For each machine that it chooses, a round weighs so many random ones, and so many mutations of the front.
 _DRAWS, _MUTATIONS = 5, 80
 #: A space of no more machines is weighed whole.
@@ -32,8 +34,13 @@ class Search:
         self._space, self._area, self._starts, self._rng = space, area, starts, random.Random(seed)
         self._spread = False
 
-    def next_round(self, tried: Sequence[Sizes], cycles: Mapping[str, int], left: int) -> list[Sizes]:
-        """At most `left` new machines; none if there are no more. `cycles` has the usable ones by name."""
+    def next_round(
+        self, tried: Sequence[Sizes], cycles: Mapping[str, int], left: int, favourites: Sequence[Sizes] = ()
+    ) -> list[Sizes]:
+        """At most `left` new machines; none if there are no more. `cycles` has the usable ones by name.
+
+        The last rounds stay near the `favourites`, as those are the ones that will be built.
+        """
         if left <= 0:
             return []
         share = len(tried) * _ROUND_SHARE if self._spread else left * _SPREAD_SHARE
@@ -41,7 +48,11 @@ class Search:
         usable = [sizes for sizes in tried if name_of(sizes) in cycles]
         rivals = [sizes for sizes in usable if sizes in self._space and self._area(sizes) is not None]
         front = undominated(rivals, lambda sizes: (self._area(sizes) or 0, cycles[name_of(sizes)]))
-        candidates = self._candidates(tried, front, size)
+        candidates = []
+        if self._spread and left <= (len(tried) + left) * _POLISH_SHARE:
+            candidates = self._new([*self._neighbours(favourites), *self._trades(favourites)], tried)
+            size = min(size, max(_LEAST_ROUND // 2, left // 4))
+        candidates = candidates or self._candidates(tried, front, size)
         if not candidates:
             return []
         if self._spread and front:
@@ -74,7 +85,12 @@ class Search:
         return self._new(found, tried)
 
     def _neighbours(self, machines: Sequence[Sizes]) -> list[Sizes | None]:
-        steps = [{key: step} for key in self._space.free_keys for step in (-1, 1)]
+        steps = [{key: step} for key in self._space.free_keys for step in (-2, -1, 1, 2)]
+        return [self._space.moved(sizes, step) for sizes in machines for step in steps]
+
+    def _trades(self, machines: Sequence[Sizes]) -> list[Sizes | None]:
+        """At the budget's edge, one size can only grow if another shrinks."""
+        steps = [{more: 1, less: -1} for more, less in permutations(self._space.free_keys, 2)]
         return [self._space.moved(sizes, step) for sizes in machines for step in steps]
 
     def _affordable(self) -> Sizes | None:

@@ -27,7 +27,8 @@ class Table(NamedTuple):
 def front_table(report: ExplorationReport) -> Table:
     """The reference comes last, unless it is on the front."""
     times = ["ms"] if report.board else []
-    rows = [["#", "Machine", *RESOURCES.values(), "Cycles", *times, "Speed", ""]]
+    areas = [words[0].upper() + words[1:] for words in RESOURCES.values()]
+    rows = [["#", "Machine", *areas, "Cycles", *times, "Speed", ""]]
     numbered = [(str(number), point) for number, point in enumerate(report.front, 1)]
     for number, point in numbered + [("", report.reference)] * (report.reference not in report.front):
         roles = [role for role, picked in report.picks.items() if picked is point]
