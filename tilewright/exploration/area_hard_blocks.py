@@ -21,10 +21,13 @@ _LINK_RAMS = 1
 @lru_cache(maxsize=256)
 def dsps(machine: Machine) -> int:
     arch = machine.arch
-    vector = [spec for spec in unit_instructions(machine, "vector") if spec.lane]
-    plain = _lane_dsps(spec.lane for spec in vector if not spec.needs_floats)
-    float_extra = _lane_dsps(spec.lane for spec in vector) - plain
-    count = _SEQUENCER_DSPS + arch.vector_lanes * plain + float_lanes(arch) * float_extra
+    count = _SEQUENCER_DSPS
+    # Maps and folds share no units.
+    for action in ("map", "fold"):
+        specs = [spec for spec in unit_instructions(machine, "vector") if spec.action == action]
+        plain = _lane_dsps(spec.lane for spec in specs if not spec.needs_floats)
+        float_extra = _lane_dsps(spec.lane for spec in specs) - plain
+        count += arch.vector_lanes * plain + float_lanes(arch) * float_extra
     if unit_instructions(machine, "matrix"):
         count += (arch.rows + arch.floats * arch.float_rows) * arch.cols + _address_dsps(arch)
         count += arch.drain_lanes * _lane_dsps([machine.drain, machine.float_drain])

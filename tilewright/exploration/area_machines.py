@@ -61,6 +61,9 @@ FITTED = (
     Design(4, 4, 32, 2, 32, 1, 1, 1, board=_ULX3S),
     Design(6, 12, 64, 2, 128, 2, 1, 2, board=_ECPIX5),
     Design(4, 7, 512, 2, 64, 4, 2, 4, board=_ULX3S),
+    Design(13, 5, 256, 8, 32, 1, 4, 6),
+    Design(4, 4, 64, 4, 32, 1, 1, 2, cores=2),
+    Design(4, 4, 32, 2, 32, 1, 1, 1, floats=True),
 )
 
 

@@ -74,6 +74,7 @@ def _core_terms(arch: Architecture) -> Terms:
             "core": 1,
             "addresses": _log2(arch.sram_bytes),
             "bus": arch.bus_bytes,
+            "bank choice": memories,
             "float instructions": floats,
         },
     }

@@ -1,24 +1,22 @@
 import json
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from pathlib import Path
 
 import pytest
 
 from benchmarks.area import modelled_and_counted_cycles
-from tilewright.exploration.area import MODEL_PATH, capacity, predict_area
+from tilewright.exploration.area import MODEL_PATH, capacity, predict_area, predict_luts
 from tilewright.exploration.area_fit import fit, synthesise_all
 from tilewright.exploration.area_machines import FITTED, HELD_OUT
 from tilewright.exploration.area_runs import read_runs, write_runs
 from tilewright.exploration.area_terms import block_of
 from tilewright.fpga.board.description import load_board
 from tilewright.fpga.fit import Resources, check_fit, least_resources
-from tilewright.isa.loader import load_machine
-from tilewright.isa.sizes import KEYS, legal_values
-from tilewright.machines.sampling import random_sizes
 from tilewright.regress.workloads import NETWORKS
 
 ROOT = Path(__file__).parents[3]
 RUNS = read_runs()
+WEIGHTS = json.loads(MODEL_PATH.read_text())["luts_per_term"]
 STALE = "if the RTL changed, run `python -m tilewright.exploration.area_fit --all`"
 
 
@@ -26,14 +24,9 @@ def each_of(designs):
     return pytest.mark.parametrize("design", designs, ids=lambda design: design.name)
 
 
-def machine_of(sizes):
-    return load_machine(settings=[f"{key}={value}" for key, value in sizes.items()])
-
-
 def test_the_committed_model_is_the_fit_of_the_runs_that_are_not_held_out():
     refitted = fit({design.name: RUNS[design.name] for design in FITTED})
-    committed = json.loads(MODEL_PATH.read_text())["luts_per_term"]
-    assert committed == {block: pytest.approx(terms, abs=0.01) for block, terms in refitted.items()}
+    assert WEIGHTS == {block: pytest.approx(terms, abs=0.01) for block, terms in refitted.items()}
     assert not {design._replace(board=None) for design in FITTED} & set(HELD_OUT)
 
 
@@ -48,6 +41,15 @@ def test_hard_blocks_are_counted_exactly(design):
     assert (predicted.dsps, predicted.brams) == (run.dsps, run.brams)
 
 
+@each_of(HELD_OUT)
+def test_held_out_machines_are_within_the_bounds(design):
+    if design.name not in RUNS:
+        pytest.skip("not synthesised yet; run `python -m tilewright.exploration.area_fit`")
+    predicted, counted = predict_area(design.machine()), RUNS[design.name].resources
+    assert predicted.luts == pytest.approx(counted.luts, rel=0.15)
+    assert (predicted.dsps, predicted.brams) == pytest.approx((counted.dsps, counted.brams), rel=0.05)
+
+
 def test_the_model_agrees_with_the_synthesis_that_ci_repeats(g1):
     baseline = json.loads((ROOT / "benchmarks" / "resources.json").read_text())
     predicted = predict_area(g1, load_board())
@@ -55,13 +57,13 @@ def test_the_model_agrees_with_the_synthesis_that_ci_repeats(g1):
     assert (predicted.dsps, predicted.brams) == (baseline["dsps"], baseline["brams"]), STALE
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_more_of_a_size_never_predicts_fewer_luts(seed):
-    sizes = random_sizes(seed)
-    before = predict_area(machine_of(sizes))
-    for key in KEYS:
-        if larger := [value for value in legal_values(key, sizes) if value > sizes[key]]:
-            assert predict_area(machine_of(sizes | {key: larger[0]})).luts >= before.luts, key
+@pytest.mark.parametrize(
+    "size",
+    "rows cols sram_bytes banks bus_bytes vector_lanes drain_lanes depthwise_taps cores floats".split(),
+)
+def test_more_of_a_size_predicts_more_luts(size, g1):
+    more = replace(g1.arch, **{size: 2 * getattr(g1.arch, size) or True})
+    assert predict_luts(WEIGHTS, more, None) > predict_area(g1).luts
 
 
 @pytest.mark.parametrize("board", ["ulx3s-85f", "ecpix5-85f"])
