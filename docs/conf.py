@@ -22,8 +22,6 @@ add_module_names = False
 maximum_signature_line_length = 100
 toc_object_entries_show_parents = "hide"
 
-exclude_patterns = ["exploring.md", "area.md"]  # Not yet in the index.
-
 html_theme = "furo"
 html_title = f"Tilewright {release}"
 html_show_copyright = False

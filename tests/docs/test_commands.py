@@ -12,8 +12,6 @@ from tests.docs.reader import ONLY_PARSED, Reader
 from tests.docs.steps import Command, needs, steps
 
 PROGRAMS = ("tilewright ", "python ", "pytest ", "make ", "dask ")
-PENDING = ("exploring.md", "area.md")
-PAGES = [page for page in PAGES if page not in PENDING]
 STEPS = {page: steps(page) for page in PAGES}
 LONG = {
     page: long_steps([step for step in found if not step.text.startswith(tuple(ONLY_PARSED))])
