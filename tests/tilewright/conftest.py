@@ -1,7 +1,9 @@
+import os
 from typing import NamedTuple
 
 import pytest
 
+from tests.support.browser import chromium, find_chromium
 from tests.support.paths import DIGITS
 from tilewright.cli import main
 
@@ -43,3 +45,31 @@ def add_five(tmp_path):
 @pytest.fixture(scope="session")
 def demo_model():
     return DIGITS
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not find_chromium():
+        stop = pytest.fail if os.environ.get("TILEWRIGHT_REQUIRE_BROWSER") else pytest.skip
+        stop("there is no chromium on PATH; install it, as with `apt-get install chromium`")
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a file. Afterwards, it must have asked for nothing, said nothing and run nothing."""
+    page, opened, events = browser.new_page(), [], []
+    for kind in ("console", "pageerror"):
+        page.on(kind, lambda event: events.append(str(event)))
+    page.on("dialog", lambda dialog: (events.append(dialog.message), dialog.dismiss()))
+    page.on("request", lambda request: request.url in opened or events.append(request.url))
+
+    def open_page(path):
+        opened.append(path.as_uri())
+        page.goto(path.as_uri())
+        return page
+
+    yield open_page
+    page.close()
+    assert events == []

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def explore(
     models: Annotated[
-        list[Path], Argument(metavar="MODEL...", help=".tflite or .onnx models, or .pto programs.")
+        list[Path], Argument(metavar="MODEL", help=".tflite or .onnx models, or .pto programs.")
     ],
     budget: Annotated[
         list[str] | None,

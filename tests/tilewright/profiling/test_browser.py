@@ -1,13 +1,11 @@
 """The page in a real browser."""
 
 import json
-import os
 from dataclasses import replace
 
 import pytest
 
 import tilewright
-from tests.support.browser import chromium, find_chromium
 from tilewright.profiling.page import page_bytes
 from tilewright.profiling.perfetto import trace_bytes
 from tilewright.profiling.saved import read_saved
@@ -21,32 +19,13 @@ SMALLEST_TEXT = """Math.min(...[...document.querySelectorAll("main *")]
     .map(e => parseFloat(getComputedStyle(e).fontSize) * (e.getScreenCTM?.()?.a ?? 1)))"""
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not find_chromium():
-        stop = pytest.fail if os.environ.get("TILEWRIGHT_REQUIRE_BROWSER") else pytest.skip
-        stop("there is no chromium on PATH; install it, as with `apt-get install chromium`")
-    with chromium() as launched:
-        yield launched
-
-
 @pytest.fixture
-def show(browser, tmp_path):
-    """Opens a profile's page. Afterwards, it must have asked for nothing, said nothing and run nothing."""
-    page, path, events = browser.new_page(), tmp_path / "report.html", []
-    for kind in ("console", "pageerror"):
-        page.on(kind, lambda event: events.append(str(event)))
-    page.on("dialog", lambda dialog: (events.append(dialog.message), dialog.dismiss()))
-    page.on("request", lambda request: request.url == path.as_uri() or events.append(request.url))
-
+def show(visit, tmp_path):
     def open_page(profile):
-        path.write_bytes(page_bytes(profile))
-        page.goto(path.as_uri())
-        return page
+        (path := tmp_path / "report.html").write_bytes(page_bytes(profile))
+        return visit(path)
 
-    yield open_page
-    page.close()
-    assert events == []
+    return open_page
 
 
 def check_readable(page):
