@@ -43,8 +43,6 @@ def test_hard_blocks_are_counted_exactly(design):
 
 @each_of(HELD_OUT)
 def test_held_out_machines_are_within_the_bounds(design):
-    if design.name not in RUNS:
-        pytest.skip("not synthesised yet; run `python -m tilewright.exploration.area_fit`")
     predicted, counted = predict_area(design.machine()), RUNS[design.name].resources
     assert predicted.luts == pytest.approx(counted.luts, rel=0.15)
     assert (predicted.dsps, predicted.brams) == pytest.approx((counted.dsps, counted.brams), rel=0.05)
