@@ -1,22 +1,30 @@
 """Seconds and memory of the tools themselves."""
 
-import os
-import resource
 import statistics
 import subprocess
 import sys
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from benchmarks.long_programs import LONG_PROGRAMS
 from benchmarks.tables import table
 from benchmarks.workloads import network_path, workload_path
 from tilewright import api
+from tilewright.isa.loader import load_machine
 from tilewright.isa.pto.parser import parse
 from tilewright.isa.pto.verifier import verify
 from tilewright.regress.workloads import NETWORKS, REFERENCE_CONVOLUTION, convolution
+
+# A process starts with its parent's peak of memory, so commands get a small parent.
+_METER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss)
+"""
 
 
 def commands(folder: Path) -> Iterator[str]:
@@ -47,10 +55,13 @@ def compile_scaling(folder: Path) -> Iterator[str]:
 
 
 def cycle_model_speed(folder: Path) -> Iterator[str]:
-    program = api.compile(workload_path(REFERENCE_CONVOLUTION, folder))
-    model = _seconds(api.run, program, on="cycle")
+    machine = load_machine()
+    run = partial(api.run, api.compile(workload_path(REFERENCE_CONVOLUTION, folder), machine), machine)
+    # One run of the model is so short that its time varies by a half.
+    before = [_seconds(run, on="cycle") for _ in range(5)]
     # A given limit spares the golden run that would otherwise be timed too.
-    rtl = _seconds(api.run, program, on="verilator", cycle_limit=1 << 30)
+    rtl = _seconds(run, on="verilator", cycle_limit=1 << 30)
+    model = statistics.mean([*before, *(_seconds(run, on="cycle") for _ in range(5))])
     yield (
         f"On the reference convolution, compiling aside, the cycle model is {rtl / model:.0f} times as fast "
         f"as Verilator, which takes {rtl:.0f} s."
@@ -81,22 +92,21 @@ def _seconds(work: Callable[..., object], *arguments: object, **options: object)
 
 def _help_time(runs: int = 11) -> str:
     """CPU time, which other work on the machine changes least."""
-    usages = [_usage("--help") for _ in range(runs)]
-    seconds = statistics.median(usage.ru_utime + usage.ru_stime for usage in usages)
+    seconds = statistics.median(_usage("--help")[0] for _ in range(runs))
     return f"`tilewright --help` takes {seconds:.2f} s of CPU time, as the median of {runs} runs."
 
 
 def _measure(*arguments: object) -> tuple[str, int]:
     """Wall seconds, and the peak memory of the command's largest process."""
     start = time.perf_counter()
-    usage = _usage(*arguments)
-    return f"{time.perf_counter() - start:.1f}", usage.ru_maxrss // 1024
+    _, kib = _usage(*arguments)
+    return f"{time.perf_counter() - start:.1f}", int(kib) // 1024
 
 
-def _usage(*arguments: object) -> resource.struct_rusage:
+def _usage(*arguments: object) -> list[float]:
+    """CPU seconds and peak KiB."""
     command = [sys.executable, "-m", "tilewright", *map(str, arguments)]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    ran = subprocess.run([sys.executable, "-S", "-c", _METER, *command], capture_output=True, text=True)
+    if ran.returncode:
         raise SystemExit(f"{' '.join(command)} failed")
-    return usage
+    return [float(figure) for figure in ran.stdout.split()]

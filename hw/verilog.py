@@ -1,13 +1,12 @@
 """Amaranth to Verilog that Verilator and Icarus both run as it stands."""
 
-import gc
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 
 from amaranth.back import rtlil, verilog
 from amaranth.lib import wiring
 
+from tilewright.isa.collector import collector_paused
 from tilewright.isa.machine import Machine
 
 TOP_MODULE, CORE_MODULE = "tilewright_top", "tilewright_core"
@@ -66,7 +65,7 @@ def rtlil_to_verilog(design: str) -> str:
 
 def to_rtlil(component: wiring.Component, name: str) -> str:
     """The same design in Yosys's own language."""
-    with without_collection():
+    with collector_paused():
         return merge_equal_modules(drop_large_zeros(rtlil.convert(component, name=name, emit_src=False)))
 
 
@@ -92,18 +91,6 @@ def merge_equal_modules(design: str) -> str:
         return module[0].replace(module[2], bodies[module[1]]) if module[1] in bodies else ""
 
     return _MODULE.sub(once, design)
-
-
-@contextmanager
-def without_collection() -> Iterator[None]:
-    """Amaranth makes millions of objects and frees almost none, so collecting only wastes time."""
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if collecting:
-            gc.enable()
 
 
 def drop_large_zeros(design: str) -> str:

@@ -12,7 +12,8 @@ from amaranth.vendor import LatticePlatform
 from tilewright.fpga.board.description import Board, Pins
 from tilewright.fpga.board.system import System
 from tilewright.hw.parts.logic import registered
-from tilewright.hw.verilog import drop_large_zeros, without_collection
+from tilewright.hw.verilog import drop_large_zeros
+from tilewright.isa.collector import collector_paused
 from tilewright.isa.machine import Machine
 
 _RESET_CYCLES = 15
@@ -115,7 +116,7 @@ def elaborate_board(machine: Machine, board: Board) -> BoardDesign:
     platform = board.platform_class()
     # The platform's other files would cost a conversion to Verilog.
     platform._trellis_file_templates = {"top.lpf": platform._trellis_file_templates["{{name}}.lpf"]}
-    with without_collection():
+    with collector_paused():
         constraints = platform.prepare(BoardTop(machine, board)).files["top.lpf"]
         text, _ = rtlil.convert_fragment(platform._design, name="top", emit_src=False)
     return BoardDesign(drop_large_zeros(text), constraints)

@@ -5,9 +5,9 @@ It descends by hand, since a generated parser is too slow for the programs that 
 
 from pathlib import Path
 
+from tilewright.isa.collector import collector_paused
 from tilewright.isa.diagnostics import Source, quote
 from tilewright.isa.pto import syntax as s
-from tilewright.isa.pto.collector import collector_paused
 from tilewright.isa.pto.expression_parser import ExpressionParser
 from tilewright.isa.textfile import normalise_newlines, read_text
 

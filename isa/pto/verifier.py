@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
+from tilewright.isa.collector import collector_paused
 from tilewright.isa.machine import Machine
 from tilewright.isa.pto import syntax as s
 from tilewright.isa.pto.applying import apply, find_signature
-from tilewright.isa.pto.collector import collector_paused
 from tilewright.isa.pto.dimensions import with_hints
 from tilewright.isa.pto.hazards import check_hazards
 from tilewright.isa.pto.ir import dense_strides

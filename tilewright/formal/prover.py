@@ -12,7 +12,7 @@ from tilewright.formal.catalogue import Proof, select
 from tilewright.formal.harness import Harness
 from tilewright.formal.report import ProofReport, ProofResult, Result
 from tilewright.formal.sby import DESIGN, Verdict, run_task, search_path
-from tilewright.hw.verilog import without_collection
+from tilewright.isa.collector import collector_paused
 from tilewright.isa.errors import InputError
 from tilewright.isa.loader import load_machine
 from tilewright.isa.machine import Machine
@@ -61,7 +61,7 @@ def prove(
 
 def run_proof(name: str, proof: Proof, machine: Machine, *, keep: Path | None, timeout: float) -> ProofResult:
     start, h = time.monotonic(), Harness()
-    with without_collection():
+    with collector_paused():
         proof(h, machine)
         design = h.to_rtlil()
     with tempfile.TemporaryDirectory(prefix="tilewright-", ignore_cleanup_errors=True) as temporary:

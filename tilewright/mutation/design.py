@@ -12,6 +12,7 @@ from tilewright.hw import verilog
 from tilewright.hw.core import Core
 from tilewright.hw.parts.instance import Instantiated
 from tilewright.hw.top import Top
+from tilewright.isa.collector import collector_paused
 from tilewright.isa.machine import Machine
 from tilewright.mutation.mutants import SWITCH_VERILOG, Mutant, source_root, with_mutants
 from tilewright.sim.build import Build
@@ -36,7 +37,7 @@ def located_rtlil(component: wiring.Component, name: str) -> str:
         is_wanted = subject != "wire" and source.startswith(f"{root}hw/")
         return f'{indent}attribute \\src "{source.removeprefix(root)}"\n' if is_wanted else ""
 
-    with verilog.without_collection():
+    with collector_paused():
         design = _SOURCE.sub(shortened, rtlil.convert(component, name=name))
     return verilog.merge_equal_modules(verilog.drop_large_zeros(design))
 
