@@ -1,4 +1,4 @@
-"""Keeps Python's cycle collector out of work that builds a large tree."""
+"""Keeps Python's cycle collector out of work that makes many objects and frees few."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """It would go through the growing tree again and again, and find nothing to free."""
+    """It would go through them again and again, and find nothing to free."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

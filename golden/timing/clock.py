@@ -10,6 +10,8 @@ from heapq import heappop, heappush
 from itertools import count
 from typing import Any, Generic, TypeAlias, TypeVar
 
+from tilewright.isa.collector import collector_paused
+
 T = TypeVar("T")
 
 #: A part of a process, for `yield from`, that gives a `T`.
@@ -21,8 +23,9 @@ class Clock:
     def __init__(self) -> None:
         self.now = 0
         self.runnable: deque[Process] = deque()
-        self._agenda: list[list[Any]] = []
-        self._order = count()
+        #: A heap of [cycle, rank, process]. None in the last place cancels an entry.
+        self.agenda: list[list[Any]] = []
+        self.order = count()
 
     def spawn(self, process: Process) -> None:
         self.runnable.append(process)
@@ -31,15 +34,10 @@ class Clock:
         """Yielding the clock lets those go first that have just been woken."""
         self.runnable.append(process)
 
-    def schedule(self, cycle: int, process: Process, *, first: bool = False) -> list[Any]:
-        """Returns the agenda's entry. Putting None in its last place cancels it."""
-        entry = [cycle, -next(self._order) if first else next(self._order), process]
-        heappush(self._agenda, entry)
-        return entry
-
+    @collector_paused()
     def run(self) -> None:
         """Runs until every process has ended or waits for something that cannot come."""
-        runnable, agenda, order = self.runnable, self._agenda, self._order
+        runnable, agenda, order = self.runnable, self.agenda, self.order
         while runnable or agenda:
             if runnable:
                 process = runnable.popleft()
@@ -62,13 +60,14 @@ class Log(Generic[T]):
 
     def __init__(self, clock: Clock, *entries: T) -> None:
         self.entries = list(entries)
-        self._clock = clock
+        self._runnable = clock.runnable
         self._waiting: list[Process] = []
+        self.hold = self._waiting.append
 
     def add(self, entry: T) -> None:
         self.entries.append(entry)
         if self._waiting:
-            self._clock.runnable.extend(self._waiting)
+            self._runnable.extend(self._waiting)
             self._waiting.clear()
 
     def entry(self, index: int) -> Waiting[T]:
@@ -76,15 +75,12 @@ class Log(Generic[T]):
             yield self
         return self.entries[index]
 
-    def hold(self, process: Process) -> None:
-        self._waiting.append(process)
-
 
 class Alarm:
     """Wakes one process at a cycle that others may still change, and if asked, `first` in that cycle."""
 
     def __init__(self, clock: Clock, *, first: bool = False) -> None:
-        self._clock, self._first = clock, first
+        self._agenda, self._order, self._sign = clock.agenda, clock.order, -1 if first else 1
         self._cycle: int | None = None
         self._sleeper: Process | None = None
         self._entry: list[Any] = [None]
@@ -101,4 +97,5 @@ class Alarm:
     def hold(self, process: Process) -> None:
         self._sleeper = process
         if self._cycle is not None:
-            self._entry = self._clock.schedule(self._cycle, process, first=self._first)
+            self._entry = [self._cycle, self._sign * next(self._order), process]
+            heappush(self._agenda, self._entry)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import count
-from operator import itemgetter
 
 from tilewright.golden.timing.banks import Banks
 from tilewright.golden.timing.clock import Clock, Log, Process, Waiting
@@ -22,6 +21,7 @@ class Reader:
 
     The taker says in `wanted` from which cycle it takes a batch's lines, one a cycle. `first_line` and
     `last_line` say when those are there to take. The first is known in time only with `times_first_line`.
+    This is the model's innermost loop, so it waits for a log without the call of `Log.entry`.
     """
 
     def __init__(self, clock: Clock, banks: Banks, port: str, *, times_first_line: bool = False) -> None:
@@ -36,26 +36,37 @@ class Reader:
         clock.spawn(self._read())
 
     def request(self, cycle: int, stays: Sequence[Stay]) -> None:
-        self._sizes.append(sum(map(itemgetter(1), stays)))
+        size = 0
+        for _, lines in stays:
+            size += lines
+        self._sizes.append(size)
         self._batches.add((cycle, stays))
 
     def all_requested(self, batch: int) -> Waiting[int]:
         """The cycle of the batch's last request."""
-        return (yield from self.last_line.entry(batch)) - READER_LATENCY
+        last_line = self.last_line.entries
+        while len(last_line) <= batch:
+            yield self.last_line
+        return last_line[batch] - READER_LATENCY
 
     def all_taken(self, batch: int) -> Waiting[int]:
         """The cycle after the batch's last line is taken. `wanted` must have its entry."""
-        last = yield from self.last_line.entry(batch)
-        return max(self.wanted.entries[batch] + self._sizes[batch], last + 1)
+        last_line = self.last_line.entries
+        while len(last_line) <= batch:
+            yield self.last_line
+        return max(self.wanted.entries[batch] + self._sizes[batch], last_line[batch] + 1)
 
     def _read(self) -> Process:
         clock, serve, sizes = self._clock, self._banks.serve, self._sizes
-        wanted, first_line = self.wanted.entries, self.first_line.entries
+        batches, wanted, first_line = self._batches.entries, self.wanted.entries, self.first_line.entries
         # A line takes the place of the one READER_DEPTH before it: number `line` of batch `leaving`.
         leaving, line = 0, -READER_DEPTH
         for batch in count():
-            requested, stays = yield from self._batches.entry(batch)
-            yield requested + REQUEST_TO_GRANT
+            while len(batches) <= batch:
+                yield self._batches
+            requested, stays = batches[batch]
+            if requested + REQUEST_TO_GRANT > clock.now:
+                yield requested + REQUEST_TO_GRANT
             for bank, lines in stays:
                 while lines:
                     while line >= sizes[leaving]:
