@@ -21,14 +21,23 @@ def read_bytes(path: Path) -> bytes:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
 
 
-def check_writable(path: Path) -> None:
-    """Lets a long job fail before it starts."""
+def check_writable(path: Path, *others: object) -> None:
+    """Lets a long job fail before it starts. Those of `others` that are paths must not be written over."""
+    if any(isinstance(other, str | os.PathLike) and _same_file(path, other) for other in others):
+        raise InputError(f"cannot write {path}: this command also reads or writes it; give another name")
     if os.path.isdir(path):
         raise InputError(f"cannot write {path}: it is a folder")
     if not os.path.isdir(path.parent):
         raise InputError(f"cannot write {path}: there is no folder {path.parent}")
     if not os.access(path if os.path.exists(path) else path.parent, os.W_OK):
         raise InputError(f"cannot write {path}: Permission denied")
+
+
+def _same_file(first: File, second: File) -> bool:
+    try:
+        return os.path.samefile(first, second) and os.path.isfile(first)
+    except OSError:
+        return os.path.realpath(first) == os.path.realpath(second)
 
 
 @contextmanager

@@ -49,7 +49,7 @@ def compile_command(
     from tilewright.isa import twx
 
     if output:
-        check_writable(output)
+        check_writable(output, file, spec)
     elif not stage and not report:
         raise InputError("say where the program goes with -o F.twx, or print a stage with --emit")
     if embed_pto and (not output or (stage and output.suffix.lower() not in (".twx", ".c", ".h"))):
@@ -104,6 +104,7 @@ def asm(
     from tilewright.sources.loading import require_kind
 
     require_kind(file, "assembly", "asm")
+    check_writable(output, file, spec)
     machine = o.machine(arch, settings, spec)
     write_bytes(output, twx.dumps(tilewright.compile(file, machine)))
 
@@ -123,6 +124,8 @@ def disasm(
     """Prints a model or program as machine assembly."""
     from tilewright.isa.disassembler import disassemble
 
+    if output:
+        check_writable(output, file, spec)
     machine = o.machine(arch, settings, spec)
     text = disassemble(machine, tilewright.compile(file, machine, dims=o.dims(dim), dtype=dtype))
     if output:

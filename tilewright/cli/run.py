@@ -138,7 +138,7 @@ def run(
     if output and on == "cycle":
         raise InputError("the cycle model computes no outputs; drop --output, or use --on golden")
     if output:
-        check_writable(output)
+        check_writable(output, file, input_file, spec)
     report = tilewright.run(
         file,
         o.machine(arch, settings, spec),

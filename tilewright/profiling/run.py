@@ -69,7 +69,8 @@ def profile(
     ):
         raise InputError("what-ifs need the machine's own specification; give it as `spec`, or `what_ifs=0`")
     writers = [(Path(path), write) for path, write in ((output, page_bytes), (trace, trace_bytes)) if path]
-    _check_targets([path for path, _ in writers], (source, inputs, spec))
+    for number, (path, _) in enumerate(writers):
+        check_writable(path, source, inputs, spec, *(earlier for earlier, _ in writers[:number]))
     other = _other_side(compare, machine, spec_path)
 
     def build(target: Machine) -> tuple[Program, list[Array]]:
@@ -131,6 +132,10 @@ def _other_side(
         return given
     if isinstance(given, Profile):
         return given.saved()
+    if Path(given).suffix.lower() in loading.SUFFIXES:
+        raise InputError(
+            f"--compare takes a machine or a saved profile, not {given}; profile it first, with -o F.html"
+        )
     if saved := read_saved(Path(given)):
         return saved
     if isinstance(given, str) and "=" in given and not os.path.exists(given):
@@ -139,15 +144,6 @@ def _other_side(
         name = "+".join([machine.arch.name, *(setting.strip() for setting in settings)])
         return replace(changed, arch=replace(changed.arch, name=name))
     return load_machine(given if isinstance(given, str) else Path(given), spec=spec)
-
-
-def _check_targets(targets: Sequence[Path], read: Sequence[object]) -> None:
-    taken = {os.path.realpath(path) for path in read if isinstance(path, str | os.PathLike)}
-    for path in targets:
-        check_writable(path)
-        if os.path.realpath(path) in taken:
-            raise InputError(f"cannot write {path}: this command also reads or writes it; give another name")
-        taken.add(os.path.realpath(path))
 
 
 def _name_of(source: object) -> str:

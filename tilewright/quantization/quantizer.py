@@ -53,7 +53,7 @@ def quantize(
     except ImportError:
         raise InputError("quantize needs ONNX Runtime: pip install onnxruntime") from None
     source, target = Path(model), Path(output)
-    check_writable(target)
+    check_writable(target, source, calibration)
     original = _read(source)
     constants = {tensor.name for tensor in original.graph.initializer}
     samples = samples_for([v for v in original.graph.input if v.name not in constants], calibration)

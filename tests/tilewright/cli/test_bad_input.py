@@ -119,3 +119,18 @@ def test_an_unknown_optimisation(refused, demo_model):
 
 def test_generating_into_a_file(refused, add_five):
     assert "not a folder" in refused("generate", "-o", add_five)
+
+
+@pytest.mark.parametrize("command", ["run", "compile", "asm", "disasm", "profile", "quantize"])
+@pytest.mark.parametrize("through_link", [False, True])
+def test_no_command_writes_over_its_source(cli, add_five, command, through_link):
+    text, target = add_five.read_text(), add_five.with_name("link") if through_link else add_five.name
+    if through_link:
+        target.symlink_to(add_five)
+    ending = cli(command, add_five, "-o", target, *["--calibration", "c.npz"] * (command == "quantize"))
+    assert (ending.status, add_five.read_text()) == (2, text) and "also reads" in ending.err
+
+
+def test_profile_compares_with_another_model_only_through_its_report(cli, add_five):
+    ending = cli("profile", add_five, "--compare", add_five)
+    assert ending.status == 2 and "profile it first" in ending.err
