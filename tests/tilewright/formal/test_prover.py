@@ -83,7 +83,7 @@ def test_what_the_search_does_not_reach_is_no_pass(tiny, tmp_path, proof, expect
 
 def test_a_missing_tool_is_named(tiny, monkeypatch):
     monkeypatch.setattr(sby.shutil, "which", lambda tool, path: tool != "z3")
-    with pytest.raises(tilewright.InputError, match=r"z3 is not installed.*\[formal\]"):
+    with pytest.raises(tilewright.InputError, match=r"z3 is not installed.*pip install .*z3-solver"):
         tilewright.prove("events", tiny)
 
 
