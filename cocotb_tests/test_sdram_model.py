@@ -13,34 +13,34 @@ ALL, LATENCY_2 = 1 << 10, 0x20
 
 # A step is the cycles of 10 ns since the step before, a command, and perhaps its bank and address.
 CLEAR = [(10_001, "precharge", 0, ALL)]
-REFRESHED = [*CLEAR, (2, "refresh"), (7, "refresh")]
+REFRESHED = [*CLEAR, (3, "refresh"), (7, "refresh")]
 START = [*REFRESHED, (7, "mode", 0, LATENCY_2)]
 OPEN = [*START, (2, "activate")]
 
 TIGHTEST = [
     *OPEN,
-    *[(2, "activate", 1), (1, "write"), (2, "precharge"), (1, "read", 1), (1, "activate"), (3, "write")],
-    *[(2, "precharge", 0, ALL), (2, "refresh"), *[(781, "refresh")] * 20],
+    *[(2, "activate", 1), (1, "write"), (2, "precharge"), (1, "read", 1), (2, "activate"), (3, "write")],
+    *[(2, "precharge", 0, ALL), (3, "refresh"), *[(781, "refresh")] * 20],
 ]
 
 BREACHES = {
     "100 us": [(9_990, "precharge", 0, ALL)],
     "must precharge": [(10_001, "refresh")],
-    "tRP: a refresh": [*CLEAR, (1, "refresh")],
-    "tRFC": [*CLEAR, (2, "refresh"), (6, "refresh")],
-    "before two refreshes": [*CLEAR, (2, "refresh"), (7, "mode", 0, LATENCY_2)],
+    "tRP: a refresh": [*CLEAR, (2, "refresh")],
+    "tRFC": [*CLEAR, (3, "refresh"), (6, "refresh")],
+    "before two refreshes": [*CLEAR, (3, "refresh"), (7, "mode", 0, LATENCY_2)],
     "before the mode": [*REFRESHED, (7, "activate")],
     "bursts of one": [*REFRESHED, (7, "mode", 0, LATENCY_2 + 1)],
     "tMRD": [*START, (1, "activate")],
     "no open row": [*START, (2, "read")],
-    "tRCD": [*OPEN, (1, "read")],
+    "tRCD": [*OPEN, (2, "read")],
     "tRRD": [*OPEN, (1, "activate", 1)],
     "had one open": [*OPEN, (9, "activate")],
     "while a row was open": [*OPEN, (9, "refresh")],
     "tRAS: a row was closed": [*OPEN, (4, "precharge")],
     "tWR": [*OPEN, (5, "write"), (1, "precharge")],
-    "tRP: a row": [*OPEN, (9, "precharge"), (1, "activate")],
-    "tHZ": [*OPEN, (2, "read"), (3, "write")],
+    "tRP: a row": [*OPEN, (9, "precharge"), (2, "activate")],
+    "tHZ": [*OPEN, (3, "read"), (3, "write")],
     "tREF": [*START, *[(900, "refresh")] * 60],
 }
 
@@ -82,7 +82,9 @@ def test_a_breach_ends_the_simulation(tmp_path, rule):
 @pytest.mark.parametrize(
     "parameters, steps, rule",
     [
-        (", .T_RC(80.0)", [*OPEN, (5, "precharge"), (2, "activate")], "tRC:"),
+        (", .T_RC(90.0)", [*OPEN, (5, "precharge"), (3, "activate")], "tRC:"),
+        (", .T_WR(10.0)", [*OPEN, (5, "write"), (1, "precharge")], "within two clocks"),
+        (", .T_WR(21.0)", [*OPEN, (5, "write"), (2, "precharge")], "too soon after a write"),
         (", .REFRESH_MS(640.0)", [*OPEN, (12_001, "precharge")], "open too long"),
     ],
 )

@@ -11,7 +11,7 @@ from amaranth.lib import io
 from amaranth.vendor import LatticePlatform
 from pydantic import Field
 
-from tilewright.fpga.board.pll import Pll
+from tilewright.fpga.board.pll import PHASE_DETECTOR_MHZ, Pll
 from tilewright.fpga.flow import Device
 from tilewright.fpga.link.protocol import DEFAULT_BAUD
 from tilewright.fpga.link.uart import LEAST_CYCLES_PER_BIT
@@ -162,7 +162,13 @@ def _check_pins(description: Description, pins: Pins, root: Place) -> None:
 def _choose_clock(description: Description, kind: type[LatticePlatform], wanted_mhz: float) -> Pll:
     slowest = max(_CLOCK_MHZ[0], LEAST_CYCLES_PER_BIT * description.baud / 1e6)
     fastest = FASTEST_MHZ if description.sdram else _CLOCK_MHZ[1]
-    pll = Pll.nearest(kind().default_clk_frequency / 1e6, wanted_mhz) if wanted_mhz <= fastest else None
+    crystal_mhz = kind().default_clk_frequency / 1e6
+    if crystal_mhz < PHASE_DETECTOR_MHZ[0]:
+        raise InputError(
+            f"this board's crystal gives {crystal_mhz:g} MHz, and the ECP5's PLL needs "
+            f"at least {PHASE_DETECTOR_MHZ[0]:g} MHz"
+        )
+    pll = Pll.nearest(crystal_mhz, wanted_mhz) if wanted_mhz <= fastest else None
     if pll is None or pll.mhz < slowest:
         raise InputError(
             f"this board cannot run at {wanted_mhz:g} MHz: at {description.baud} baud the clock must be "

@@ -22,17 +22,21 @@ Nanoseconds = Annotated[float, Field(gt=0, le=1000)]
 
 
 class SdramChip(Entry):
-    """A 16-bit chip with four banks. The defaults are those of Micron's MT48LC16M16A2-75."""
+    """A 16-bit chip with four banks.
+
+    Each default is the slowest among the ULX3S's chips: Micron's MT48LC16M16A2, ISSI's IS42S16160,
+    Alliance's AS4C16M16SA and AS4C32M16SB, and ESMT's M12L2561616A.
+    """
 
     rows: Annotated[int, Field(ge=2048, le=8192), AfterValidator(_power_of_two)] = 8192
     columns: Annotated[int, Field(ge=256, le=1024), AfterValidator(_power_of_two)] = 512
-    t_rcd: Nanoseconds = 20
-    t_rp: Nanoseconds = 20
-    t_ras: Nanoseconds = 44
-    t_rc: Nanoseconds = 66
-    t_rfc: Nanoseconds = 66
+    t_rcd: Nanoseconds = 21
+    t_rp: Nanoseconds = 21
+    t_ras: Nanoseconds = 45
+    t_rc: Nanoseconds = 68
+    t_rfc: Nanoseconds = 70
     t_rrd: Nanoseconds = 15
-    t_wr: Nanoseconds = 15
+    t_wr: Nanoseconds = 20
     refresh_ms: Annotated[float, Field(ge=16, le=64)] = 64
 
     @property

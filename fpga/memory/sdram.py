@@ -19,6 +19,8 @@ READ_LATENCY = 1 + CAS_LATENCY + 2
 # Micron asks for 100 us and two refreshes, but boards carry other makers' chips too.
 _POWER_UP_NS, _FIRST_REFRESHES = 200_000, 8
 _MODE_CYCLES = 2
+# Some makers give the time from a write to a precharge in clocks, however slow those are.
+_LEAST_RECOVERY_CYCLES = 2
 _ALL_BANKS = 1 << 10
 
 
@@ -63,7 +65,9 @@ class Sdram(wiring.Component):
 
         # Each counts down the cycles until something is allowed.
         pause = Signal(range(self._cycles(_POWER_UP_NS) + 1), init=self._cycles(_POWER_UP_NS))
-        to_close = Signal(range(self._cycles(max(chip.t_ras, chip.t_rc, chip.t_wr)) + 1))
+        recovery = max(self._cycles(chip.t_wr), _LEAST_RECOVERY_CYCLES)
+        row_open = max(self._cycles(max(chip.t_ras, chip.t_rc - chip.t_rp)), recovery)
+        to_close = Signal(range(row_open + 1))
         to_write = Signal(range(CAS_LATENCY + 2))
         m.d.sync += [counter.eq(counter - counter.any()) for counter in (pause, to_close, to_write)]
         m.d.sync += [pins.command.eq(Command.NOP), pins.dq_drive.eq(0), pins.dqm.eq(Mux(self.ready, 0, -1))]
@@ -94,8 +98,7 @@ class Sdram(wiring.Component):
         with m.Elif(~is_open.bit_select(place.bank, 1)):
             issue(Command.ACTIVATE, place.row, then_wait=self._cycles(max(chip.t_rcd, chip.t_rrd)))
             m.d.sync += [is_open.eq(is_open | 1 << place.bank), rows[place.bank].eq(place.row)]
-            shortest = max(chip.t_ras, chip.t_rc - chip.t_rp, chip.t_wr)
-            m.d.sync += to_close.eq(self._cycles(shortest) - 1)
+            m.d.sync += to_close.eq(row_open - 1)
         with m.Elif(rows[place.bank] != place.row):
             precharge(0, is_open & ~(1 << place.bank))
         with m.Elif(~request.p.write | (to_write == 0)):
@@ -107,8 +110,8 @@ class Sdram(wiring.Component):
                     pins.dq_drive.eq(1),
                     pins.dqm.eq(~request.p.strobe.word_select(part, DATA_BYTES)),
                 ]
-                with m.If(to_close < self._cycles(chip.t_wr)):
-                    m.d.sync += to_close.eq(self._cycles(chip.t_wr) - 1)
+                with m.If(to_close < recovery):
+                    m.d.sync += to_close.eq(recovery - 1)
             with m.Else():
                 issue(Command.READ, place.column)
                 # One empty cycle follows the data, in which the chip lets go of the bus.

@@ -7,12 +7,14 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+import serial
+from amaranth import Signal
 
 import tilewright
 from tests.support.paths import DOCS
 from tilewright.cli import main
 from tilewright.fpga import bitstream
-from tilewright.fpga.board.description import board_names, load_board
+from tilewright.fpga.board.description import Pins, board_names, load_board
 from tilewright.fpga.board.pll import Pll
 from tilewright.fpga.link.protocol import frame, unframe
 from tilewright.fpga.report import CriticalPath, Report, Usage
@@ -32,7 +34,19 @@ def test_the_known_boards():
     found = {
         name: (load_board(name.upper()).device.size, load_board(name).memory_bytes) for name in board_names()
     }
-    assert found == {"ulx3s-85f": ("85k", 32 << 20), "ecpix5-85f": ("um5g-85k", 192 << 10)}
+    ecpix = "um5g-85k", 192 << 10
+    assert found == {"ulx3s-85f": ("85k", 32 << 20), "ecpix5-85f": ecpix, "ecpix5-85f-r03": ecpix}
+
+
+def test_the_ecpix_s_revisions_differ_only_in_their_loader():
+    first, third = (load_board(name).description.model_dump() for name in ("ecpix5-85f", "ecpix5-85f-r03"))
+    assert first["loader"] == "ecpix5" and third == first | {"loader": "ecpix5_r03"}
+
+
+def test_the_ulx3s_holds_gpio0_high_in_every_revision():
+    board = load_board("ulx3s-85f")
+    pins = Pins(board.platform_class())
+    assert {pins[pin].io.metadata[0].name for pin in board.description.hold_high} == {"L2", "F1"}
 
 
 def test_the_manual_s_board_file_loads_as_windows_saves_it(tmp_path):
@@ -72,11 +86,27 @@ def test_a_mistake_in_a_description_is_placed(tmp_path, old, new, said):
 
 
 @pytest.mark.parametrize(
-    "crystal, wanted, made", [(25, 50, 50), (25, 70, 70), (25, 66.67, 200 / 3), (12, 50, 48)]
+    "crystal, wanted, made",
+    [
+        *((crystal, mhz, mhz) for crystal in (25, 100) for mhz in (10, 24, 40, 50, 55, 60, 65, 70, 100, 200)),
+        (25, 66.67, 200 / 3),
+        (25, 33.33, 100 / 3),
+        (25, 71, 425 / 6),
+        (12, 50, 50),
+        (12, 65, 65),
+    ],
 )
 def test_the_pll_comes_as_near_as_it_can_from_below(crystal, wanted, made):
     pll = Pll.nearest(crystal, wanted)
-    assert pll.mhz == pytest.approx(made) and 400 <= pll.mhz * pll.output_divider <= 800
+    given = pll.instance(Signal(), Signal(), Signal()).parameters
+    detector = crystal / given["CLKI_DIV"]
+    oscillator = detector * given["CLKFB_DIV"] * given["CLKOP_DIV"]
+    assert 10 <= detector <= 400 and 400 <= oscillator <= 800
+    assert pll.mhz == pytest.approx(made) == oscillator / given["CLKOS_DIV"]
+
+
+def test_a_crystal_below_the_phase_detector_s_range_has_no_setting():
+    assert Pll.nearest(8, 48) is None
 
 
 def test_a_frame_survives_its_own_markers_but_no_damage():
@@ -92,7 +122,10 @@ def test_a_frame_survives_its_own_markers_but_no_damage():
         ([], "at least 320 DSPs, and the LFE5U-85F has 156; lower array.rows"),
         (["--arch", "g1", "--set", "sram.kib=512"], "block RAMs, and the LFE5U-85F has 208; lower sram.kib"),
         (["--arch", "g1", "--set", "sram.kib=256", "--board", "ecpix5-85f"], "block_ram_kib"),
-        (["--arch", "g1", "--board", "ulx3s"], "unknown board 'ulx3s'; give ecpix5-85f, ulx3s-85f"),
+        (
+            ["--arch", "g1", "--board", "ulx3s"],
+            "unknown board 'ulx3s'; give ecpix5-85f, ecpix5-85f-r03, ulx3s",
+        ),
         (["--arch", "g1", "--clock", "120"], "at most 100 MHz"),
         (["--arch", "g1", "--clock", "-5"], "at least 24 MHz"),
     ],
@@ -220,6 +253,18 @@ def test_a_silent_port_and_one_that_goes_away(monkeypatch):
     with pytest.raises(tilewright.LinkError, match="was cut"):
         port.read(1)
     port.close()
+
+
+def test_a_port_is_asked_for_low_latency(monkeypatch):
+    from tilewright.board.ports import SerialPort
+
+    asked = []
+    monkeypatch.setattr(serial.Serial, "set_low_latency_mode", lambda _, wanted: asked.append(wanted))
+    ends = pty.openpty()
+    SerialPort(os.ttyname(ends[1]), 115200).close()
+    for end in ends:
+        os.close(end)
+    assert asked == [True]
 
 
 def test_generate_and_compile_give_what_firmware_needs(cli, tiny_flags):

@@ -1,6 +1,7 @@
 """A byte stream to a board."""
 
 import time
+from contextlib import suppress
 from typing import Protocol
 
 from tilewright.board.errors import LinkError
@@ -45,6 +46,9 @@ class SerialPort:
             raise InputError(
                 f"cannot open the port {name}: {getattr(error, 'strerror', None) or error}"
             ) from None
+        # An FTDI bridge otherwise holds a short reply for 16 ms. Not every driver or system has the setting.
+        with suppress(ValueError, NotImplementedError, AttributeError):
+            self._serial.set_low_latency_mode(True)
 
     def now(self) -> float:
         return time.monotonic()

@@ -27,22 +27,26 @@ endmodule
 
 // The testbench makes the clock, and this checks that the dividers would make the same.
 module EHXPLLL (
-    input CLKI, CLKFB, RST, STDBY, PHASESEL0, PHASESEL1, PHASEDIR, PHASESTEP, PHASELOADREG, PLLWAKESYNC, ENCLKOP,
-    output CLKOP,
-    output LOCK
+    input CLKI, CLKFB, RST, STDBY, PHASESEL0, PHASESEL1, PHASEDIR, PHASESTEP, PHASELOADREG, PLLWAKESYNC,
+    input ENCLKOP, ENCLKOS,
+    output CLKOP, CLKOS, LOCK
 );
-  parameter CLKI_DIV = 1, CLKFB_DIV = 1, CLKOP_DIV = 8, CLKOP_CPHASE = 0, CLKOP_ENABLE = "", FEEDBK_PATH = "";
-  real mhz;
+  parameter CLKI_DIV = 1, CLKFB_DIV = 1, FEEDBK_PATH = "";
+  parameter CLKOP_DIV = 8, CLKOP_CPHASE = 0, CLKOP_ENABLE = "", CLKOS_DIV = 8, CLKOS_CPHASE = 0, CLKOS_ENABLE = "";
+  real detector, oscillator, mhz;
   reg [6:0] settling = 0;
 
-  assign CLKOP = tb_board.clk;
+  assign CLKOP = 0;  // It is only the feedback.
+  assign CLKOS = tb_board.clk;
   assign LOCK = settling[6];
-  always @(posedge CLKOP) settling <= RST || STDBY ? 0 : settling + !LOCK;
+  always @(posedge CLKOS) settling <= RST || STDBY ? 0 : settling + !LOCK;
 
   initial begin
-    mhz = tb_board.CRYSTAL_MHZ * CLKFB_DIV / CLKI_DIV;
+    detector = tb_board.CRYSTAL_MHZ / CLKI_DIV;
+    oscillator = detector * CLKFB_DIV * CLKOP_DIV;
+    mhz = oscillator / CLKOS_DIV;
     if (mhz > 1.001 * tb_board.CLOCK_MHZ || mhz < 0.999 * tb_board.CLOCK_MHZ
-        || mhz * CLKOP_DIV < 400 || mhz * CLKOP_DIV > 800 || tb_board.CRYSTAL_MHZ / CLKI_DIV < 3.125) begin
+        || oscillator < 399.999 || oscillator > 800.001 || detector < 10 || detector > 400) begin
       $fdisplay(32'h8000_0002, "the PLL would not lock at %0.3f MHz", tb_board.CLOCK_MHZ);
       $finish;
     end

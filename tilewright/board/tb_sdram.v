@@ -6,7 +6,7 @@
 module tb_sdram #(
     parameter real PERIOD = 20,
     parameter ROWS = 8192, COLUMNS = 512,
-    parameter real T_RCD = 20, T_RP = 20, T_RAS = 44, T_RC = 66, T_RFC = 66, T_RRD = 15, T_WR = 15, REFRESH_MS = 64
+    parameter real T_RCD = 21, T_RP = 21, T_RAS = 45, T_RC = 68, T_RFC = 70, T_RRD = 15, T_WR = 20, REFRESH_MS = 64
 ) (
     input clk, cke, cs_n, ras_n, cas_n, we_n,
     input [1:0] ba,
@@ -97,6 +97,7 @@ module tb_sdram #(
             if (a[10] || ba == bank) begin
               require(since(activated[bank], T_RAS), "tRAS: a row was closed too soon");
               require(since(written[bank], T_WR), "tWR: a row was closed too soon after a write");
+              require(since(written[bank], 2 * PERIOD), "tWR: a row was closed within two clocks of a write");
               is_open[bank] = 0;
               precharged[bank] = now;
             end
