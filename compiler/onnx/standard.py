@@ -1,17 +1,16 @@
-"""One standard operator through the `onnx` package: its schema, its result's shape and its value."""
+"""One standard operator: its schema, its result's shape and its value."""
 
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from tilewright.compiler.onnx.evaluation import evaluate
 from tilewright.compiler.onnx.graph import Operator, Tensor
 from tilewright.compiler.onnx.types import CODES, NAMES, numpy_type
-from tilewright.compiler.refusals import Malformed, Unrunnable
-from tilewright.isa.dtypes import Array
+from tilewright.compiler.refusals import Malformed
 
 # Inference reads the values of shapes, axes and the like, which are never larger.
 _MOST_SHOWN = 4096
@@ -45,9 +44,6 @@ def model_of(
     operator: Operator, inputs: Sequence[Tensor], opset: int, most: float = np.inf
 ) -> onnx.ModelProto:
     """A model of the one operator. Constants of up to `most` elements are in it, and the rest are inputs."""
-    if operator.op == "DequantizeLinear":
-        # The reference evaluator has no older form, and the newer only adds to it.
-        opset = max(opset, 19)
     given = {tensor.name: tensor for tensor in inputs}
     inside = {name: t.data for name, t in given.items() if t.data is not None and t.elements <= most}
     graph = helper.make_graph(
@@ -80,25 +76,12 @@ def infer(operator: Operator, inputs: Sequence[Tensor], opset: int) -> list[Tens
     return [_static(output) for output in inferred.graph.output]
 
 
-def evaluate(model: onnx.ModelProto, feeds: Mapping[str, Array]) -> list[Array]:
-    from onnx.reference import ReferenceEvaluator
-
-    try:
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            results = ReferenceEvaluator(model).run(None, dict(feeds))
-    except Exception as error:  # Each operator of the evaluator has errors of its own.
-        raise Unrunnable(f"ONNX's reference evaluator fails on it: {error.__cause__ or error}") from error
-    if not all(isinstance(result, np.ndarray | np.generic) for result in results):
-        raise Unrunnable("its result is a sequence or an optional value, and only tensors are supported")
-    return [np.asarray(result) for result in results]
-
-
 def fold(
     operator: Operator, inputs: Sequence[Tensor], outputs: Sequence[Tensor | None], opset: int
 ) -> list[Tensor]:
     """The results of an operator whose inputs are all constant."""
-    feeds = {tensor.name: tensor.data for tensor in inputs if tensor.data is not None}
-    results = evaluate(model_of(operator, inputs, opset, -1), feeds)
+    feeds = {t.name: t.data for t in inputs if t.data is not None and t.elements > _MOST_SHOWN}
+    results = evaluate(model_of(operator, inputs, opset, _MOST_SHOWN), feeds)
     return [
         Tensor.of(name, data.astype(numpy_type(known.dtype), copy=False) if known else data)
         for name, known, data in zip(filter(None, operator.outputs), outputs, results, strict=True)
