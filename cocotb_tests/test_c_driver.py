@@ -13,6 +13,7 @@ import pytest
 
 import tilewright
 from tests.support.paths import DIGITS
+from tilewright.compiler.tflite.litert import run_reference
 from tilewright.compiler.tflite.model import Model, Operator, Tensor
 from tilewright.compiler.tflite.writer import write_model
 from tilewright.fpga.driver.c_array import c_array
@@ -22,7 +23,6 @@ from tilewright.isa import twx
 from tilewright.isa.assembler import assemble
 from tilewright.isa.header import c_header
 from tilewright.isa.program import HostStep
-from tilewright.runtime.litert import run_reference
 from tilewright.sim.cache import cached, content_key
 from tilewright.sim.design import accelerator_verilog
 from tilewright.sim.tools import find_simulator

@@ -10,11 +10,12 @@ from tilewright.isa.pto.ir import Function, labelled
 
 @dataclass(frozen=True)
 class Imported:
-    """`spans` has, for each input, the range that random values should keep to, if there is one."""
+    """`spans` and `aliases` are empty, or have each input's as in `TensorInfo`."""
 
     function: Function
     notes: tuple[Note, ...] = ()
     spans: tuple[tuple[int, int] | None, ...] = ()
+    aliases: tuple[str | None, ...] = ()
 
     @property
     def inputs(self) -> tuple[TensorInfo, ...]:

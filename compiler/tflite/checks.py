@@ -3,12 +3,26 @@
 import math
 
 from tilewright.compiler.quantized.scaling import limits
-from tilewright.compiler.refusals import Malformed
+from tilewright.compiler.refusals import Malformed, Unrunnable
 from tilewright.compiler.tflite.model import ABSENT, Model, Tensor
 
 MAX_ELEMENTS = 1 << 28
 MAX_AXIS = 1 << 22
 QUANTIZED = ("i8", "u8", "i16")
+_OTHER_COMPILERS = {
+    "ethos-u": "Vela has already compiled it for an Arm Ethos-U",
+    "edgetpu-custom-op": "it is already compiled for an Edge TPU",
+}
+
+
+def check_not_compiled(model: Model) -> None:
+    """Such a file holds another accelerator's commands where its layers were."""
+    for operator in model.operators:
+        if operator.name == "CUSTOM" and operator.custom_code in _OTHER_COMPILERS:
+            raise Unrunnable(
+                f"{_OTHER_COMPILERS[operator.custom_code]}, so its layers are no longer in the file\n"
+                "  hint: give the .tflite file that it was compiled from"
+            )
 
 
 def check_model(model: Model) -> None:

@@ -1,19 +1,31 @@
 """Hands an operator to the host as a model of its own, or says why not even that can run it."""
 
+import logging
+import math
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from tilewright.compiler.refusals import Unrunnable, require
-from tilewright.compiler.tflite import schema
+from tilewright.compiler.tflite import litert, schema
 from tilewright.compiler.tflite.model import ABSENT, Model, Tensor
 from tilewright.compiler.tflite.node import Node
 from tilewright.compiler.tflite.writer import write_model
-from tilewright.isa.dtypes import DTYPES
+from tilewright.isa.dtypes import DTYPES, Array
 from tilewright.isa.pto.ir import Type, Value
+
+log = logging.getLogger(__name__)
+
+#: With a larger tensor than this, an operator's kernel is prepared but not run.
+_MAX_TRIED = 1 << 24
+_SIZE_TYPES = ("i32", "i64", "bool")
+_TYPE_REFUSAL = re.compile(r"unsupported|not (\w+ )?support|only support", re.IGNORECASE)
 
 _REFUSED = {
     "control flow is not supported": """IF WHILE CALL CALL_ONCE DELEGATE REDUCE_WINDOW STABLEHLO_WHILE
-        STABLEHLO_COMPOSITE STABLEHLO_CUSTOM_CALL STABLEHLO_REDUCE STABLEHLO_REDUCE_WINDOW STABLEHLO_SCATTER
-        STABLEHLO_SORT""",
+        STABLEHLO_CUSTOM_CALL STABLEHLO_REDUCE STABLEHLO_REDUCE_WINDOW STABLEHLO_SCATTER STABLEHLO_SORT""",
     "variables are not supported": """VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE HASHTABLE HASHTABLE_FIND
         HASHTABLE_IMPORT HASHTABLE_SIZE""",
     "its result has a dynamic shape": "WHERE UNIQUE SEGMENT_SUM EMBEDDING_LOOKUP_SPARSE",
@@ -60,28 +72,97 @@ def check_runnable(node: Node) -> None:
 
 
 def lower_to_host(node: Node) -> tuple[Value, ...]:
-    """A `host` operation whose payload holds the operator with its constants."""
-    shapes = node.shapes or [_static_shape(tensor) for tensor in node.outputs]
+    """A `host` operation whose payload holds the operator with its constants.
+
+    LiteRT tries it now. That gives the sizes which the file leaves open, and finds what it cannot run.
+    """
+    fed = [
+        (tensor, value)
+        for tensor, value in zip(node.inputs, node.values, strict=True)
+        if tensor and value and tensor.data is None
+    ]
+    if litert.is_installed():
+        outputs = _try_out(node, [tensor for tensor, _ in fed])
+    else:
+        log.warning("warning: LiteRT is not installed, so the operators left to the host were not tried")
+        outputs = None
+    if not node.shapes:
+        node.produces(*map(_stored_shape, node.outputs))
+    # Arithmetic on shapes, whose results later operators need as constants.
+    if outputs and not fed and all(tensor.dtype in _SIZE_TYPES for tensor in node.outputs):
+        return tuple(map(node.builder.constant, outputs))
+    types = [Type(shape, tensor.dtype) for tensor, shape in zip(node.outputs, node.shapes, strict=True)]
+    return node.builder.host("tflite", [value for _, value in fed], types, payload=_payload(node))
+
+
+def _payload(node: Node) -> bytes:
     tensors: list[Tensor] = []
-    positions, fed = [], {}
+    positions, fed = [], []
     for tensor, value in zip(node.inputs, node.values, strict=True):
         positions.append(ABSENT if tensor is None else len(tensors))
         if tensor is not None:
             if tensor.data is None and value is not None:
-                fed[len(tensors)] = value
+                fed.append(len(tensors))
             tensors.append(replace(tensor, dynamic_axes=()))
+    shapes = node.shapes or [tensor.shape for tensor in node.outputs]
     results = [
         replace(t, shape=shape, dynamic_axes=()) for t, shape in zip(node.outputs, shapes, strict=True)
     ]
     outputs = tuple(range(len(tensors), len(tensors) + len(results)))
     operator = replace(node.operator, inputs=tuple(positions), outputs=outputs)
-    payload = write_model(Model((*tensors, *results), (operator,), tuple(fed), outputs))
-    types = [Type(tensor.shape, tensor.dtype) for tensor in results]
-    return node.builder.host("tflite", list(fed.values()), types, payload=payload)
+    return write_model(Model((*tensors, *results), (operator,), tuple(fed), outputs))
 
 
-def _static_shape(tensor: Tensor) -> tuple[int, ...]:
-    """An open batch size is the stored one throughout a model; any other open size is unknown."""
+def _try_out(node: Node, fed: Sequence[Tensor]) -> list[Array] | None:
+    """States the shapes that LiteRT gives, unless they depend on data. Gives a trial's results, if any."""
+    payload = _payload(node)
+    prepared = litert.try_model(payload, None)
+    if isinstance(prepared, str):
+        raise Unrunnable(f"LiteRT cannot run it on the host: {prepared}")
+    if any(math.prod(shape) > _MAX_TRIED for shape, _ in (*prepared.types, *((t.shape, None) for t in fed))):
+        _state_types(node, prepared)
+        return None
+    # Such an input may hold sizes or axes, so one trial says nothing of the next.
+    steered = any(tensor.dtype in ("i32", "i64") for tensor in fed)
+    trials, reasons = [], []
+    for inputs in _samples(fed):
+        trial = litert.try_model(payload, inputs)
+        if isinstance(trial, str):
+            reasons.append(trial)
+            continue
+        trials.append(trial)
+        if not steered:
+            break
+    if steered and (len(trials) < 2 or any(trial.types != trials[0].types for trial in trials)):
+        if not trials and len(set(reasons)) == 1 and _TYPE_REFUSAL.search(reasons[0]):
+            raise Unrunnable(f"LiteRT cannot run it on the host: {reasons[0]}")
+        return None
+    if not trials:
+        raise Unrunnable(f"LiteRT cannot run it on the host: {reasons[0]}")
+    _state_types(node, trials[0])
+    return trials[0].outputs
+
+
+def _samples(fed: Sequence[Tensor]) -> Iterator[list[Array]]:
+    """Kernels turn some values down: a divisor of zero, an index too large, a softmax of many equals."""
+    for number in (1, 0, 2, 127):
+        yield [np.full(tensor.shape, number, DTYPES[tensor.dtype]) for tensor in fed]
+    peaked = [np.zeros(tensor.shape, DTYPES[tensor.dtype]) for tensor in fed]
+    for array in peaked:
+        np.atleast_1d(array)[..., :1] = 127
+    yield peaked
+
+
+def _state_types(node: Node, trial: litert.Trial) -> None:
+    for tensor, (shape, dtype) in zip(node.outputs, trial.types, strict=True):
+        require(dtype == DTYPES[tensor.dtype], f"it gives {dtype}, not the declared {tensor.dtype}")
+        if 0 in shape:
+            raise Unrunnable(f"its result '{tensor.name}' is empty")
+    node.produces(*(shape for shape, _ in trial.types))
+
+
+def _stored_shape(tensor: Tensor) -> tuple[int, ...]:
+    """Where no trial says otherwise, an open batch size is the stored one; any other is unknown."""
     if any(tensor.dynamic_axes):
         raise Unrunnable(f"its result '{tensor.name}' has a dynamic shape")
     return tensor.shape

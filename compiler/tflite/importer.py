@@ -10,9 +10,10 @@ from tilewright.compiler.imported import Imported
 from tilewright.compiler.options import Options
 from tilewright.compiler.pto.emitter import Emitter
 from tilewright.compiler.refusals import Malformed, Unrunnable
-from tilewright.compiler.tflite.checks import check_model, is_float_model
+from tilewright.compiler.tflite.checks import check_model, check_not_compiled, is_float_model
 from tilewright.compiler.tflite.float_translator import FloatTranslator
-from tilewright.compiler.tflite.reader import read_model
+from tilewright.compiler.tflite.reader import read_model, read_signatures
+from tilewright.compiler.tflite.signatures import warn_of_default
 from tilewright.compiler.tflite.translator import Translator
 from tilewright.golden.interpreter import evaluate
 from tilewright.isa.errors import InputError
@@ -28,6 +29,7 @@ def import_tflite(
     *,
     dtype: str = "f16",
     allow_host: bool = True,
+    signature: str | None = None,
 ) -> Imported:
     """Raises one `InputError` for a bad file, or one that names every operator that cannot run.
 
@@ -39,12 +41,17 @@ def import_tflite(
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from error
     try:
-        model = read_model(content)
+        model = read_model(content, signature)
+        if signature is None:
+            warn_of_default(path, read_signatures(content))
+        check_not_compiled(model)
         check_model(model)
+        names = model.signature.inputs if model.signature else {}
+        aliases = tuple(names.get(index) or None for index in model.inputs)
         # Extreme scales overflow single precision here just as they do in the reference kernels.
         with np.errstate(over="ignore", under="ignore", divide="ignore", invalid="ignore"):
             if not is_float_model(model):
-                return Imported(Translator(model, Builder(fold=evaluate), allow_host).run())
+                return Imported(Translator(model, Builder(fold=evaluate), allow_host).run(), aliases=aliases)
             if machine is None or not machine.arch.floats:
                 raise Unrunnable(
                     "this model computes in floating point, and the machine has no floats\n"
@@ -52,7 +59,7 @@ def import_tflite(
                 )
             emitter = Emitter(machine, options or Options())
             function = FloatTranslator(model, emitter, allow_host, dtype).run()
-            return Imported(function, tuple(replace(note, line=0) for note in emitter.notes))
+            return Imported(function, tuple(replace(note, line=0) for note in emitter.notes), aliases=aliases)
     except Malformed as error:
         raise InputError(f"{path}: not a valid TFLite model: {error}") from error
     except Unrunnable as error:

@@ -47,10 +47,20 @@ class Operator:
 
 
 @dataclass(frozen=True, eq=False)
+class Signature:
+    """A named entry point: the index of its graph, and its name for each input tensor."""
+
+    name: str
+    graph: int
+    inputs: Mapping[int, str]
+
+
+@dataclass(frozen=True, eq=False)
 class Model:
-    """The main graph of a file, with its operators in the order of execution."""
+    """One graph of a file, with its operators in the order of execution. `signature` is not written."""
 
     tensors: tuple[Tensor, ...]
     operators: tuple[Operator, ...]
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
+    signature: Signature | None = None

@@ -8,11 +8,11 @@ from tilewright.compiler.narrowing import converted
 from tilewright.compiler.pto import fallback
 from tilewright.compiler.quantized.scaling import limits
 from tilewright.compiler.quantized.tables import round_away
+from tilewright.compiler.tflite.litert import run_reference
 from tilewright.isa.dtypes import DTYPES, Array
 from tilewright.isa.errors import InputError
 from tilewright.isa.program import HostStep
 from tilewright.isa.pto.ir import Op, host_step
-from tilewright.runtime.litert import run_reference
 
 
 def run_host(step: HostStep, inputs: Sequence[Array]) -> list[Array]:

@@ -6,22 +6,24 @@ from pathlib import Path
 
 import numpy as np
 
+from tilewright.compiler.refusals import Malformed, Unrunnable
 from tilewright.compiler.tflite.float_weights import with_float_weights
-from tilewright.compiler.tflite.reader import read_model
+from tilewright.compiler.tflite.litert import run_reference, run_signature
+from tilewright.compiler.tflite.reader import read_graph, read_model
 from tilewright.compiler.tflite.writer import write_model
 from tilewright.files import File, read_bytes
 from tilewright.isa.dtypes import Array
+from tilewright.isa.errors import InputError
 from tilewright.isa.program import LayerOutput
-from tilewright.runtime.litert import run_reference
 
 
 class LiteRtOracle:
     name = "LiteRT"
     quantized = False
 
-    def __init__(self, path: Path, inputs: Sequence[Array]) -> None:
+    def __init__(self, path: Path, inputs: Sequence[Array], signature: str | None = None) -> None:
         # Given int8 weights, LiteRT would quantise the activations too, and be the less exact of the two.
-        self._model = with_float_weights(read_model(read_bytes(path)))
+        self._model = with_float_weights(read_model(read_bytes(path), signature))
         self._path, self._inputs = path, inputs
 
     def key(self, output: LayerOutput) -> int:
@@ -53,7 +55,25 @@ class LiteRtOracle:
         return {index: tensors[index] for index in wanted if index in tensors}
 
 
-def reference_tensors(model_path: File, inputs: Sequence[Array]) -> dict[int, Array]:
-    """The inputs and every operator's results under LiteRT's reference kernels, by index in the file."""
-    tensors, _ = run_reference(read_bytes(Path(model_path)), inputs, what=str(model_path))
+def reference_tensors(
+    model_path: File, inputs: Sequence[Array], signature: str | None = None
+) -> dict[int, Array]:
+    """The inputs and every operator's results under LiteRT's reference kernels, by `read_model`'s indices.
+
+    LiteRT runs the file itself. It keeps no tensor from inside a composite, so those alone come from a
+    second run of the decomposed graph.
+    """
+    content, what = read_bytes(Path(model_path)), str(model_path)
+    try:
+        graph, model = read_graph(content, signature), read_model(content, signature)
+    except (Malformed, Unrunnable) as error:
+        raise InputError(f"LiteRT cannot run {what}: {error}") from error
+    if graph.signature and graph.signature.graph:
+        wanted = {*graph.inputs, *graph.outputs, *(at for op in graph.operators for at in op.outputs)}
+        given = dict(zip(graph.inputs, inputs, strict=True))
+        tensors = run_signature(content, graph.signature, given, wanted, what=what)
+    else:
+        tensors, _ = run_reference(content, inputs, what=what)
+    if len(model.tensors) > len(graph.tensors):
+        return run_reference(write_model(model), inputs, what=what)[0] | tensors
     return tensors

@@ -75,7 +75,8 @@ def test_all_that_cannot_run_is_named_at_once(load):
     x = model.operator("WHILE", [x], x.like())
     x = model.operator("ADD", [x, model.tensor(x.shape, variable=True)], x.like())
     x = x.move("RESHAPE", (3, 4), model.input((2,), "i32"))
-    x = model.operator("ABS", [x], model.tensor(x.shape, dynamic_axes=(1,)))
+    reduced = model.tensor((1, 4), dynamic_axes=(0, 1))
+    x = model.operator("REDUCE_PROD", [x, model.input((1,), "i32")], reduced, {"keep_dims": True})
     text = model.operator("CAST", [x], model.tensor(x.shape, "string"))
     with pytest.raises(InputError) as refusal:
         load(model.build(text))
@@ -85,7 +86,7 @@ def test_all_that_cannot_run_is_named_at_once(load):
         ("2 (WHILE", "control flow"),
         ("3 (ADD", "variable"),
         ("4 (RESHAPE", "dynamic shape"),
-        ("5 (ABS", "dynamic shape"),
+        ("5 (REDUCE_PROD", "dynamic shape"),
         ("6 (CAST", "string"),
         ("output", "string"),
     ]

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
+from tilewright.compiler.tflite.litert import run_reference
 from tilewright.fuzz.networks.builder import ModelBuilder
 from tilewright.isa.errors import InputError
 from tilewright.isa.program import HostStep, TensorInfo
 from tilewright.runtime.host import run_host
-from tilewright.runtime.litert import run_reference
 
 
 def step(kind, source, target, size, payload=b"", **attributes):
