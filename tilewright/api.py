@@ -33,16 +33,17 @@ def compile(
     disable: Sequence[str] = (),
     dims: Mapping[str, int] | None = None,
     dtype: str | None = None,
+    signature: str | None = None,
     embed_pto: bool = False,
 ) -> Program:
     """Compiles a model or a PTO program, assembles a `.s` file or loads a `.twx` file.
 
     `disable` names optimisations, and `dims` binds dimensions. `dtype` is the 16-bit type of a float model:
-    `fp16`, the default, or `bf16`. With `embed_pto` the program carries its PTO, and any other machine
-    compiles that on loading it.
+    `fp16`, the default, or `bf16`. `signature` names one of a `.tflite` file's. With `embed_pto` the
+    program carries its PTO, and any other machine compiles that on loading it.
     """
     machine = machine or load_machine()
-    bound = loading.bind(source, dims, dtype=dtype, machine=machine)
+    bound = loading.bind(source, dims, dtype=dtype, machine=machine, signature=signature)
     program = loading.load_program(bound, machine, allow_host=allow_host, disable=disable)
     return loading.with_pto(program, bound, machine, disable) if embed_pto else program
 
@@ -56,6 +57,7 @@ def run(
     seed: int = 0,
     dims: Mapping[str, int] | None = None,
     dtype: str | None = None,
+    signature: str | None = None,
     allow_host: bool = True,
     disable: Sequence[str] = (),
     rtl: Rtl = None,
@@ -69,7 +71,7 @@ def run(
     """
     machine, options = machine or load_machine(), _run_options(rtl, cycle_limit)
     _check_board_options(on == "board", options, port, board)
-    source = loading.bind(source, dims, inputs, dtype, machine)
+    source = loading.bind(source, dims, inputs, dtype, machine, signature)
     if on == "board":
         from tilewright.board.connection import session_on
 
@@ -121,6 +123,7 @@ def verify(
     seed: int = 0,
     dims: Mapping[str, int] | None = None,
     dtype: str | None = None,
+    signature: str | None = None,
     allow_host: bool = True,
     disable: Sequence[str] = (),
     rtl: Rtl = None,
@@ -150,7 +153,7 @@ def verify(
     if on_board and (latency is not None or stall):
         raise InputError("--latency and --stall are for a simulator, not for --on board")
     conditions = Conditions(latency=MEMORY_LATENCY if latency is None else latency, stall=stall)
-    source = loading.bind(source, dims, inputs, dtype, machine)
+    source = loading.bind(source, dims, inputs, dtype, machine, signature)
     program = compile(source, machine, allow_host=allow_host, disable=disable)
     arrays = resolve_inputs(program.inputs, inputs, seed)
     request = Request(
@@ -166,6 +169,7 @@ def verify(
         machine_flags=machine_flags,
         dims=dims,
         dtype=dtype,
+        signature=source.signature if isinstance(source, Model) else None,
         disable=disable,
         unfused=lambda: compile(source, machine, allow_host=allow_host, disable=[*disable, "fusion"]),
     )

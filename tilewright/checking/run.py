@@ -46,6 +46,7 @@ def check(
     seed: int = 0,
     dims: Mapping[str, int] | None = None,
     dtype: str | None = None,
+    signature: str | None = None,
     allow_host: bool = True,
 ) -> CheckReport:
     """Maps, simulates and validates on each of `machines`, by default every generation.
@@ -56,7 +57,7 @@ def check(
     chosen = machines_of(machines, settings, spec)
     if simulator is not None:
         find_simulator(simulator)
-    bind = partial(loading.bind, source, dims, inputs, dtype)
+    bind = partial(loading.bind, source, dims, inputs, dtype, signature=signature)
     subject = subject_of(_on_any(bind, chosen.values()), bind, allow_host=allow_host)
     found: dict[str, GenerationCheck] = {}
     for name, machine in chosen.items():

@@ -21,6 +21,7 @@ def check(
     seed: o.Seed = 0,
     dim: o.Dim = None,
     dtype: o.Dtype = None,
+    signature: o.Signature = None,
     settings: o.Settings = None,
     spec: o.Spec = None,
     no_host: o.NoHost = False,
@@ -37,6 +38,7 @@ def check(
         seed=seed,
         dims=o.dims(dim),
         dtype=dtype,
+        signature=signature,
         allow_host=not no_host,
     )
     conclude(report, as_json, format_check, ok=report.ok)

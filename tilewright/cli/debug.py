@@ -32,6 +32,7 @@ def debug(
     input_file: o.InputFile = None,
     seed: o.Seed = 0,
     dim: o.Dim = None,
+    signature: o.Signature = None,
     arch: o.Arch = None,
     settings: o.Settings = None,
     spec: o.Spec = None,
@@ -61,7 +62,9 @@ def debug(
         if reply.fault:
             complain(reply.fault)
 
-    with Debugger(file, machine, level=level, inputs=input_file, seed=seed, dims=o.dims(dim)) as debugger:
+    with Debugger(
+        file, machine, level=level, inputs=input_file, seed=seed, dims=o.dims(dim), signature=signature
+    ) as debugger:
         if debugger.fault:
             complain(debugger.fault)
         if interactive:

@@ -60,6 +60,18 @@ def _dispatch(arguments: Sequence[str] | None) -> None:
 def _progress_on_stderr() -> Iterator[None]:
     log, handler = logging.getLogger("tilewright"), logging.StreamHandler(sys.stderr)
     level, propagate = log.level, log.propagate
+    warned: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        """A command may read one model for each of several machines."""
+        if record.levelno != logging.WARNING:
+            return True
+        message = record.getMessage()
+        repeated = message in warned
+        warned.add(message)
+        return not repeated
+
+    handler.addFilter(is_new)
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False

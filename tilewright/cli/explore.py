@@ -53,6 +53,7 @@ def explore(
     seed: Annotated[int, Option("--seed", metavar="N", min=0, help="The seed of the search.")] = 0,
     dim: o.Dim = None,
     dtype: o.Dtype = None,
+    signature: o.Signature = None,
     confirm: Annotated[
         bool, Option("--confirm", help="Checks the chosen machines on the RTL and by synthesis.")
     ] = False,
@@ -96,6 +97,7 @@ def explore(
             seed=seed,
             dims=o.dims(dim),
             dtype=dtype,
+            signature=signature,
             confirm=confirm,
             choose=choose or (),
             folder=output,

@@ -60,6 +60,7 @@ def events(
         int | None,
         Option("--generated", metavar="N", min=0, help="Random programs: 8, or none with a FILE."),
     ] = None,
+    signature: o.Signature = None,
     arch: o.Arch = None,
     settings: o.Settings = None,
     spec: o.Spec = None,
@@ -70,7 +71,9 @@ def events(
     It exits 1 if the race checker misses a needed one, or complains of a needless one.
     """
     machine = o.machine(arch, settings, spec)
-    found = tilewright.mutate_events(files or (), machine, count=count, seed=seed, generated=generated)
+    found = tilewright.mutate_events(
+        files or (), machine, count=count, seed=seed, generated=generated, signature=signature
+    )
     conclude(found, as_json, format_events, ok=found.ok)
 
 

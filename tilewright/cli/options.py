@@ -89,6 +89,12 @@ Dim = Annotated[
     ),
 ]
 Dtype = Annotated[str | None, one_of("--dtype", "fp16|bf16", "A float model's 16-bit type; by default fp16.")]
+Signature = Annotated[
+    str | None,
+    Option(
+        "--signature", metavar="NAME", help="The signature of a TFLite model; by default its first graph."
+    ),
+]
 Json = Annotated[bool, Option("--json", help="Prints one JSON object.")]
 Board = Annotated[
     str | None,

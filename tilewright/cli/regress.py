@@ -38,6 +38,7 @@ def regress(
     ] = None,
     dim: o.Dim = None,
     dtype: o.Dtype = None,
+    signature: o.Signature = None,
     models: Annotated[
         Path | None,
         Option("--models", metavar="DIR", help="The MLPerf Tiny models; by default $TILEWRIGHT_MODELS."),
@@ -75,6 +76,7 @@ def regress(
         models=models,
         dims=o.dims(dim),
         dtype=dtype,
+        signature=signature,
         settings=settings or (),
         spec=spec,
     )

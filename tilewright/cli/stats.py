@@ -27,6 +27,7 @@ def stats(
     ] = None,
     dim: o.Dim = None,
     dtype: o.Dtype = None,
+    signature: o.Signature = None,
     arch: Annotated[list[str] | None, o.arch_list_option("every generation")] = None,
     settings: o.Settings = None,
     spec: o.Spec = None,
@@ -45,7 +46,14 @@ def stats(
         if csv.suffix.lower() in SUFFIXES:
             raise InputError(f"--csv takes the file to write, and {csv} is a model's name")
     report = survey.stats(
-        models, arch, settings=settings or (), spec=spec, dims=o.dims(dim), dtype=dtype, keep_going=True
+        models,
+        arch,
+        settings=settings or (),
+        spec=spec,
+        dims=o.dims(dim),
+        dtype=dtype,
+        signature=signature,
+        keep_going=True,
     )
     if csv:
         write_bytes(csv, report.to_csv())

@@ -51,8 +51,9 @@ class Debugger:
         inputs: Inputs = None,
         seed: int = 0,
         dims: Mapping[str, int] | None = None,
+        signature: str | None = None,
     ) -> None:
-        bound = loading.bind(source, dims, inputs, machine=machine)
+        bound = loading.bind(source, dims, inputs, machine=machine, signature=signature)
         self.level: Level = level or ("pto" if isinstance(bound, Variant) else "machine")
         self._start: Callable[[], Target]
         if self.level == "machine":

@@ -46,6 +46,7 @@ def explore(
     seed: int = 0,
     dims: Mapping[str, int] | None = None,
     dtype: str | None = None,
+    signature: str | None = None,
     confirm: bool = False,
     choose: Sequence[str | int] = (),
     folder: File = "exploration",
@@ -65,7 +66,7 @@ def explore(
     family = Family(None if spec is None else Path(spec))
     paths = [models] if isinstance(models, str | os.PathLike) else models
     floating = load_machine(settings=["float=true"], spec=family.spec)
-    trials = Trials(family, read_models(paths, dims or {}, dtype, floating), board)
+    trials = Trials(family, read_models(paths, dims or {}, dtype, floating, signature), board)
     plan = plan_for(trials, arch, settings, listed, limits)
     if confirm and scheduler is None:
         require_tools()

@@ -32,7 +32,8 @@ def _timed(folder: Path, machine: Machine, recipe: Recipe, memory: BoardMemory |
     (step,) = recipe.steps
     given = folder / step.inputs if step.inputs else None
     program = api.compile(
-        loading.bind(folder / step.source, recipe.dims, given, recipe.dtype, machine), machine
+        loading.bind(folder / step.source, recipe.dims, given, recipe.dtype, machine, recipe.signature),
+        machine,
     )
     inputs, backend = (
         resolve_inputs(program.inputs, given, INPUT_SEED),

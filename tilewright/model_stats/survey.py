@@ -25,18 +25,21 @@ def stats(
     spec: str | Path | None = None,
     dims: Mapping[str, int] | None = None,
     dtype: str | None = None,
+    signature: str | None = None,
     keep_going: bool = False,
 ) -> StatsReport:
     """Counts the operators, MACs and bytes of files and folders, and what `machines` leave to the host.
 
-    By default those are all generations. Each of `dims` binds the models that have it. A file that cannot
-    be read raises `InputError`; with `keep_going` it is among the report's `errors`, unless all are.
+    By default those are all generations. Each of `dims`, and `signature`, is for the models that have it. A
+    file that cannot be read raises `InputError`; with `keep_going` it is among the report's `errors`, unless
+    all are.
     """
     paths = model_files(map(Path, [models] if isinstance(models, str | os.PathLike) else models))
     chosen = machines_of(machines, settings, spec)
     if dtype is not None:
         # Refuses a wrong dtype once, not for each file; it reads no model.
         loading.bind(min(paths, key=_is_pto), dtype=dtype)
+    signatures = loading.own_signatures(paths, signature)
     found: list[ModelStats] = []
     errors: dict[Path, str] = {}
     unused = dict(dims or {})
@@ -47,7 +50,9 @@ def stats(
             require_model(path)
             bound = own_dims(path, dims or {})
             unused = {name: size for name, size in unused.items() if name not in bound}
-            found.append(_model_stats(path, chosen, bound, None if _is_pto(path) else dtype))
+            found.append(
+                _model_stats(path, chosen, bound, None if _is_pto(path) else dtype, signatures.get(path))
+            )
         except InputError as error:
             errors[path] = str(error) if str(path) in str(error) else f"{path}: {error}"
     if errors and not (keep_going and found):
@@ -62,14 +67,18 @@ def _is_pto(path: Path) -> bool:
 
 
 def _model_stats(
-    path: Path, machines: Mapping[str, Machine], dims: Mapping[str, int], dtype: str | None
+    path: Path,
+    machines: Mapping[str, Machine],
+    dims: Mapping[str, int],
+    dtype: str | None,
+    signature: str | None,
 ) -> ModelStats:
     """The host's MACs are not counted, so the layers are those of the machine that leaves it least."""
-    verdicts = {name: judge(path, machine, dims, dtype) for name, machine in machines.items()}
+    verdicts = {name: judge(path, machine, dims, dtype, signature) for name, machine in machines.items()}
     read = {name: verdict for name, verdict in verdicts.items() if verdict.layers or verdict.ok}
     if not read:
         with_floats = load_machine(settings=["float=true"])
-        verdict = judge(path, with_floats, dims, dtype)
+        verdict = judge(path, with_floats, dims, dtype, signature)
         if not (verdict.layers or verdict.ok):
             own = (found.reason for name, found in verdicts.items() if machines[name].arch.floats)
             raise InputError(next(own, verdict.reason))

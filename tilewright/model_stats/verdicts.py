@@ -22,11 +22,13 @@ from tilewright.sources.pto_program import Variant
 _SAFE_WINDOW = 1 / 32
 
 
-def judge(path: Path, machine: Machine, dims: Mapping[str, int], dtype: str | None) -> Verdict:
+def judge(
+    path: Path, machine: Machine, dims: Mapping[str, int], dtype: str | None, signature: str | None = None
+) -> Verdict:
     """A refusal keeps the layers that the front end found, if it got that far."""
     layers: tuple[LayerStats, ...] = ()
     try:
-        source = loading.bind(path, dims, dtype=dtype, machine=machine)
+        source = loading.bind(path, dims, dtype=dtype, machine=machine, signature=signature)
         if isinstance(source, Model):
             imported = source.imported(machine)
             layers = layers_of(imported.function)

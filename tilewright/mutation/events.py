@@ -3,7 +3,7 @@
 import os
 import random
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from importlib.resources import files
 from itertools import chain
@@ -30,6 +30,7 @@ from tilewright.runtime.golden import run_observed
 from tilewright.runtime.steps import execute
 from tilewright.runtime.tensors import resolve_inputs
 from tilewright.sim.progress import Progress
+from tilewright.sources.loading import own_signatures
 
 Source = str | os.PathLike[str] | Program
 
@@ -49,6 +50,7 @@ def mutate_events(
     count: int | None = None,
     seed: int = 0,
     generated: int | None = None,
+    signature: str | None = None,
 ) -> EventMutations:
     """Removes `count` waits at random, or all, from `sources` and from `generated` random programs.
 
@@ -59,8 +61,10 @@ def mutate_events(
         raise InputError("--count starts at 1, and --seed and --generated at 0")
     generated = _RANDOM_PROGRAMS * (not sources) if generated is None else generated
     demo = str(files("tilewright") / "demo" / "digits.tflite")
+    given = [source if isinstance(source, Program) else Path(source) for source in sources or [demo]]
+    signatures = own_signatures([source for source in given if isinstance(source, Path)], signature)
     subjects = chain(
-        [_given(source, machine, seed) for source in sources or [demo]],
+        [_given(source, machine, seed, signatures) for source in given],
         (_random(machine, seed * generated + number) for number in range(generated)),
     )
     waits = [
@@ -83,9 +87,9 @@ def mutate_events(
     return EventMutations(machine.arch.name, seed, len(waits), tuple(removed))
 
 
-def _given(source: Source, machine: Machine, seed: int) -> _Subject:
-    program = api.compile(source, machine)
-    name = "program" if isinstance(source, Program) else Path(source).name
+def _given(source: Path | Program, machine: Machine, seed: int, signatures: Mapping[Path, str]) -> _Subject:
+    name, signature = (source.name, signatures.get(source)) if isinstance(source, Path) else ("program", None)
+    program = api.compile(source, machine, signature=signature)
     return _Subject(name, program, resolve_inputs(program.inputs, None, seed))
 
 

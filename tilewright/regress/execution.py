@@ -38,7 +38,9 @@ def run_test(
     @cache
     def compiled(step: Step) -> Any:
         given = folder / step.inputs if step.inputs else None
-        source = loading.bind(folder / step.source, recipe.dims, given, recipe.dtype, machine)
+        source = loading.bind(
+            folder / step.source, recipe.dims, given, recipe.dtype, machine, recipe.signature
+        )
         return source, api.compile(source, machine, allow_host=recipe.allow_host)
 
     if any(step.source.lower().endswith(".tflite") for step in recipe.steps) and not find_spec(
@@ -66,6 +68,7 @@ def run_test(
                 machine_flags=flags,
                 dims=recipe.dims,
                 dtype=recipe.dtype,
+                signature=recipe.signature,
                 unfused=partial(api.compile, source, machine, disable=["fusion"]),
                 simulation=simulation,
             )

@@ -26,6 +26,7 @@ class Recipe:
     answer: tuple[int, ...] | None = None
     dims: Mapping[str, int] = field(default_factory=dict)
     dtype: str | None = None
+    signature: str | None = None
 
 
 @dataclass(frozen=True)

@@ -36,13 +36,17 @@ def regression_tests(
     models: File | None = None,
     dims: Mapping[str, int] | None = None,
     dtype: str | None = None,
+    signature: str | None = None,
     settings: Sequence[str] = (),
     spec: File | None = None,
 ) -> list[Entry]:
     """By default every tier, on the default generation, under Verilator. Arguments are as the options."""
     spec = None if spec is None else Path(spec)
     known = machines_of(machines or load_machine(settings=settings, spec=spec), settings, spec)
-    workloads = [*suite.built_in(_words(tiers) or TIERS, models), *suite.added(add, dims or {}, dtype)]
+    workloads = [
+        *suite.built_in(_words(tiers) or TIERS, models),
+        *suite.added(add, dims or {}, dtype, signature),
+    ]
     tests = suite.chosen(
         list(known.values()), _words(simulators) or ["verilator"], workloads, select, exclude
     )

@@ -79,7 +79,9 @@ def _mlperf_tiny(folder: File | None) -> Iterator[Workload]:
             yield replace(_single("network", title, b""), skipped=f"there is no {path}" if folder else advice)
 
 
-def added(paths: Sequence[File], dims: Mapping[str, int], dtype: str | None) -> list[Workload]:
+def added(
+    paths: Sequence[File], dims: Mapping[str, int], dtype: str | None, signature: str | None = None
+) -> list[Workload]:
     """The user's files and folders of them. A `.npz` or `.npy` of the same name holds a file's inputs."""
     files = [file for path in paths for file in _programs_in(Path(path))]
     files = list({os.path.abspath(file): file for file in files}.values())
@@ -87,7 +89,10 @@ def added(paths: Sequence[File], dims: Mapping[str, int], dtype: str | None) -> 
         raise InputError(f"two added files are called {repeated[0]}; rename one")
     if (dims or dtype) and not files:
         raise InputError("--dim and --dtype are for the files of --add")
-    return [_own(file, dims, dtype) for file in files]
+    if signature is not None and not files:
+        raise InputError("--signature is for the files of --add")
+    signatures = loading.own_signatures(files, signature)
+    return [_own(file, dims, dtype, signatures.get(file)) for file in files]
 
 
 def _programs_in(path: Path) -> list[Path]:
@@ -99,13 +104,15 @@ def _programs_in(path: Path) -> list[Path]:
     return found
 
 
-def _own(path: Path, dims: Mapping[str, int], dtype: str | None) -> Workload:
+def _own(path: Path, dims: Mapping[str, int], dtype: str | None, signature: str | None) -> Workload:
     is_model, suffix = loading.kind_of(path) == "model", path.suffix.lower()
     files = {path.name: read_bytes(path)}
     if suffix == ".onnx":
         from tilewright.verification.onnx_oracle import self_contained
 
         files[path.name] = self_contained(path).SerializeToString()
+    if signature is None:
+        loading.warn_of_default_signature(path)
     inputs = next((file for file in map(path.with_suffix, (".npz", ".npy")) if file.is_file()), None)
     if inputs:
         files[inputs.name] = read_bytes(inputs)
@@ -114,6 +121,7 @@ def _own(path: Path, dims: Mapping[str, int], dtype: str | None) -> Workload:
         allow_host=True,
         dims=dims if suffix in (".pto", ".onnx") else {},
         dtype=dtype if is_model else None,
+        signature=signature,
     )
     return Workload("network" if is_model else "operator", path.name, recipe, files, own=True)
 

@@ -14,6 +14,7 @@ from tilewright.runtime.tensors import Inputs
 from tilewright.sources.model import Model
 
 if TYPE_CHECKING:
+    from tilewright.compiler.tflite.model import Signature
     from tilewright.sources.pto_program import PtoProgram, Variant
 
     Bound = Path | Program | Variant | Model
@@ -30,6 +31,7 @@ _KINDS: dict[str, Kind] = {
 }
 SUFFIXES = tuple(_KINDS)
 _DTYPES = {"fp16": "f16", "bf16": "bf16"}
+_SIGNATURE_NEEDS_TFLITE = "--signature is for a .tflite model; no other file has signatures"
 
 
 def kind_of(path: Path) -> Kind:
@@ -56,6 +58,7 @@ def bind(
     inputs: Inputs = None,
     dtype: str | None = None,
     machine: Machine | None = None,
+    signature: str | None = None,
 ) -> "Bound":
     """A PTO program becomes its variant for those dimensions and inputs, and a model's file a `Model`.
 
@@ -65,10 +68,12 @@ def bind(
 
     if dtype is not None and dtype not in _DTYPES:
         raise InputError(f"--dtype takes {' or '.join(_DTYPES)}, not '{dtype}'")
+    if signature is not None and not _is_tflite(source):
+        raise InputError(_SIGNATURE_NEEDS_TFLITE)
     if isinstance(source, str | os.PathLike):
         source = Path(source)
         if kind_of(source) == "model" and (source.suffix.lower() == ".onnx" or not dims):
-            return Model(source, _DTYPES[dtype or "fp16"], dims or {}, inputs)
+            return Model(source, _DTYPES[dtype or "fp16"], dims or {}, inputs, signature)
         source = PtoProgram.read(source) if kind_of(source) == "pto" else source
     if dtype:
         raise InputError("--dtype is for a .onnx or .tflite model; any other program states its own types")
@@ -80,6 +85,49 @@ def bind(
         )
     assert isinstance(source, Path | Program | Variant | Model)
     return source
+
+
+def own_signatures(files: Sequence[Path], name: str | None) -> dict[Path, str]:
+    """One `--signature` for several files: the name, for each that has it. At least one must."""
+    if name is None:
+        return {}
+    from tilewright.compiler.tflite.signatures import listed
+
+    known = {file: _signatures(file) for file in files if _is_tflite(file)}
+    if not known:
+        raise InputError(_SIGNATURE_NEEDS_TFLITE)
+    # The importer will say what is wrong with a file that cannot be read.
+    own = {
+        file: name
+        for file, found in known.items()
+        if found is None or any(signature.name == name for signature in found)
+    }
+    if not own:
+        lists = "".join(f"\n  {file} has {listed(found or ())}" for file, found in known.items())
+        raise InputError(f"--signature: no model has the signature '{name}'{lists}")
+    return own
+
+
+def warn_of_default_signature(file: Path) -> None:
+    """What the importer says of a file with several, for when that runs in a worker."""
+    if _is_tflite(file):
+        from tilewright.compiler.tflite.signatures import warn_of_default
+
+        warn_of_default(file, _signatures(file) or ())
+
+
+def _is_tflite(source: object) -> bool:
+    return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".tflite"
+
+
+def _signatures(file: Path) -> "list[Signature] | None":
+    from tilewright.compiler.refusals import Malformed
+    from tilewright.compiler.tflite.reader import read_signatures
+
+    try:
+        return read_signatures(read_bytes(file))
+    except (InputError, Malformed):
+        return None
 
 
 def load_program(

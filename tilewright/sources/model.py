@@ -16,12 +16,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """`dtype` is `f16` or `bf16`. The shapes of `inputs` bind the dimensions that `dims` does not."""
+    """`dtype` is `f16` or `bf16`. The shapes of `inputs` bind the dimensions that `dims` does not.
+
+    `signature` names the one to take of a `.tflite` file.
+    """
 
     path: Path
     dtype: str = "f16"
     dims: Mapping[str, int] = field(default_factory=dict)
     inputs: Inputs = None
+    signature: str | None = None
 
     def imported(
         self, machine: Machine, *, allow_host: bool = True, disable: Sequence[str] = ()
@@ -43,7 +47,9 @@ class Model:
             )
         from tilewright.compiler.tflite.importer import import_tflite
 
-        return import_tflite(self.path, machine, options, dtype=self.dtype, allow_host=allow_host)
+        return import_tflite(
+            self.path, machine, options, dtype=self.dtype, allow_host=allow_host, signature=self.signature
+        )
 
     def compilation(
         self, machine: Machine, *, allow_host: bool = True, disable: Sequence[str] = ()

@@ -45,6 +45,7 @@ class Request:
     machine_flags: Sequence[str | Path] | None = None
     dims: Mapping[str, int] | None = None
     dtype: str | None = None
+    signature: str | None = None
     disable: Sequence[str] = ()
     unfused: Callable[[], Program] | None = None
     simulation: Simulation | None = None
@@ -58,7 +59,7 @@ def verify_program(
         from tilewright.board.connection import session_on
     elif request.simulation is None:
         find_simulator(request.simulator)
-    reference = reference_for(machine, program, inputs, request.source, request.unfused)
+    reference = reference_for(machine, program, inputs, request.source, request.unfused, request.signature)
     with session_on(request.port, machine, request.board) if request.on_board else nullcontext() as session:
         check = Check(
             machine,
@@ -85,6 +86,7 @@ def verify_program(
         if model:
             flags += [f"--dim={name}={size}" for name, size in (request.dims or {}).items()]
             flags += [f"--dtype={request.dtype}"] if request.dtype else []
+            flags += [f"--signature={request.signature}"] if request.signature is not None else []
             flags += [f"--disable={name}" for name in request.disable]
         keep = Path(request.keep) if request.keep else None
         folder, replay = keep_reproducer(keep, program, inputs, mismatch, model, flags)

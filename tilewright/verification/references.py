@@ -32,6 +32,7 @@ def reference_for(
     inputs: Sequence[Array],
     source: "Path | Program | Variant",
     unfused: Callable[[], Program] | None = None,
+    signature: str | None = None,
 ) -> Reference | None:
     """None for a binary or assembly."""
 
@@ -61,9 +62,9 @@ def reference_for(
     elif any(layer.narrowed for layer in program.layers):
         from tilewright.verification.litert_oracle import LiteRtOracle
 
-        oracle = LiteRtOracle(source, inputs)
+        oracle = LiteRtOracle(source, inputs, signature)
     else:
         from tilewright.verification.litert_oracle import reference_tensors
 
-        return exactly(ORACLE, reference_tensors(source, inputs))
+        return exactly(ORACLE, reference_tensors(source, inputs, signature))
     return Reference(oracle.name, partial(within_tolerance, oracle))
