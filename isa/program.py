@@ -50,10 +50,15 @@ class Probe:
 
 @dataclass(frozen=True)
 class Origin:
-    """The layer that an instruction works for, by its index."""
+    """The layer that an instruction works for, by its index.
+
+    Where only a run can tell how often a block of code runs, its last instruction has the block's `macs`.
+    They count each time that it is issued, on top of the layer's own.
+    """
 
     layer: int
     probe: Probe | None = None
+    macs: int | None = None
 
 
 @dataclass(frozen=True)

@@ -91,6 +91,8 @@ def _use(available: Mapping[str, TensorInfo], tensors: Iterable[TensorInfo], use
 def _check_kernel(machine: Machine, kernel: Kernel) -> None:
     if not kernel.code or len(kernel.code) % WORD_BYTES:
         raise ProgramError(f"a kernel's code of {len(kernel.code)} bytes is not one or more whole words")
+    if not all(0 <= (origin.macs or 0) < 1 << 63 for origin in kernel.origins.values()):
+        raise ProgramError("an instruction has an impossible count of MACs")
     if not all(0 <= pc < len(kernel.code) // WORD_BYTES for pc in kernel.origins):
         raise ProgramError("a layer claims an instruction outside the code")
     lengths = {CONSTANT_SEGMENT: len(kernel.constants), SCRATCH_SEGMENT: kernel.scratch_bytes}

@@ -98,12 +98,29 @@ class Report:
         return [f"{layer.op} ({layer.name})" for layer in self.layers if layer.on_host]
 
     @property
+    def host_macs(self) -> int:
+        return sum(layer.macs for layer in self.layers if layer.on_host)
+
+    @property
+    def host_share(self) -> float:
+        """Of the MACs; of the layers, if the model has no MACs."""
+        return self.host_macs / self.macs if self.macs else len(self.host_ops) / max(len(self.layers), 1)
+
+    @property
+    def host_work(self) -> str:
+        """A sentence, or nothing if the host did no work."""
+        if not self.host_ops:
+            return ""
+        share = f" and {self.host_macs:,} of {self.macs:,} MACs ({self.host_share:.1%})" if self.macs else ""
+        untimed = "" if self.cycles is None else ", which the cycles leave out"
+        return f"The host computed {len(self.host_ops):,} of {len(self.layers):,} layers{share}{untimed}."
+
+    @property
     def utilization(self) -> float | None:
         """Leaves out what the host computed, and is None for a run that did not finish."""
         if self.cycles is None or self.fault:
             return None
-        macs = sum(layer.macs for layer in self.layers if not layer.on_host)
-        return macs / (self.cycles * self.machine_macs) if self.cycles else 0.0
+        return (self.macs - self.host_macs) / (self.cycles * self.machine_macs) if self.cycles else 0.0
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -113,6 +130,8 @@ class Report:
             "macs": self.macs,
             "utilization": self.utilization,
             "host_ops": self.host_ops,
+            "host_macs": self.host_macs,
+            "host_share": self.host_share,
             "counters": dict(self.counters),
             "layers": [
                 {"name": layer.name, "op": layer.op, "cycles": layer.cycles, "macs": layer.macs}

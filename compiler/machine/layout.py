@@ -107,20 +107,23 @@ class _Code:
 
     def control(self, marker: Marker) -> None:
         given, origin = marker.op.attributes, marker.origin
+        counted = replace(origin, macs=given.get("macs"))
         match marker.op.name:
             case "loop":
                 self._open_loop(marker)
             case "end_loop":
-                self._close_loop(*self._open.pop())
+                self._close_loop(*self._open.pop(), counted)
             case "if":
                 self._open.append((marker, otherwise := _Label(), _Label()))
                 self._branch("eq", SCALAR_REGISTER, 0, otherwise, origin)
             case "else":
                 opening, otherwise, end = self._open.pop()
-                self._branch("eq", 0, 0, end, origin)
+                self._branch("eq", 0, 0, end, counted)
                 otherwise.pc = self._pc
                 self._open.append((opening, end, end))
             case "end_if":
+                if counted.macs:
+                    self._emit(self._registers.add(origin, SCALAR_REGISTER).instruction(), counted)
                 self._open.pop()[1].pc = self._pc
             case "check":
                 trap = self._traps.setdefault(given["message"], _Label())
@@ -142,10 +145,10 @@ class _Code:
         start.pc = self._pc
         self._open.append((marker, start, end))
 
-    def _close_loop(self, marker: Marker, start: _Label, end: _Label) -> None:
+    def _close_loop(self, marker: Marker, start: _Label, end: _Label, counted: Origin) -> None:
         registers, origin = self._registers, marker.origin
         own = registers.loops[marker.op.attributes["counter"]]
-        self._emit(registers.add(origin, own.counter, own.counter, constant=1).instruction(), origin)
+        self._emit(registers.add(origin, own.counter, own.counter, constant=1).instruction(), counted)
         if own.left is not None:
             self._emit(registers.add(origin, own.left, own.left, constant=-1).instruction(), origin)
             self._branch("ne", own.left, 0, start, origin)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tilewright.compiler.host_macs import onnx_macs
 from tilewright.compiler.onnx import registry, standard
 from tilewright.compiler.onnx.fallback import lower_to_host
 from tilewright.compiler.onnx.graph import Graph, Operator, Tensor
@@ -165,7 +166,7 @@ class Translator:
             return self._lower_to_primitives(node)
         except (NotExact, NeedsHost) as reason:
             e.take_back(count, 0)
-            e.notes, node.macs = notes, 0
+            e.notes = notes
             self._forms |= forms
             if operator.parts:
                 self._import_parts(operator.parts)
@@ -177,6 +178,9 @@ class Translator:
             if not self._allow_host:
                 raise Unrunnable(f"{reason}, so it needs the host, and --no-host is given") from reason
             node.note("lowering", f"host, as {reason}")
+            shapes = [self._tensors[name].shape if name else None for name in operator.inputs]
+            equation = operator.attributes.get("equation", "")
+            node.macs = onnx_macs(operator.op, shapes, node.outputs[0].shape, equation=equation)
             return lower_to_host(node)
 
     def _import_parts(self, parts: Sequence[Operator]) -> None:

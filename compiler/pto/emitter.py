@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -130,6 +131,11 @@ class Emitter(Builder):
         """Within `when`, starts the other path."""
         self._append("else", {}, {})
         self._computed[-1] = {}
+
+    def count_macs(self, macs: int) -> None:
+        """Each run of the block that has just ended adds these to its layer's."""
+        if macs:
+            self.ops[-1] = replace(self.ops[-1], attributes={"macs": macs})
 
     def take_back(self, count: int, depth: int) -> None:
         """Keeps only the first `count` operations, which ended at that depth."""

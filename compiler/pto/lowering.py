@@ -9,7 +9,7 @@ from tilewright.compiler.pto import edges
 from tilewright.compiler.pto.barriers import merged_barriers
 from tilewright.compiler.pto.emitter import NO_FLOATS, Emitter, NeedsHost, machine_type
 from tilewright.compiler.pto.fallback import on_host
-from tilewright.compiler.pto.rule import macs_of, rules
+from tilewright.compiler.pto.rule import block_macs, macs_of, rules
 from tilewright.compiler.pto.user_rule import lower_user_call
 from tilewright.isa.machine import Machine
 from tilewright.isa.program import Layer, LayerOutput, TensorInfo
@@ -207,6 +207,8 @@ class _Lowering:
             ]
             for new, old in [(e.copy(new) if new.name in roots else new, old) for new, old in changed]:
                 e.write(new, old)
+        if not isinstance(count, int):
+            e.count_macs(block_macs(body))
         self._bind(op.results, [e.settle(value) for value in carried])
 
     def _if(self, op: Op) -> None:
@@ -216,10 +218,12 @@ class _Lowering:
             for block in op.blocks:
                 if block is op.blocks[1] and block.ops + block.yields:
                     e.otherwise()
+                    e.count_macs(block_macs(op.blocks[0]))
                 values = self._block(block)
                 e.at, e.subject = op.at, "if"
                 for value, result in zip(values, results, strict=True):
                     e.write(value, result)
+        e.count_macs(block_macs(op.blocks[bool(op.blocks[1].ops + op.blocks[1].yields)]))
         self._bind(op.results, [e.settle(value) for value in results])
 
     def _fused(self, op: Op) -> None:

@@ -24,8 +24,12 @@ def copying() -> Mapping[str, bool]:
 
 
 def macs_of(op: typed.Op) -> int:
-    """A matrix operation's `infer` leaves its multiply-accumulates in the attribute `macs`."""
-    own = int(op.attributes.get("macs") or 0) if op.name != "layer" else 0
-    inner = max((sum(map(macs_of, block.ops)) for block in op.blocks), default=0)
-    count = op.attributes["count"] if op.name == "loop" else 1
-    return own + inner * (count if isinstance(count, int) else 0)
+    """Those that are known before a run. A matrix operation's `infer` leaves its own in an attribute."""
+    if not op.blocks:
+        return int(op.attributes.get("macs") or 0) if op.name != "layer" else 0
+    count = {"loop": op.attributes.get("count"), "fused": 1}.get(op.name)
+    return count * block_macs(op.blocks[0]) if isinstance(count, int) else 0
+
+
+def block_macs(block: typed.Block) -> int:
+    return sum(map(macs_of, block.ops))

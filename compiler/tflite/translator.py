@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tilewright.compiler.host_macs import tflite_macs
 from tilewright.compiler.refusals import Malformed, NotExact, Unrunnable, require, supported
 from tilewright.compiler.tflite.fallback import check_runnable, lower_to_host
 from tilewright.compiler.tflite.lowerings import LOWERINGS
@@ -85,8 +86,9 @@ class Translator:
             return self._lower_to_primitives(node, start)
         except NotExact as reason:
             del self._builder.ops[start:]
-            node.macs = 0
             results = self._lower_to_host(node, reason)
+            shapes = [tensor and tensor.shape for tensor in node.inputs]
+            node.macs = tflite_macs(node.operator.name, shapes, results[0].shape, adj_x=node.option("adj_x"))
             if not self._allow_host:
                 raise Unrunnable(f"{reason}, so it needs the host") from reason
             return results

@@ -2,16 +2,19 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Option
 
 import tilewright
 from tilewright.cli import options as o
-from tilewright.cli.output import emit, emit_json
+from tilewright.cli.output import complain, emit, emit_json
 from tilewright.files import check_writable, write_bytes
 from tilewright.isa.errors import InputError
+
+if TYPE_CHECKING:
+    from tilewright.isa.program import Program
 
 
 def compile_command(
@@ -75,6 +78,9 @@ def compile_command(
         text = None
     elif output:
         write_bytes(output, twx.dumps(program))
+    footprint = _footprint(program)
+    if output:
+        complain(_describe(footprint))
     if as_json:
         emit_json(
             {
@@ -82,6 +88,7 @@ def compile_command(
                 "output": output and str(output),
                 "text": text,
                 "report": [asdict(note) for note in notes],
+                **footprint,
             }
         )
         return
@@ -90,6 +97,27 @@ def compile_command(
     if report:
         # As comments, so that a printed stage stays valid input.
         emit("\n".join(f"# {note}" for note in notes) or "# nothing to report")
+
+
+def _footprint(program: "Program") -> dict[str, Any]:
+    """Kernels run one after another, so they share one workspace."""
+    from tilewright.isa.program import Kernel
+
+    kernels = [step for step in program.steps if isinstance(step, Kernel)]
+    on_host = [program.layers[step.layer] for step in program.steps if not isinstance(step, Kernel)]
+    return {
+        "code_bytes": sum(len(kernel.code) for kernel in kernels),
+        "constant_bytes": sum(len(kernel.constants) for kernel in kernels),
+        "workspace_bytes": max((kernel.scratch_bytes for kernel in kernels), default=0),
+        "host_ops": [f"{layer.op} ({layer.name})" for layer in on_host],
+    }
+
+
+def _describe(footprint: dict[str, Any]) -> str:
+    sizes = "code {code_bytes:,} bytes, constants {constant_bytes:,}, workspace {workspace_bytes:,}"
+    steps = footprint["host_ops"]
+    heading = f"{sizes.format_map(footprint)}; {len(steps) or 'no'} host step(s)"
+    return "\n  ".join([heading, *steps])
 
 
 def asm(

@@ -99,7 +99,7 @@ def _summary(result: "Profile") -> list[str]:
         )
     if report.host_ops:
         kinds = dict.fromkeys(short_name(layer.op) for layer in report.layers if layer.on_host)
-        head.append(f"The host runs {len(report.host_ops)} operator(s), not timed: {', '.join(kinds)}")
+        head.append(f"{report.host_work} Its operators: {', '.join(kinds)}")
     parts = ["\n".join(head)]
     rows = [["#", "slowest layers", "op", "cycles", "share", "limit", "cycles with a change"]]
     for layer in result.slow_layers:

@@ -41,32 +41,32 @@ def _verdict(v: Verification) -> list[Text]:
         lines = [Text.assemble(("MISMATCH", "bold red"), ": ", printable(str(v.mismatch)))]
         kept = {"reproducer": v.reproducer, "waveform": v.waveform, "replay": v.replay}
         return lines + [Text(f"  {name:<13}{value}") for name, value in kept.items() if value]
-    instructions = f"{v.instructions_compared:,} instructions"
+    subject = "board" if v.report.board else "RTL"
     if v.report.fault:
-        subject = "board" if v.report.board else "RTL"
         return [
             Text.assemble(
                 ("FAULT", "bold red"), f": {subject} and golden model both end in {v.report.fault.name}"
             )
         ]
+    tensors, instructions = f"{v.tensors_compared:,} tensors", f"{v.instructions_compared:,} instructions"
     measured = [layer.accuracy for layer in v.report.layers if layer.accuracy]
+    ran = bool(v.report.cycles)
+    agreed = (
+        f"{subject} = golden model ({'external memory' if v.report.board else instructions})"
+        if ran
+        else f"no instruction ran on the {subject}, so it was not checked"
+    )
     if measured:
         worst = max(measured, key=lambda accuracy: (accuracy.excess, accuracy.tolerance))
-        agreed = (
-            "board = golden model (external memory)"
-            if v.report.board
-            else f"RTL = golden model ({instructions})"
-        )
-        agreed += (
-            f"; {v.tensors_compared:,} tensors agree with {v.oracle}\n  the worst layer is off by {worst}"
-        )
+        agreed += f"; {tensors} agree with {v.oracle}\n  the worst layer is off by {worst}"
+    elif not v.oracle:
+        agreed += "; this kind of file has no oracle" * (not v.report.board)
+    elif not ran:
+        agreed += f"; the host's results = {v.oracle} ({tensors})"
     elif v.report.board:
-        agreed = "board = golden model (external memory)"
-        agreed += f"; golden model = {v.oracle} ({v.tensors_compared:,} tensors)" if v.oracle else ""
-    elif v.oracle:
-        agreed = f"RTL = golden model = {v.oracle} ({v.tensors_compared:,} tensors, {instructions})"
+        agreed += f"; golden model = {v.oracle} ({tensors})"
     else:
-        agreed = f"RTL = golden model ({instructions}); this kind of file has no oracle"
+        agreed = f"RTL = golden model = {v.oracle} ({tensors}, {instructions})"
     return [Text.assemble(("MATCH", "bold green"), f": {agreed}")]
 
 
@@ -116,6 +116,6 @@ def _render(report: Report, lines: list[Text]) -> str:
             on += f": {(report.cycles or 0) / board.clock_mhz / 1000:.3f} ms"
         console.print(Text(printable(f"{report.arch} on {on}"), "bold"), soft_wrap=True)
         console.print(_layer_table(report))
-        for line in lines:
+        for line in [Text(report.host_work)] * bool(report.host_ops) + lines:
             console.print(line, soft_wrap=True)
     return capture.get()

@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
+from tilewright.golden.sequencer import Issued
 from tilewright.isa.dtypes import Array
 from tilewright.isa.machine import Machine
 from tilewright.isa.program import HostStep, Layer, Program
 from tilewright.report import FaultReport, LayerReport, Report
+from tilewright.runtime.golden import run_observed
 from tilewright.runtime.listing import instruction_text
 from tilewright.runtime.steps import KernelRun
 
@@ -21,6 +23,7 @@ def account(
     cycles: Counter[int] = Counter()
     for run in runs if traced else ():
         cycles.update(layer_cycles(run))
+    macs = sum((_run_time_macs(machine, run) for run in runs), Counter[int]())
     on_host = {step.layer for step in program.steps if isinstance(step, HostStep)}
     return Report(
         arch=machine.arch.name,
@@ -28,7 +31,13 @@ def account(
         machine_macs=machine.arch.macs,
         cycles=sum(run.outcome.counters["cycles"] for run in runs) if timed else None,
         layers=tuple(
-            LayerReport(layer.name, layer.op, cycles[index] if traced else None, layer.macs, index in on_host)
+            LayerReport(
+                layer.name,
+                layer.op,
+                cycles[index] if traced else None,
+                layer.macs + macs[index],
+                index in on_host,
+            )
             for index, layer in enumerate(layers)
         ),
         counters=_total(run.outcome.counters for run in runs),
@@ -51,6 +60,20 @@ def layer_cycles(run: KernelRun) -> dict[int, int]:
         cycles[layer] = max(cycle - reached, 0)
         reached += cycles[layer]
     return cycles
+
+
+def _run_time_macs(machine: Machine, run: KernelRun) -> Counter[int]:
+    """By layer. No counter has the model's own MACs, so the golden model retraces the path of the run."""
+    macs: Counter[int] = Counter()
+    counted = {pc: origin for pc, origin in run.kernel.origins.items() if origin.macs}
+
+    def count(issued: Issued) -> None:
+        if origin := counted.get(issued.pc):
+            macs[origin.layer] += origin.macs or 0
+
+    if counted:
+        run_observed(machine, run.job, on_issue=count)
+    return macs
 
 
 def _total(kernels: Iterable[Mapping[str, int]]) -> dict[str, int]:

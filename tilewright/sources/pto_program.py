@@ -79,13 +79,18 @@ class Variant:
         """On the interpreter."""
         from tilewright.compiler.pto.rule import macs_of
 
-        outputs = self.interpreter(resolve_inputs(self.inputs, inputs, seed)).run()
+        interpreter = self.interpreter(resolve_inputs(self.inputs, inputs, seed))
+        macs, layer = dict.fromkeys(self.checked.ops, 0), None
+        for op in interpreter.steps():
+            layer = op if op in macs else layer
+            if layer and not op.blocks:
+                macs[layer] += macs_of(op)
         layers = tuple(
-            LayerReport(f"line {op.at.line}", op.name, None, macs_of(op), op.name == "host")
+            LayerReport(f"line {op.at.line}", op.name, None, macs[op], op.name == "host")
             for op in self.checked.ops
             if op.results or op.blocks
         )
-        named = dict(zip(labels(self.outputs), outputs, strict=True))
+        named = dict(zip(labels(self.outputs), interpreter.outputs(), strict=True))
         return Report(machine.arch.name, "pto", machine.arch.macs, None, layers, {}, named)
 
     def reference(self, arrays: Sequence[Array]) -> dict[int, Array]:

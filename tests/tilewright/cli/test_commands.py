@@ -31,6 +31,8 @@ def test_run_reads_an_input_and_writes_outputs_under_their_labels(cli, add_five)
         "macs": 0,
         "utilization": None,
         "host_ops": [],
+        "host_macs": 0,
+        "host_share": 0.0,
         "counters": {},
         "layers": [{"name": "add five", "op": "assembly", "cycles": None, "macs": 0}],
         "fault": None,
