@@ -66,7 +66,7 @@ def test_totals_give_the_share_of_the_host(cli, half_on_host):
 
 
 def test_verify_does_not_credit_rtl_that_ran_nothing(cli, tmp_path):
-    model = save(tmp_path, "(float[3, 3] x) => (float y) { y = Det(x) }")
+    model = save(tmp_path, "(float[2, 3, 3] x) => (float[2] y) { y = Det(x) }")
     ending = cli("verify", model, "--arch", "g2f")
     assert ending.status == 0 and "no instruction ran on the RTL" in ending.out
     assert "RTL = golden" not in ending.out
