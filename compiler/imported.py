@@ -1,5 +1,6 @@
 """What a model's front end gives."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 
@@ -20,4 +21,14 @@ class Imported:
     @property
     def inputs(self) -> tuple[TensorInfo, ...]:
         infos = labelled(self.function.inputs, self.function.input_labels)
-        return tuple(replace(info, span=span) for info, span in zip_longest(infos, self.spans))
+        return described(infos, self.spans, self.aliases)
+
+
+def described(
+    inputs: Sequence[TensorInfo], spans: Sequence[tuple[int, int] | None], aliases: Sequence[str | None]
+) -> tuple[TensorInfo, ...]:
+    """The inputs, with what their PTO does not say."""
+    return tuple(
+        replace(info, span=span, alias=None if alias == info.label else alias)
+        for info, span, alias in zip_longest(inputs, spans, aliases)
+    )

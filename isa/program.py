@@ -12,6 +12,7 @@ class TensorInfo:
 
     Programs refer to it by `name`; an input or output also has the `label` that users know.
     Random values of an integer input keep to its `span`, from the lowest to the highest.
+    An input also answers to its `alias`, which is its name in a TFLite signature.
     """
 
     name: str
@@ -19,6 +20,7 @@ class TensorInfo:
     dtype: str
     label: str = ""
     span: tuple[int, int] | None = None
+    alias: str | None = None
 
 
 @dataclass(frozen=True)

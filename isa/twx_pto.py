@@ -22,17 +22,19 @@ _Int64 = Annotated[int, Field(ge=-(1 << 63), lt=1 << 63)]
 
 
 class Facts(BaseModel):
-    """What the text does not say: bound dimensions, a model's `Layer.narrowed` and its inputs' spans."""
+    """What the text does not say: bound dimensions, `Layer.narrowed`, and the inputs' spans and aliases."""
 
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
 
     dims: dict[str, _Int64] = {}
     narrowed: Literal["", "f16", "bf16"] = ""
     spans: tuple[tuple[_Int64, _Int64] | None, ...] = ()
+    aliases: tuple[str | None, ...] = ()
 
 
 def pack_pto(text: str, facts: Facts) -> bytes:
-    content = f"{facts.model_dump_json()}\n{text}".encode()
+    line = facts.model_dump_json(exclude=None if any(facts.aliases) else {"aliases"})
+    content = f"{line}\n{text}".encode()
     if len(content) > MAX_PTO_BYTES:
         raise InputError(
             f"the program's PTO takes {len(content):,} bytes, and a .twx file carries at most "

@@ -60,12 +60,14 @@ class FloatTranslator(Translator):
         node, notes = self._float_node(plain), self._emitter.notes
         for abandoned in [note for note in notes if note.op == self._emitter.subject]:
             del notes[abandoned]
-        self._emitter.note("lowering", f"host, as {reason}")
         node.values = [
             node.cast(value, tensor.dtype, f"'{tensor.name}'") if tensor and value else value
             for tensor, value in zip(node.inputs, node.values, strict=True)
         ]
-        return lower_to_host(node)
+        results = lower_to_host(node)
+        if any(self._emitter.data(result) is None for result in results):
+            self._emitter.note("lowering", f"host, as {reason}")
+        return results
 
     def _float_node(self, node: Node) -> FloatNode:
         known = all(tensor is None or tensor.data is not None for tensor in node.inputs)

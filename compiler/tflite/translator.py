@@ -87,6 +87,9 @@ class Translator:
         except NotExact as reason:
             del self._builder.ops[start:]
             results = self._lower_to_host(node, reason)
+            if all(self._builder.data(result) is not None for result in results):
+                node.macs = 0
+                return results
             shapes = [tensor and tensor.shape for tensor in node.inputs]
             node.macs = tflite_macs(node.operator.name, shapes, results[0].shape, adj_x=node.option("adj_x"))
             if not self._allow_host:

@@ -40,6 +40,7 @@ def compile_command(
     ] = False,
     dim: o.Dim = None,
     dtype: o.Dtype = None,
+    signature: o.Signature = None,
     arch: o.Arch = None,
     settings: o.Settings = None,
     spec: o.Spec = None,
@@ -64,6 +65,7 @@ def compile_command(
         stage,
         dims=o.dims(dim),
         dtype=dtype,
+        signature=signature,
         allow_host=not no_host,
         disable=disable or (),
         with_notes=report or as_json,
@@ -148,6 +150,7 @@ def disasm(
     spec: o.Spec = None,
     dim: o.Dim = None,
     dtype: o.Dtype = None,
+    signature: o.Signature = None,
 ) -> None:
     """Prints a model or program as machine assembly."""
     from tilewright.isa.disassembler import disassemble
@@ -155,7 +158,9 @@ def disasm(
     if output:
         check_writable(output, file, spec)
     machine = o.machine(arch, settings, spec)
-    text = disassemble(machine, tilewright.compile(file, machine, dims=o.dims(dim), dtype=dtype))
+    text = disassemble(
+        machine, tilewright.compile(file, machine, dims=o.dims(dim), dtype=dtype, signature=signature)
+    )
     if output:
         write_bytes(output, text.encode())
     else:

@@ -23,9 +23,10 @@ def compile_to_stage(
     disable: Sequence[str],
     with_notes: bool,
     dtype: str | None = None,
+    signature: str | None = None,
     embed_pto: bool = False,
 ) -> tuple[Program, str | None, Sequence[Note]]:
-    source = loading.bind(path, dims, dtype=dtype, machine=machine)
+    source = loading.bind(path, dims, dtype=dtype, machine=machine, signature=signature)
 
     def load(made: "loading.Bound", disabled: Sequence[str] = ()) -> Program:
         program = loading.load_program(made, machine, allow_host=allow_host, disable=disabled)

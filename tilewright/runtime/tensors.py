@@ -118,12 +118,16 @@ def _read_array(file: IO[bytes], tensor: TensorInfo, where: str) -> Array:
 
 def _match_names(names: Sequence[str], wanted: Sequence[TensorInfo], where: str) -> list[str]:
     _check_count(len(names), wanted, where)
-    for expected in (labels(wanted), [f"arr_{index}" for index in range(len(wanted))]):
+    own = labels(wanted)
+    aliases = [tensor.alias or label for tensor, label in zip(wanted, own, strict=True)]
+    mixed = [label if label in names else alias for label, alias in zip(own, aliases, strict=True)]
+    for expected in (own, aliases, mixed, [f"arr_{index}" for index in range(len(wanted))]):
         if set(names) == set(expected):
             return expected
+    choices = ", or ".join(dict.fromkeys(map(", ".join, (aliases, own))))
     raise InputError(
         f"{where}: the arrays are named {', '.join(names)}; "
-        f"name them {', '.join(labels(wanted))}, or arr_0, arr_1... in that order"
+        f"name them {choices}, or arr_0, arr_1... in that order"
     )
 
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
 
+from tilewright.compiler.imported import described
 from tilewright.files import read_bytes
 from tilewright.isa import twx
 from tilewright.isa.diagnostics import quote
@@ -42,7 +42,7 @@ def portable_pto(source: Variant | Model, machine: Machine, disable: Sequence[st
     # A front end sizes the blocks of a few float operators, and must not do so for this machine.
     imported = source.imported(load_machine(settings=[f"float={machine.arch.floats:d}"]), disable=disable)
     narrowed = next((layer.narrowed for layer in imported.function.layers if layer.narrowed), "")
-    facts = Facts.model_validate({"narrowed": narrowed, "spans": imported.spans})
+    facts = Facts.model_validate({"narrowed": narrowed, "spans": imported.spans, "aliases": imported.aliases})
     return pack_pto(print_module(tensor_module(_with_every_layer(imported.function))), facts)
 
 
@@ -59,22 +59,25 @@ class Carried:
             variant = program.bind(facts.dims, None, machine)
             if len(facts.spans) > len(variant.inputs) or not all(map(_holds, variant.inputs, facts.spans)):
                 raise ProgramError("gives its inputs impossible ranges")
+            if len(facts.aliases) > len(variant.inputs):
+                raise ProgramError("names more inputs than it has")
         return variant
 
     def inputs(self, machine: Machine) -> tuple[TensorInfo, ...]:
-        return self._with_spans(self.variant(machine).inputs)
+        return self._described(self.variant(machine).inputs)
 
     def program(self, machine: Machine, *, allow_host: bool = True) -> Program:
         def compile_it() -> Program:
             program = self.variant(machine).compilation(machine, allow_host=allow_host).program
             layers = tuple(replace(layer, narrowed=self._unpacked[1].narrowed) for layer in program.layers)
-            return replace(program, inputs=self._with_spans(program.inputs), layers=layers)
+            return replace(program, inputs=self._described(program.inputs), layers=layers)
 
         key = "carried", hashlib.sha256(self.packed).hexdigest(), self.path, allow_host, usages(machine)
         return replace(remembered(machine, key, compile_it), pto=self.packed)
 
-    def _with_spans(self, inputs: tuple[TensorInfo, ...]) -> tuple[TensorInfo, ...]:
-        return tuple(replace(info, span=span) for info, span in zip_longest(inputs, self._unpacked[1].spans))
+    def _described(self, inputs: tuple[TensorInfo, ...]) -> tuple[TensorInfo, ...]:
+        facts = self._unpacked[1]
+        return described(inputs, facts.spans, facts.aliases)
 
     @cached_property
     def _unpacked(self) -> tuple[PtoProgram, Facts]:
