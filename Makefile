@@ -13,7 +13,7 @@ setup: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[oracle,hub,fpga,cluster,formal,bench,train,docs,dev]'
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[oracle,hub,fpga,cluster,formal,train,docs,dev]'
 	@touch $@
 
 demo: setup
@@ -38,5 +38,7 @@ lint: $(INSTALLED)
 docs: $(INSTALLED)
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs $(MANUAL)
 
+# Only this needs Vela, which has no wheel for the newest Python.
 bench: setup
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[bench]'
 	$(BIN)/python -m benchmarks

@@ -5,7 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.missing_icarus import MissingIcarus
+from tilewright.isa.errors import InputError
 from tilewright.isa.loader import load_machine
+from tilewright.sim.tools import find_simulator
 
 TINY_SETTINGS = (
     "array.rows=4",
@@ -19,6 +22,15 @@ TINY_SETTINGS = (
     "drain.lanes=2",
     "depthwise.taps=3",
 )
+
+
+def pytest_configure(config):
+    try:
+        find_simulator("icarus")
+    except InputError as error:
+        if os.environ.get("TILEWRIGHT_REQUIRE_ICARUS"):
+            raise pytest.UsageError(str(error)) from None
+        config.pluginmanager.register(MissingIcarus())
 
 
 @pytest.fixture(scope="session")

@@ -25,4 +25,4 @@ def vela_cycles(model: Path, peer: str) -> int:
         done = subprocess.run(command, capture_output=True, text=True, timeout=600)
     if total := re.search(r"^Total cycles\s+(\d+)", done.stdout, re.MULTILINE):
         return int(total[1])
-    raise InputError(f"Vela gave no estimate for {model}; `make setup` installs it\n{done.stderr[-500:]}")
+    raise InputError(f"Vela gave no estimate for {model}; `make bench` installs it\n{done.stderr[-500:]}")

@@ -1,5 +1,6 @@
 """The command `doctor`."""
 
+import logging
 from typing import Annotated
 
 import typer
@@ -7,6 +8,8 @@ from typer import Option
 
 from tilewright.cli import options as o
 from tilewright.cli.output import BAD_INPUT, emit, emit_json
+
+log = logging.getLogger(__name__)
 
 
 def doctor(
@@ -17,19 +20,26 @@ def doctor(
 ) -> None:
     """Says which simulators and optional packages are installed.
 
-    It exits 2 if a simulator is missing.
+    It exits 2 if Verilator, the default simulator, is missing.
     """
-    from tilewright.cli.findings import examine_tools, format_findings, simulators_found
+    from tilewright.cli.findings import examine_tools, format_findings
+    from tilewright.isa.errors import InputError
+    from tilewright.sim.tools import SIMULATORS
 
     findings = examine_tools()
-    if install and not simulators_found(findings):
+    if install and not all(findings[name].found for name in SIMULATORS):
         from tilewright.sim.install import install_simulators
 
-        install_simulators()
+        try:
+            install_simulators()
+        except InputError as error:
+            if not findings["verilator"].found:
+                raise
+            log.warning("Icarus Verilog is left out: %s", error)
         findings = examine_tools()
     if as_json:
         emit_json({name: vars(finding) for name, finding in findings.items()})
     else:
         emit(format_findings(findings))
-    if not simulators_found(findings):
+    if not findings["verilator"].found:
         raise typer.Exit(BAD_INPUT)

@@ -54,10 +54,6 @@ def examine_tools() -> dict[str, Finding]:
     return findings
 
 
-def simulators_found(findings: Mapping[str, Finding]) -> bool:
-    return all(findings[name].found for name in SIMULATORS)
-
-
 def format_findings(findings: Mapping[str, Finding]) -> str:
     lines = [
         f"{name:<21}{finding.version or 'missing':<18} {finding.path or finding.advice or ''}".rstrip()

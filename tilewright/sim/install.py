@@ -6,6 +6,7 @@ import shutil
 
 from filelock import FileLock
 from rattler import VirtualPackage, install, solve
+from rattler.exceptions import SolverError
 
 from tilewright.isa.errors import InputError
 from tilewright.sim.cache import cache_folder
@@ -33,6 +34,11 @@ def install_simulators() -> None:
 
 
 async def _fetch() -> None:
-    packages = [f"{wanted.program}>={wanted.oldest}" for wanted in SIMULATORS.values()] + ["ccache"]
-    records = await solve(["conda-forge"], packages, virtual_packages=VirtualPackage.detect())
+    packages = {name: f"{wanted.program}>={wanted.oldest}" for name, wanted in SIMULATORS.items()}
+    needed, system = [packages["verilator"], "ccache"], VirtualPackage.detect()
+    try:
+        records = await solve(["conda-forge"], [*needed, packages["icarus"]], virtual_packages=system)
+    except SolverError:  # conda-forge builds Icarus only for x86-64.
+        records = await solve(["conda-forge"], needed, virtual_packages=system)
+        log.info("conda-forge has no Icarus Verilog for this machine, so it is left out")
     await install(records, target_prefix=install_prefix(), show_progress=False)

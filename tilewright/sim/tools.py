@@ -10,8 +10,6 @@ from pathlib import Path
 from tilewright.isa.errors import InputError
 from tilewright.sim.cache import cache_root, content_key
 
-INSTALL_HINT = "run `tilewright doctor --install` to fetch it, or put one on PATH"
-
 
 @dataclass(frozen=True)
 class Requirement:
@@ -19,11 +17,18 @@ class Requirement:
     program: str
     version_flag: str
     oldest: str
+    hint: str = "run `tilewright doctor --install` to fetch it, or put one on PATH"
 
 
 SIMULATORS = {
     "verilator": Requirement("Verilator", "verilator", "--version", "5.036"),
-    "icarus": Requirement("Icarus Verilog", "iverilog", "-V", "12.0"),
+    "icarus": Requirement(
+        "Icarus Verilog",
+        "iverilog",
+        "-V",
+        "12.0",
+        "run `tilewright doctor --install` to fetch it on x86-64, or install your system's package iverilog",
+    ),
 }
 
 
@@ -75,7 +80,7 @@ def find_simulator(name: str) -> Tool:
                 problems.append(problem)
     if problems:
         raise problems[0]
-    raise InputError(f"{wanted.title} {wanted.oldest} or newer is not installed; {INSTALL_HINT}")
+    raise InputError(f"{wanted.title} {wanted.oldest} or newer is not installed; {wanted.hint}")
 
 
 def _examine(name: str, path: Path) -> Tool:
@@ -91,12 +96,12 @@ def _examine(name: str, path: Path) -> Tool:
     if not version:
         raise InputError(
             f"{path} does not state its version; {wanted.title} {wanted.oldest} or newer is needed: "
-            f"{INSTALL_HINT}"
+            f"{wanted.hint}"
         )
     if _numbers(version[0]) < _numbers(wanted.oldest):
         raise InputError(
             f"{wanted.title} {version[0]} at {path} is too old; {wanted.oldest} or newer is needed: "
-            f"{INSTALL_HINT}"
+            f"{wanted.hint}"
         )
     return Tool(name, path, version[0], banner)
 

@@ -1,7 +1,12 @@
 import json
+import os
+import subprocess
+import sys
 
 import pytest
+from rattler.exceptions import SolverError
 
+from tests.support.paths import ROOT
 from tilewright.isa.errors import InputError
 from tilewright.sim import install
 from tilewright.sim.tools import find_simulator, install_marker, install_prefix
@@ -63,6 +68,57 @@ def test_doctor_fetches_only_when_asked(cli, path, monkeypatch):
     assert before.status == 2 and not json.loads(before.out)["verilator"]["found"]
     after = cli("doctor", "--install", "--json")
     assert after.status == 0 and json.loads(after.out)["verilator"]["version"] == "5.100"
+
+
+def test_verilator_is_fetched_where_conda_forge_has_no_icarus(cli, path, monkeypatch):
+    async def solve(channels, packages, **_):
+        if any(package.startswith("iverilog") for package in packages):
+            raise SolverError("No candidates were found for iverilog")
+        return [package.partition(">")[0] for package in packages]
+
+    async def unpack(records, target_prefix, **_):
+        for program in records:
+            fake(target_prefix / "bin", program, f"{program} 5.100")
+
+    monkeypatch.setattr(install, "solve", solve)
+    monkeypatch.setattr(install, "install", unpack)
+    ending = cli("doctor", "--install", "--json")
+    found = json.loads(ending.out)
+    assert ending.status == 0 and found["verilator"]["found"] and (install_prefix() / "bin/ccache").exists()
+    assert "your system's package" in found["icarus"]["advice"]
+
+
+@pytest.mark.parametrize("banner, status", [("Verilator 5.036", 0), ("Verilator 5.006", 2)])
+def test_a_failed_fetch_matters_only_without_verilator(cli, path, monkeypatch, banner, status):
+    async def offline():
+        raise ConnectionError("no network")
+
+    monkeypatch.setattr(install, "_fetch", offline)
+    fake(path, "verilator", banner)
+    ending = cli("doctor", "--install")
+    assert ending.status == status and "no network" in ending.err
+
+
+WITH_AND_WITHOUT_ICARUS = """
+import subprocess, pytest
+from tilewright.sim.tools import find_simulator
+
+@pytest.fixture(scope="module")
+def icarus(): return find_simulator("icarus")
+def test_first(icarus): pass
+def test_second(icarus): pass
+def test_in_another_process(): assert subprocess.check_output(["iverilog", "-V"])
+def test_wrong(): assert False
+def test_right(): pass
+"""
+
+
+def test_without_icarus_only_the_tests_that_need_it_are_skipped(path, tmp_path):
+    (tmp_path / "test_some.py").write_text(WITH_AND_WITHOUT_ICARUS)
+    env = os.environ | {"PYTHONPATH": str(ROOT), "TILEWRIGHT_REQUIRE_ICARUS": ""}
+    command = [sys.executable, "-m", "pytest", "-p", "conftest", "test_some.py"]
+    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=300)
+    assert "test_some.py sssF." in done.stdout, done.stdout + done.stderr
 
 
 def test_an_interrupted_installation_is_not_used_and_starts_afresh(path, monkeypatch):
