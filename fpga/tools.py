@@ -11,6 +11,7 @@ from pathlib import Path
 
 from tilewright.fpga.errors import FlowError
 from tilewright.isa.errors import InputError
+from tilewright.isa.resources import check_memory, check_room
 
 log = logging.getLogger(__name__)
 
@@ -57,8 +58,12 @@ def run_tool(
                 )
         finally:
             process.kill()
+    said = kept.read_text(errors="replace") if process.returncode else ""
+    # Even a tool that ends well may have left a file cut off.
+    check_room(folder, said)
     if process.returncode:
-        tail = "\n".join(kept.read_text(errors="replace").splitlines()[-_LOG_TAIL_LINES:])
+        check_memory(said)
+        tail = "\n".join(said.splitlines()[-_LOG_TAIL_LINES:])
         raise FlowError(f"{name} failed; {kept} ends with:\n{tail}")
 
 

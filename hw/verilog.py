@@ -8,6 +8,7 @@ from amaranth.lib import wiring
 
 from tilewright.isa.collector import collector_paused
 from tilewright.isa.machine import Machine
+from tilewright.isa.resources import check_memory
 
 TOP_MODULE, CORE_MODULE = "tilewright_top", "tilewright_core"
 
@@ -51,7 +52,11 @@ def convert(component: wiring.Component, name: str) -> str:
 
 
 def rtlil_to_verilog(design: str) -> str:
-    text = verilog._convert_rtlil_text(design, strip_internal_attrs=True)
+    try:
+        text = verilog._convert_rtlil_text(design, strip_internal_attrs=True)
+    except verilog.YosysError as error:
+        check_memory(str(error))
+        raise
     # Icarus runs an `always @*` block only after a change, which a declaration's value is not.
     text = _PROCESS_TRIGGER.sub(r"reg \1 ; initial \1 = 0;", text)
     # Yosys declares a signal without bits as two bits, in a form that some tools refuse. Nothing uses it.

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tilewright.files import File, write_folder
+from tilewright.files import File, protecting_inputs, write_folder
 from tilewright.isa.errors import InputError
 from tilewright.isa.loader import load_machine
 from tilewright.isa.machine import Machine
@@ -114,6 +114,7 @@ def run(
     return account(machine, program, execution.runs, execution.outputs, on)
 
 
+@protecting_inputs()
 def verify(
     source: "loading.Source",
     machine: Machine | None = None,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 
-from tilewright.files import write_folder
+from tilewright.files import reading_old_outputs, write_folder
 from tilewright.isa.errors import InputError
 
 
@@ -39,6 +39,7 @@ def _originals() -> Iterator[tuple[str, Path]]:
 
 def _holds(path: Path, data: bytes) -> bool:
     try:
-        return path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data
+        with reading_old_outputs():
+            return path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data
     except OSError:
         return False

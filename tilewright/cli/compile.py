@@ -10,7 +10,7 @@ from typer import Option
 import tilewright
 from tilewright.cli import options as o
 from tilewright.cli.output import complain, emit, emit_json
-from tilewright.files import check_writable, write_bytes
+from tilewright.files import reserve, write_bytes
 from tilewright.isa.errors import InputError
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def compile_command(
     from tilewright.isa import twx
 
     if output:
-        check_writable(output, file, spec)
+        reserve(output)
     elif not stage and not report:
         raise InputError("say where the program goes with -o F.twx, or print a stage with --emit")
     if embed_pto and (not output or (stage and output.suffix.lower() not in (".twx", ".c", ".h"))):
@@ -134,7 +134,7 @@ def asm(
     from tilewright.sources.loading import require_kind
 
     require_kind(file, "assembly", "asm")
-    check_writable(output, file, spec)
+    reserve(output)
     machine = o.machine(arch, settings, spec)
     write_bytes(output, twx.dumps(tilewright.compile(file, machine)))
 
@@ -156,7 +156,7 @@ def disasm(
     from tilewright.isa.disassembler import disassemble
 
     if output:
-        check_writable(output, file, spec)
+        reserve(output)
     machine = o.machine(arch, settings, spec)
     text = disassemble(
         machine, tilewright.compile(file, machine, dims=o.dims(dim), dtype=dtype, signature=signature)

@@ -8,7 +8,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from tilewright.cli.output import BAD_INPUT, FAILED, complain
+from tilewright.files import protecting_inputs
 from tilewright.isa.errors import InputError
+from tilewright.isa.resources import ResourceError, check_memory
 
 # They default to None, which Typer would import pydantic to check on the way to a command's `--help`.
 _TYPERS_FLAGS = {"help": False, "install_completion": False, "show_completion": False}
@@ -16,7 +18,12 @@ _TYPERS_FLAGS = {"help": False, "install_completion": False, "show_completion": 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     try:
-        with _progress_on_stderr(), _cleaning_up_when_terminated():
+        with (
+            _progress_on_stderr(),
+            _cleaning_up_when_terminated(),
+            _naming_a_memory_cap(),
+            protecting_inputs(),
+        ):
             _dispatch(arguments)
     except SystemExit as ending:
         return int(ending.code or 0)
@@ -54,6 +61,18 @@ def _dispatch(arguments: Sequence[str] | None) -> None:
         command.short_help = (command.callback.__doc__ or "").partition("\n")[0]
     groups = {str(group.name): _TYPERS_FLAGS for group in app.registered_groups}
     app(arguments, prog_name="tilewright", default_map=_TYPERS_FLAGS | groups)
+
+
+@contextmanager
+def _naming_a_memory_cap() -> Iterator[None]:
+    """Under a cap, any library may fail in its own way."""
+    try:
+        yield
+    except ResourceError:
+        raise
+    except Exception as error:
+        check_memory(f"{type(error).__name__}: {error}")
+        raise
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from typer import Argument, Option
 import tilewright
 from tilewright.cli import options as o
 from tilewright.cli.output import FAILED, complain, emit, emit_json
+from tilewright.files import check_writable
 
 app = typer.Typer(
     no_args_is_help=True, rich_markup_mode=None, help="Builds a bitstream for an FPGA board, and loads it."
@@ -28,9 +29,11 @@ def build(
 ) -> None:
     """Builds a bitstream that meets timing."""
     machine = o.machine(arch, settings, spec)
-    built = tilewright.build_bitstream(
-        machine, tilewright.load_board(board, clock_mhz=clock), output, seed=seed
-    )
+    target = tilewright.load_board(board, clock_mhz=clock)
+    # The tools write their files themselves.
+    for path in filter(Path.is_file, [*output.glob("*.bit"), *output.glob("work/*")]):
+        check_writable(path)
+    built = tilewright.build_bitstream(machine, target, output, seed=seed)
     if as_json:
         emit_json(built.to_json())
     elif built.bitstream:

@@ -9,7 +9,7 @@ from typer import Option
 import tilewright
 from tilewright.cli import options as o
 from tilewright.cli.output import FAILED, complain, emit, emit_json
-from tilewright.files import check_writable, write_bytes
+from tilewright.files import reserve, write_bytes
 from tilewright.isa.errors import InputError
 
 if TYPE_CHECKING:
@@ -141,7 +141,7 @@ def run(
     if output and on == "cycle":
         raise InputError("the cycle model computes no outputs; drop --output, or use --on golden")
     if output:
-        check_writable(output, file, input_file, spec)
+        reserve(output)
     report = tilewright.run(
         file,
         o.machine(arch, settings, spec),

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from tilewright.cli import options as o
 from tilewright.cli.output import BAD_INPUT, by_reason, columns, complain, conclude, counted, short_name
-from tilewright.files import check_writable, write_bytes
+from tilewright.files import reserve, write_bytes
 from tilewright.isa.errors import InputError
 
 if TYPE_CHECKING:
@@ -42,7 +42,8 @@ def stats(
     from tilewright.model_stats.files import SUFFIXES
 
     if csv:
-        check_writable(csv)
+        reserve(csv)
+        # `--csv *.tflite` would take the first model for the table, and never read it.
         if csv.suffix.lower() in SUFFIXES:
             raise InputError(f"--csv takes the file to write, and {csv} is a model's name")
     report = survey.stats(

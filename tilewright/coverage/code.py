@@ -1,13 +1,13 @@
 """Verilator's line and toggle coverage of the accelerator."""
 
 import re
-import tempfile
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
 from tilewright.coverage.points import Point
 from tilewright.isa.machine import Machine
+from tilewright.isa.resources import temporary_folder
 from tilewright.sim.build import Build
 from tilewright.sim.design import build_testbench
 from tilewright.sim.tools import find_simulator
@@ -20,7 +20,7 @@ _ESCAPE = re.compile(r"__0([0-9A-Fa-f]{2})")
 
 
 def coverage_build(machine: Machine, verilog: str) -> Build:
-    with tempfile.TemporaryDirectory(prefix="tilewright-coverage-") as folder:
+    with temporary_folder("coverage") as folder:
         path = Path(folder, "tilewright_top.v")
         path.write_text(_NAMELESS.sub(r"\\_", verilog), encoding="utf-8")
         return build_testbench(machine, find_simulator("verilator"), path, coverage=True)

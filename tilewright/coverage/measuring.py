@@ -1,7 +1,6 @@
 """Measures a machine's coverage."""
 
 import logging
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,9 +10,10 @@ from tilewright.coverage.page import PAGE_FILE, markdown
 from tilewright.coverage.points import Point
 from tilewright.coverage.report import CoverageReport, tally
 from tilewright.coverage.waivers import SHIPPED_WAIVERS, Waiver, apply_waivers, read_waivers
-from tilewright.files import check_writable, write_bytes, write_folder
+from tilewright.files import protecting_inputs, reserve, write_bytes, write_folder
 from tilewright.isa.errors import InputError
 from tilewright.isa.loader import load_machine
+from tilewright.isa.resources import temporary_folder
 from tilewright.sim.design import accelerator_verilog
 
 log = logging.getLogger(__name__)
@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 _WIDE_TESTS = 4
 
 
+@protecting_inputs()
 def measure_coverage(
     arch: str | Path | None = None,
     *,
@@ -43,7 +44,7 @@ def measure_coverage(
     excuses = [*read_waivers(SHIPPED_WAIVERS), *(read_waivers(waivers) if waivers else ())]
     if output:
         write_folder(Path(output), {})
-        check_writable(Path(output, PAGE_FILE))
+        reserve(Path(output, PAGE_FILE))
     campaign = Campaign(machine, seed)
     code = [] if bins_only else _count_code(campaign, count, seed)
     with Recording(machine, seed=seed) as simulation:
@@ -82,7 +83,7 @@ def _count_code(campaign: Campaign, count: int, seed: int) -> list[Point]:
     machine = campaign.model.machine
     verilog = accelerator_verilog(machine)
     build = coverage_build(machine, verilog)
-    with tempfile.TemporaryDirectory(prefix="tilewright-coverage-") as folder:
+    with temporary_folder("coverage") as folder:
         data = Path(folder, DATA_FILE)
         data.touch()  # A simulator that fails may write none.
         with Recording(machine, build=build, seed=seed, keep={DATA_FILE: data}) as simulation:

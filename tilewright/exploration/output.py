@@ -8,7 +8,14 @@ from pathlib import Path
 from tilewright.exploration.chart import chart_svg, page_html
 from tilewright.exploration.family import Family, architecture_file, name_of, sizes_of
 from tilewright.exploration.report import MACHINES, ExplorationReport
-from tilewright.files import read_bytes, write_folder
+from tilewright.files import (
+    is_input,
+    read_bytes,
+    reading_old_outputs,
+    remove_old_output,
+    reserve,
+    write_folder,
+)
 from tilewright.isa.errors import InputError
 
 _WRITERS: dict[str, Callable[[ExplorationReport], bytes]] = {
@@ -21,23 +28,24 @@ _WRITERS: dict[str, Callable[[ExplorationReport], bytes]] = {
 
 def write_report(report: ExplorationReport, family: Family) -> None:
     """An earlier run's machines last until now, as this one may have been given one of them as `--arch`."""
+    write_folder(report.folder, {name: write(report) for name, write in _WRITERS.items()})
     machines = {f"{point.name}.yaml": architecture_file(point.sizes) for point in report.front}
     write_folder(report.folder / MACHINES, machines)
     for path in (report.folder / MACHINES).glob("*.yaml"):
-        if path.name not in machines:
+        if path.name not in machines and not is_input(path):
             _remove_if_ours(path, family)
-    write_folder(report.folder, {name: write(report) for name, write in _WRITERS.items()})
 
 
 def remove_report(folder: Path) -> None:
     """That of an earlier run must not pass for this one's, should it be cut short."""
+    reserve(*(folder / name for name in _WRITERS))
     for name in _WRITERS:
-        (folder / name).unlink(missing_ok=True)
+        remove_old_output(folder / name)
 
 
 def _remove_if_ours(path: Path, family: Family) -> None:
     """One that the user has written, changed or renamed stays."""
-    with suppress(InputError):
+    with suppress(InputError), reading_old_outputs():
         sizes = sizes_of(family.architecture(path))
         if path.stem == name_of(sizes) and read_bytes(path) == architecture_file(sizes):
             path.unlink()

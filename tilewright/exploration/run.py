@@ -19,7 +19,7 @@ from tilewright.exploration.report import ExplorationReport
 from tilewright.exploration.search import Search
 from tilewright.exploration.space import Values, read_values
 from tilewright.exploration.trials import Trials
-from tilewright.files import File
+from tilewright.files import File, protecting_inputs
 from tilewright.fpga.board.description import Board, load_board
 from tilewright.isa.diagnostics import quote, suggest
 from tilewright.isa.errors import InputError
@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 DEFAULT_COUNT, MOST_COUNT = 60, 2000
 
 
+@protecting_inputs()
 def explore(
     models: File | Sequence[File],
     arch: str | Path | Machine | None = None,

@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from tilewright.files import check_writable, write_folder
+from tilewright.files import protecting_inputs, remove_old_output, reserve, write_folder
 from tilewright.formal.catalogue import Proof, select
 from tilewright.formal.harness import Harness
 from tilewright.formal.report import ProofReport, ProofResult, Result
@@ -16,6 +16,7 @@ from tilewright.isa.collector import collector_paused
 from tilewright.isa.errors import InputError
 from tilewright.isa.loader import load_machine
 from tilewright.isa.machine import Machine
+from tilewright.isa.resources import temporary_folder
 from tilewright.sim.cache import cache_folder
 from tilewright.sim.errors import log_tail
 
@@ -30,6 +31,7 @@ _TRACES = {
 }
 
 
+@protecting_inputs()
 def prove(
     names: Sequence[str] | str = (),
     machine: Machine | None = None,
@@ -51,7 +53,7 @@ def prove(
     if folder:
         for name in proofs:
             write_folder(folder / name, {})
-            check_writable(folder / name / DESIGN)
+            reserve(folder / name / DESIGN)
     results = {}
     for index, (name, proof) in enumerate(proofs.items(), 1):
         results[name] = run_proof(name, proof, machine, keep=folder, timeout=timeout)
@@ -64,8 +66,8 @@ def run_proof(name: str, proof: Proof, machine: Machine, *, keep: Path | None, t
     with collector_paused():
         proof(h, machine)
         design = h.to_rtlil()
-    with tempfile.TemporaryDirectory(prefix="tilewright-", ignore_cleanup_errors=True) as temporary:
-        work = Path(temporary) / name
+    with temporary_folder("proof") as temporary:
+        work = temporary / name
         work.mkdir()
         (work / DESIGN).write_text(design)
         result, reason, verdict = _decide(h, work, deadline=time.monotonic() + timeout)
@@ -137,6 +139,6 @@ def _keep(work: Path, folder: Path) -> Path:
     # An earlier run's traces would pass for this one's.
     for pattern in (*_TRACES.values(), "cover[0-9]*.vcd", "bmc.sby", "bmc.log", "cover.sby", "cover.log"):
         for stale in folder.glob(pattern):
-            stale.unlink()
+            remove_old_output(stale)
     write_folder(folder, {name: path.read_bytes() for name, path in found.items()})
     return folder

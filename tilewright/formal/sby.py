@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from tilewright.isa.errors import InputError
+from tilewright.isa.resources import check_memory, check_room
 from tilewright.sim.processes import child
 from tilewright.sim.progress import Progress, wait_for
 
@@ -90,5 +91,8 @@ def run_task(folder: Path, mode: Mode, depth: int, *, deadline: float) -> Verdic
     text = log.read_text(errors="replace")
     done = _STATUS.search(text)
     status = done[1] if done and int(done[2]) == code else "ERROR"
+    if status != "PASS":
+        check_room(folder, text)
+        check_memory(text)
     reached = {cell: int(step) for step, cell in _REACHED.findall(text)}
     return Verdict(status, _FAILED.findall(text), reached, log)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from tilewright.files import remove_old_output
 from tilewright.fuzz.case import Case
 from tilewright.golden.races import RaceError
 from tilewright.isa.errors import InputError
@@ -65,8 +66,8 @@ class Bench:
         if cycle is not None:
             first, last = max(cycle - CYCLES_BEFORE_MISMATCH, 0), cycle + CYCLES_AFTER_MISMATCH
             window = [f"+wave_first={first}", f"+wave_last={last}"]
-        waveform.unlink(missing_ok=True)
         try:
+            remove_old_output(waveform)
             keep = {"waveform.vcd": waveform}
             simulation = Simulation(
                 self.machine, simulator=self.simulator, rtl=self.rtl, plusargs=window, keep=keep

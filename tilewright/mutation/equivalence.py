@@ -1,10 +1,9 @@
 """Asks Yosys whether a mutant is any change at all."""
 
-import tempfile
 from itertools import count
-from pathlib import Path
 
 from tilewright.fpga.tools import run_tool
+from tilewright.isa.resources import temporary_folder
 from tilewright.mutation.mutants import Mutant, with_mutants
 from tilewright.mutation.netlist import Module, bits, modules
 
@@ -34,8 +33,7 @@ sat -prove trigger 0
 def is_no_change(design: str, mutant: Mutant) -> bool:
     """True only on a proof that, for any inputs and any state, the module's outputs and next state stay."""
     module = next(m for m in modules(with_mutants(design, [mutant])) if m.name == mutant.module.name)
-    with tempfile.TemporaryDirectory(prefix="tilewright-prove-") as name:
-        folder = Path(name)
+    with temporary_folder("prove") as folder:
         (folder / "original.il").write_text(f"module \\original\n{_alone(module)}end\n")
         (folder / "prove.ys").write_text(_SCRIPT.format(effort="-sat" * (len(module.items) < _FEW_CELLS)))
         run_tool("yosys", ["prove.ys"], folder, timeout=_PATIENCE_SECONDS)

@@ -2,9 +2,7 @@
 
 import json
 import random
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -12,6 +10,7 @@ from tilewright.hw.axi_lite import ADDRESS_BITS
 from tilewright.isa.encoding import Instruction, encode_all, pack
 from tilewright.isa.execution import Job
 from tilewright.isa.machine import WORD_BITS, WORD_BYTES, Machine
+from tilewright.isa.resources import check_room, temporary_folder
 from tilewright.sim.build import Build
 from tilewright.sim.errors import log_tail
 from tilewright.sim.launch import LOG_NAME, started, watchdog
@@ -35,13 +34,13 @@ def register_problem(machine: Machine, build: Build, plusargs: Sequence[str] = (
     job = Job(np.frombuffer(memory, np.uint8), ())
     settings = testbench_settings(machine, job, Conditions(cycle_limit=100_000, latency=2)) | {"noise": 1}
     plusargs = [*plusargs, *(f"+{name}={value}" for name, value in settings.items())]
-    with tempfile.TemporaryDirectory(prefix="tilewright-run-") as name:
-        folder = Path(name)
+    with temporary_folder("run") as folder:
         (folder / "memory.bin").write_bytes(memory)
         (folder / "script.json").write_text(json.dumps(script.steps))
         env = {"COCOTB_REWRITE_ASSERTION_FILES": ""}
         with started(build, "tilewright.mutation.host", folder, env=env, plusargs=plusargs) as process:
             wait_for(process, watchdog(lambda: 0))
+        check_room(folder)
         verdict = folder / "verdict.txt"
         return (verdict.read_text() or None) if verdict.exists() else log_tail(folder / LOG_NAME)
 

@@ -2,12 +2,11 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tilewright import api
-from tilewright.files import File, check_writable, replacing
+from tilewright.files import File, protecting_inputs, reserve, write_files
 from tilewright.isa.dtypes import Array
 from tilewright.isa.errors import InputError
 from tilewright.isa.loader import load_machine
@@ -31,6 +30,7 @@ from tilewright.sources.model import Model
 _TIMED = "cycle", "verilator", "icarus"
 
 
+@protecting_inputs()
 def profile(
     source: "loading.Source",
     machine: Machine | None = None,
@@ -69,8 +69,7 @@ def profile(
     ):
         raise InputError("what-ifs need the machine's own specification; give it as `spec`, or `what_ifs=0`")
     writers = [(Path(path), write) for path, write in ((output, page_bytes), (trace, trace_bytes)) if path]
-    for number, (path, _) in enumerate(writers):
-        check_writable(path, source, inputs, spec, *(earlier for earlier, _ in writers[:number]))
+    reserve(*(path for path, _ in writers))
     other = _other_side(compare, machine, spec_path)
 
     def build(target: Machine) -> tuple[Program, list[Array]]:
@@ -87,9 +86,7 @@ def profile(
             raise InputError(f"--compare {other.arch.name}: {error}") from None
         other = second.saved()
     result = replace(result, compared=other)
-    with ExitStack() as stack:
-        for path, write in writers:
-            stack.enter_context(replacing(path)).write(write(result))
+    write_files({path: write(result) for path, write in writers})
     return result
 
 

@@ -6,12 +6,12 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import onnx
 
-from tilewright.files import check_writable, read_bytes, write_bytes
+from tilewright.files import protecting_inputs, read_bytes, reserve, write_bytes
 from tilewright.isa.errors import InputError
+from tilewright.isa.resources import temporary_folder, working_in
 from tilewright.quantization.calibration import Calibration, Sample, samples_for
 from tilewright.quantization.measuring import layer_errors
 from tilewright.quantization.report import QuantizationReport
@@ -44,6 +44,7 @@ _ALSO = (
 )
 
 
+@protecting_inputs()
 def quantize(
     model: str | os.PathLike[str], calibration: Calibration, output: str | os.PathLike[str]
 ) -> QuantizationReport:
@@ -53,14 +54,14 @@ def quantize(
     except ImportError:
         raise InputError("quantize needs ONNX Runtime: pip install onnxruntime") from None
     source, target = Path(model), Path(output)
-    check_writable(target, source, calibration)
+    reserve(target)
     original = _read(source)
     constants = {tensor.name for tensor in original.graph.initializer}
     samples = samples_for([v for v in original.graph.input if v.name not in constants], calibration)
     if not samples:
         raise InputError(f"{source} has no inputs to calibrate")
 
-    with TemporaryDirectory(prefix="tilewright-") as folder, _as_input_error(source):
+    with temporary_folder("quantize") as folder, _as_input_error(source), working_in(folder):
         folded, result = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
         _fold(original, folded)
         log.info("Calibrating on %d sample(s)", len(samples))

@@ -5,7 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tilewright.files import File, check_writable, read_bytes, write_folder
+from tilewright.files import (
+    File,
+    allow_update,
+    protecting_inputs,
+    read_bytes,
+    remove_old_output,
+    reserve,
+    write_folder,
+)
 from tilewright.isa.errors import InputError
 from tilewright.isa.loader import load_machine
 from tilewright.machines.choice import Choice, machines_of
@@ -53,6 +61,7 @@ def regression_tests(
     return [replace(test, spec=spec) for test in tests]
 
 
+@protecting_inputs()
 def run_regression(
     tests: Sequence[Entry] | None = None,
     folder: File = DEFAULT_FOLDER,
@@ -79,8 +88,10 @@ def run_regression(
     if all(test.skipped for test in tests):
         raise InputError("no test can run" + "".join(f": {test.skipped}" for test in tests[:1]))
     write_folder(folder, {})
+    reserve(*(folder / name for name in _REPORTS))
     if record:
-        check_writable(Path(record))
+        allow_update(Path(record))
+        reserve(Path(record))
         _recorded(Path(record))
     shared = {f"{verilog.stem}.v": read_bytes(verilog)} if verilog else {}
     runnable = {test.name: test for test in tests if not test.skipped}
@@ -90,7 +101,7 @@ def run_regression(
 
     tasks = [_task(test, seed, shared) for test in runnable.values()]
     for name in _REPORTS:  # Those of an earlier run must not pass for this one's, should it be cut short.
-        (folder / name).unlink(missing_ok=True)
+        remove_old_output(folder / name)
     results = run_tasks(
         tasks,
         folder,

@@ -1,12 +1,12 @@
 """Runs cocotb tests against one Amaranth component."""
 
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
 from amaranth.lib import wiring
 
 from tilewright.hw.verilog import convert
+from tilewright.isa.resources import temporary_folder
 from tilewright.sim.build import build
 from tilewright.sim.launch import launch
 from tilewright.sim.tools import find_simulator
@@ -30,5 +30,5 @@ def run_block(
         path = Path(module).resolve()
         module, import_from = path.stem, [path.parent]
     built = build(find_simulator(simulator), {f"{TOP}.v": convert(component, TOP)}, TOP)
-    with tempfile.TemporaryDirectory(prefix="tilewright-block-") as folder:
-        launch(built, module, Path(folder), env=env, import_from=import_from)
+    with temporary_folder("block") as folder:
+        launch(built, module, folder, env=env, import_from=import_from)

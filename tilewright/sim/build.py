@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -11,12 +12,13 @@ from pathlib import Path
 import cocotb_tools.config
 
 from tilewright.isa.errors import InputError
+from tilewright.isa.resources import check_memory, check_room, temporary_folder, working_in
 from tilewright.sim.cache import cache_folder, cached, content_key
 from tilewright.sim.errors import BuildError, log_tail
 from tilewright.sim.processes import child
 from tilewright.sim.progress import Progress, wait_for
 from tilewright.sim.sharing import SHARING_FLAGS, with_shared_modules
-from tilewright.sim.tools import Tool
+from tilewright.sim.tools import Tool, install_prefix
 
 log = logging.getLogger(__name__)
 
@@ -127,29 +129,62 @@ def _verilator_commands(files: Sequence[str], top: str, waves: bool) -> list[lis
 def _compile(tool: Tool, files: Mapping[str, str], commands: Sequence[Sequence[str]], target: Path) -> None:
     if tool.name == "verilator":
         log.info("Building the Verilator simulation; later runs reuse it")
+    try:
+        _run_commands(tool, files, commands, target)
+    except BuildError:
+        _check_installation(tool)
+        raise
+
+
+def _check_installation(tool: Tool) -> None:
+    """A design is not to blame if an empty one fails too."""
+    files = {"empty.v": "module empty; endmodule\n"}
+    commands = [["iverilog", "-g2012", "-o", "simulation", *files]]
+    if tool.name == "verilator":
+        commands = [[*_verilate("empty"), "--main", *files], ["make", "-f", "Vtop.mk", "OPT_GLOBAL=-O0"]]
+    try:
+        _run_commands(tool, files, commands, None)
+    except BuildError as error:
+        ours = tool.path.is_relative_to(install_prefix())
+        raise InputError(
+            f"{tool.path} cannot build even an empty design; {error}\n  hint: "
+            + (f"delete {install_prefix()}, and " if ours else "install it again, or ")
+            + "run `tilewright doctor --install`"
+        ) from None
+
+
+def _run_commands(
+    tool: Tool, files: Mapping[str, str], commands: Sequence[Sequence[str]], target: Path | None
+) -> None:
     # make cannot work in a folder with a space in its name, which the cache may have.
-    parent = "/tmp" if " " in tempfile.gettempdir() else None
-    with tempfile.TemporaryDirectory(
-        prefix="tilewright-build-", dir=parent, ignore_cleanup_errors=True
-    ) as name:
-        folder = Path(name)
+    with temporary_folder("build", "/tmp" if " " in tempfile.gettempdir() else None) as folder:
         for file, text in files.items():
             (folder / file).write_text(text, encoding="utf-8")
         (folder / "cocotb_libs").symlink_to(cocotb_tools.config.libs_dir)
-        environment = _environment(tool) | {"TMPDIR": name}
+        environment, kept = _environment(tool) | {"TMPDIR": str(folder)}, folder / "build.log"
         progress = Progress("building", lambda: f"{len(list(folder.glob('*.o')))} files compiled")
         for program, *arguments in commands:
             found = tool.companion(program)
             if found is None:
                 raise InputError(f"{tool.path.name} needs {program}; run `tilewright doctor --install`")
             with (
-                (target.parent / "build.log").open("ab") as output,
+                kept.open("ab") as output,
                 child([found, *arguments], folder, environment, output) as process,
             ):
                 status = wait_for(process, progress.tick)
+            said = kept.read_text(errors="replace") if status else ""
+            if (objects := environment.get("CCACHE_DIR")) and re.search(
+                rf"ccache: error.*{re.escape(objects)}", said
+            ):
+                check_room(Path(objects), said)
+            # Icarus ends well even if its output was cut off.
+            check_room(folder, said)
             if status:
-                raise BuildError(f"{program} failed:\n{log_tail(target.parent / 'build.log')}")
-        shutil.move(folder / "simulation", target)
+                check_memory(said)
+                raise BuildError(f"{program} failed:\n{log_tail(kept)}")
+        if target:
+            with working_in(target.parent.parent):
+                shutil.move(folder / "simulation", target)
 
 
 def _environment(tool: Tool) -> dict[str, str]:

@@ -1,9 +1,11 @@
 """The user's cache: folders that are made once and named after all that went into them."""
 
 import hashlib
+import logging
 import os
 import re
 import shutil
+import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
@@ -12,8 +14,12 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
-from tilewright.isa.errors import InputError
+from tilewright.isa.resources import ResourceError, working_in
 from tilewright.sim.progress import Progress
+
+log = logging.getLogger(__name__)
+
+_CHECKSUM = "checksum"
 
 
 def cache_root() -> Path:
@@ -28,7 +34,7 @@ def cache_folder(kind: str) -> Path:
         if not os.access(folder, os.W_OK):
             raise PermissionError(0, "Permission denied")
     except OSError as error:
-        raise InputError(
+        raise ResourceError(
             f"cannot write to the cache {folder}: {error.strerror}; set TILEWRIGHT_CACHE to another folder"
         ) from None
     return folder
@@ -71,23 +77,49 @@ def with_imports(sources: list[bytes], package: str) -> list[bytes]:
 def cached(kind: str, key: str, name: str, make: Callable[[Path], object]) -> Path:
     """The file `name` of an entry, which `make` writes to the path it is given if the cache lacks it.
 
-    An entry appears by a rename, so it is whole or absent, and only one process makes it.
+    An entry appears by a rename, so it is whole or absent, and only one process makes it. One that was
+    damaged later is made again.
     """
-    entry = cache_root() / kind / key
-    if (entry / name).is_file():
-        return entry / name
-    with _locked(cache_folder(kind) / f"{key}.lock"):
-        if not (entry / name).is_file():
-            partial = entry.with_suffix(".partial")
-            for leftover in (partial, entry):
-                shutil.rmtree(leftover, ignore_errors=True)
+    if found := look_up(kind, key, name):
+        return found
+    folder = cache_folder(kind)
+    entry, partial = folder / key, folder / f"{key}.partial"
+    with working_in(folder), _locked(folder / f"{key}.lock"):
+        if not look_up(kind, key, name):
+            if os.path.exists(entry / _CHECKSUM):
+                log.info("%s is damaged; making it again", entry / name)
+            _remove(partial)
             partial.mkdir()
             try:
                 make(partial / name)
+                (partial / _CHECKSUM).write_bytes(_checksum(key, partial / name))
+                _remove(entry)
                 partial.rename(entry)
             finally:
-                shutil.rmtree(partial, ignore_errors=True)
+                _remove(partial)
     return entry / name
+
+
+def look_up(kind: str, key: str, name: str) -> Path | None:
+    """The file `name` of an entry, if it is still as it was made."""
+    entry = cache_root() / kind / key
+    with suppress(OSError):
+        if (entry / _CHECKSUM).read_bytes() == _checksum(key, entry / name):
+            return entry / name
+    return None
+
+
+def _checksum(key: str, path: Path) -> bytes:
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    executable = bool(path.stat().st_mode & stat.S_IXUSR)
+    return f"version=1 key={key} sha256={digest} executable={executable:d}\n".encode()
+
+
+def _remove(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    with suppress(OSError):
+        path.unlink()
 
 
 @contextmanager

@@ -16,6 +16,7 @@ import cocotb_tools.config
 import find_libpython
 
 from tilewright.isa.errors import InputError
+from tilewright.isa.resources import working_in
 from tilewright.sim.build import Build
 from tilewright.sim.errors import SimulationError, log_tail
 from tilewright.sim.processes import child
@@ -34,9 +35,10 @@ def launch(
     import_from: Sequence[Path] = (),
 ) -> None:
     """Runs the module's tests in `folder`. Raises unless at least one ran and all passed."""
-    with started(build, test_module, folder, env=env, import_from=import_from) as process:
-        wait_for(process, lambda: None)
-    check_results(test_module, folder, process.returncode)
+    with working_in(folder):
+        with started(build, test_module, folder, env=env, import_from=import_from) as process:
+            wait_for(process, lambda: None)
+        check_results(test_module, folder, process.returncode)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from tilewright.files import remove_old_output
 from tilewright.golden.timing.rates import MEMORY_LATENCY
 from tilewright.isa.execution import DEFAULT_CYCLE_LIMIT, Job, Outcome
 from tilewright.isa.machine import Machine
@@ -51,7 +52,7 @@ def record_waveform(
 ) -> None:
     """Runs no further than cycle `last`, and writes a VCD that starts at cycle `first`."""
     plusargs, keep = [f"+wave_first={max(first, 0)}", f"+wave_last={last}"], {"waveform.vcd": waveform}
-    waveform.unlink(missing_ok=True)
+    remove_old_output(waveform)
     try:
         with Simulation(machine, simulator=simulator, rtl=rtl, plusargs=plusargs, keep=keep) as simulation:
             simulation.run(job, conditions)

@@ -6,7 +6,6 @@ import re
 import select
 import shutil
 import subprocess
-import tempfile
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -20,6 +19,7 @@ from tilewright.isa.encoding import extract
 from tilewright.isa.errors import InputError
 from tilewright.isa.execution import Job, Outcome, queue_names, unit_of
 from tilewright.isa.machine import Machine
+from tilewright.isa.resources import check_room, temporary_folder, working_in
 from tilewright.sim.build import Build
 from tilewright.sim.design import build_testbench
 from tilewright.sim.errors import RuleViolation, SimulationError
@@ -73,9 +73,10 @@ class Simulation:
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
         try:
             if self._process and kind is None:
-                os.write(self._plans, b"null\n")
-                wait_for(self._process, watchdog(lambda: 0))
-                self._ended()
+                with working_in(self._folder):
+                    os.write(self._plans, b"null\n")
+                    wait_for(self._process, watchdog(lambda: 0))
+                    self._ended()
         finally:
             self._close()
 
@@ -87,22 +88,22 @@ class Simulation:
         settings = testbench_settings(self.machine, job, conditions)
         try:
             if self._process is None:
-                self._start(settings)
-            with (self._folder / "memory.bin").open("wb") as file:
-                job.memory.tofile(file)
-                file.truncate(settings["readable_bytes"])
-            plan = host_plan(self.machine, job, conditions) | {"settings": settings}
-            os.write(self._plans, json.dumps(plan).encode() + b"\n")
-            return self._outcome(job, self._answer(instructions))
+                self._folder = self._stack.enter_context(temporary_folder("run"))
+            with working_in(self._folder):
+                if self._process is None:
+                    self._start(settings)
+                with (self._folder / "memory.bin").open("wb") as file:
+                    file.write(np.ascontiguousarray(job.memory).data)
+                    file.truncate(settings["readable_bytes"])
+                plan = host_plan(self.machine, job, conditions) | {"settings": settings}
+                os.write(self._plans, json.dumps(plan).encode() + b"\n")
+                return self._outcome(job, self._answer(instructions))
         except BaseException:
             self._close()
             raise
 
     def _start(self, settings: Mapping[str, int]) -> None:
-        stack = self._stack
-        folder = self._folder = Path(
-            stack.enter_context(tempfile.TemporaryDirectory(prefix="tilewright-run-"))
-        )
+        stack, folder = self._stack, self._folder
         for name in ("memory.bin", "heartbeat"):
             (folder / name).touch()
         for queue in () if self._writes else queue_names(self.machine):
@@ -146,6 +147,7 @@ class Simulation:
         assert self._process
         for name, target in self._keep.items():
             if (self._folder / name).exists():
+                check_room(self._folder)
                 with replacing(target) as file, (self._folder / name).open("rb") as made:
                     shutil.copyfileobj(made, file)
         said = (self._folder / LOG_NAME).read_text(errors="replace")

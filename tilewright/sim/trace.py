@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from tilewright.isa.execution import Retired
 from tilewright.isa.numbers import ceil_div, round_up
+from tilewright.isa.resources import check_room, no_room
 from tilewright.sim.errors import SimulationError
 
 RETIREMENT = np.dtype([("time", "<u4"), ("pc", "<u4")])
+_COUNTS = np.dtype([("writes", "<u4"), ("retirements", "<u4")])
 _CHUNK_RECORDS = 1 << 16
 
 
@@ -68,6 +70,7 @@ def read_trace(
     `consumed` has the bytes of each log that earlier runs wrote.
     """
     retired_log, write_log = f"{unit}.retirements", f"{unit}.writes"
+    _check_whole(folder, unit, consumed, line_bytes)
     retirements = np.fromfile(folder / retired_log, RETIREMENT, offset=consumed[retired_log])
     times, starts, masks, data = _read_writes(folder / write_log, consumed[write_log], line_bytes)
 
@@ -90,6 +93,22 @@ def read_trace(
     if not faulted and (stray := data.size - first_byte):
         raise SimulationError(f"the {unit} unit wrote {stray} bytes after its last instruction retired")
     return retired
+
+
+def _check_whole(folder: Path, unit: str, consumed: Counter[str], line_bytes: int) -> None:
+    """By the testbench's own counts, as a disk that was full for a moment leaves no other sign."""
+    counts = (folder / f"{unit}.counts").read_bytes()[consumed[f"{unit}.counts"] :]
+    if counts and len(counts) % _COUNTS.itemsize == 0:
+        writes, retirements = np.frombuffer(counts, _COUNTS)[-1].tolist()
+        sizes = {
+            folder / f"{unit}.writes": writes * write_record(line_bytes).itemsize,
+            folder / f"{unit}.retirements": retirements * RETIREMENT.itemsize,
+        }
+        # A log that is not wanted goes to the null device.
+        if all(log.is_char_device() or log.stat().st_size >= size for log, size in sizes.items()):
+            return
+    check_room(folder)
+    raise no_room(folder, "the simulator's log is cut off, so the disk was full")
 
 
 def _read_writes(

@@ -9,7 +9,7 @@ from tilewright.isa import twx
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
 from tilewright.isa.program import Program
-from tilewright.sim.cache import cache_root, cached, content_key, package_sources
+from tilewright.sim.cache import cached, content_key, look_up, package_sources
 
 #: A program that compiles faster than this is not worth a file.
 WORTH_KEEPING_SECONDS = 0.25
@@ -20,7 +20,8 @@ def remembered(machine: Machine, source: object, compile_it: Callable[[], Progra
     """The machine and the `repr` of `source` must decide the program. A broken cache is ignored."""
     key = content_key(machine.digest, machine.arch.name, ascii(source), _compiler_key())
     with suppress(OSError, InputError):
-        return twx.loads((cache_root() / "programs" / key / _NAME).read_bytes(), machine)
+        if kept := look_up("programs", key, _NAME):
+            return twx.loads(kept.read_bytes(), machine)
     start = time.perf_counter()
     program = compile_it()
     if time.perf_counter() - start >= WORTH_KEEPING_SECONDS:

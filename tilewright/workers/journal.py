@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from tilewright.files import read_bytes, write_folder
+from tilewright.files import allow_update, read_bytes, reserve, write_error, write_folder
 from tilewright.isa.errors import InputError
 from tilewright.workers.task import KEPT, Answer, Result, Task
 
@@ -55,7 +55,7 @@ class Journal:
                 torn = file.read(1) not in (b"", b"\n")
                 file.write(b"\n" * torn + json.dumps(entry).encode() + b"\n")
         except OSError as error:
-            raise InputError(f"cannot write {self._path}: {error.strerror}") from None
+            raise write_error(f"cannot write {self._path}", error) from None
         return result
 
     def _kept(self, name: str, key: str) -> Path:
@@ -67,6 +67,8 @@ class Journal:
 def journal_in(folder: Path) -> Iterator[Journal]:
     """Makes the folder, and keeps any other run out of it."""
     write_folder(folder, {})
+    reserve(folder / NAME)
+    allow_update(folder / NAME)
     lock = FileLock(folder / ".lock")
     try:
         lock.acquire(timeout=0)

@@ -3,13 +3,13 @@
 import os
 import socket
 import sys
-import tempfile
 from collections import Counter, deque
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
+from tilewright.isa.resources import check_memory, check_room, temporary_folder
 from tilewright.sim.errors import log_tail
 from tilewright.sim.processes import child
 from tilewright.workers.environment import environment
@@ -31,8 +31,7 @@ class _Worker:
         ours, theirs = socket.socketpair()
         with ExitStack() as stack, theirs:
             self.connection = stack.enter_context(Connection(ours.detach()))
-            scratch = tempfile.TemporaryDirectory(prefix="tilewright-worker-", ignore_cleanup_errors=True)
-            folder = Path(stack.enter_context(scratch))
+            folder = stack.enter_context(temporary_folder("worker"))
             self.log = folder / "worker.log"
             # A library's own threads would only take cores from the other workers.
             variables = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", **os.environ}
@@ -80,6 +79,8 @@ class LocalPool:
                     answer = worker.connection.recv()
                 except (EOFError, OSError):
                     said = log_tail(worker.log)
+                    check_room(worker.log.parent, said)
+                    check_memory(said)
                     worker.close()
                     deaths[task.name] += 1
                     if deaths[task.name] < ATTEMPTS:

@@ -5,7 +5,6 @@ import inspect
 import json
 import os
 import socket
-import tempfile
 import time
 import traceback
 from collections.abc import Callable, Mapping, Set
@@ -15,6 +14,7 @@ from typing import Any
 
 from tilewright.files import write_folder
 from tilewright.isa.errors import InputError
+from tilewright.isa.resources import ResourceError, temporary_folder, working_in
 from tilewright.sim.cache import content_key
 from tilewright.workers.environment import environment
 
@@ -75,17 +75,17 @@ def perform(task: Task, code: str | None = None) -> Answer:
     """Does the task, unless this copy of Tilewright differs from a remote client's `code`."""
     started, worker = time.monotonic(), f"{socket.gethostname()}:{os.getpid()}"
     value, error, files, unfit = None, None, {}, False
-    with tempfile.TemporaryDirectory(prefix="tilewright-task-") as name:
-        folder = Path(name)
+    with temporary_folder("task") as folder:
         try:
             if code not in (None, environment().code):
                 raise Unfit(f"the worker {worker} has another version of Tilewright than this command")
-            write_folder(folder, task.files)
-            # Through JSON, so that a fresh value is just like one from the journal.
-            value = json.loads(json.dumps(task.function(folder, **task.arguments)))
+            with working_in(folder):
+                write_folder(folder, task.files)
+                # Through JSON, so that a fresh value is just like one from the journal.
+                value = json.loads(json.dumps(task.function(folder, **task.arguments)))
             files = {path.name: path.read_bytes() for path in sorted((folder / KEPT).glob("*"))}
         except InputError as problem:
-            value, error, unfit = None, str(problem), isinstance(problem, Unfit)
+            value, error, unfit = None, str(problem), isinstance(problem, Unfit | ResourceError)
         except (Exception, SystemExit) as problem:
             value, error = None, f"{type(problem).__name__}: {problem}\n{traceback.format_exc()}".rstrip()
     # The folder is gone, and its name differs from run to run.

@@ -114,8 +114,8 @@ def test_a_bad_saved_profile_is_refused(cli, add_five, digits, change, complaint
         (["--compare", "g9"], "unknown architecture"),
         (["--compare", "none.html"], "cannot read"),
         (["-o", "nowhere/page.html"], "there is no folder"),
-        (["-o", "add five.s"], "also reads or writes"),
-        (["-o", "same", "--trace", "same"], "also reads or writes"),
+        (["-o", "add five.s"], "also reads"),
+        (["-o", "same", "--trace", "same"], "another output"),
     ],
 )
 def test_bad_options_are_refused_and_nothing_is_written(cli, add_five, tmp_path, flags, complaint):
