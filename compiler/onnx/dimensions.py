@@ -1,4 +1,4 @@
-"""Binds the symbolic dimensions of a model's inputs."""
+"""Binds the symbolic dimensions of a model's inputs, and checks the shapes that it declares."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -46,6 +46,19 @@ def bind_inputs(
         _tensor(info, tuple(bound[size] if isinstance(size, str) else size for size in shape))
         for info, shape in zip(inputs, declared, strict=True)
     ]
+
+
+def contradictions(graph: onnx.GraphProto, tensors: Mapping[str, Tensor]) -> list[str]:
+    """The outputs, then the inner tensors, whose declared rank or fixed sizes are not what they come to."""
+    found = {}
+    for info in (*graph.output, *graph.value_info):
+        if info.name in tensors and info.type.tensor_type.HasField("shape"):
+            declared, shape = _declared(info, None), tensors[info.name].shape
+            sizes = zip(declared, shape, strict=False)
+            if len(declared) != len(shape) or any(isinstance(a, int) and a != b for a, b in sizes):
+                text = ", ".join(map(str, declared))
+                found[info.name] = f"'{info.name}' is declared as [{text}], but comes to {list(shape)}"
+    return list(found.values())
 
 
 def _declared(info: onnx.ValueInfoProto, given: tuple[int, ...] | None) -> list[int | str]:

@@ -13,7 +13,9 @@ from tilewright.compiler.onnx.dimensions import Shapes, bind_inputs
 from tilewright.compiler.onnx.expanding import EXPANDED, expansion
 from tilewright.compiler.onnx.graph import Graph, Operator, Tensor
 from tilewright.compiler.onnx.initializers import check_size
+from tilewright.compiler.onnx.opsets import NATIVE_OPSET, is_outdated, upgraded
 from tilewright.compiler.onnx.reader import constants_of, fed_inputs, operator_of, opset_of
+from tilewright.compiler.onnx.sampling import Sampling
 from tilewright.compiler.onnx.types import numpy_type
 from tilewright.compiler.refusals import Malformed, Unrunnable
 
@@ -30,10 +32,11 @@ def build_graph(
     model: onnx.ModelProto, folder: Path, dims: Mapping[str, int] | None = None, shapes: Shapes | None = None
 ) -> Graph:
     """A `DequantizeLinear` of constants stays an operator, so that a rewrite can see its integers."""
-    folding = _Folding(folder, opset_of(model), Allowance(model, folder))
+    opset = opset_of(model)
+    folding = _Folding(folder, max(opset, NATIVE_OPSET), Allowance(model, folder))
     inputs = bind_inputs(fed_inputs(model), dims or {}, shapes)
     folding.define(inputs)
-    folding.add_graph(model.graph)
+    folding.add_graph(model.graph, opset)
     outputs = tuple(info.name for info in model.graph.output)
     for name in outputs:
         if name not in folding.tensors:
@@ -58,20 +61,20 @@ class _Folding:
                 raise Malformed(f"tensor '{tensor.name}' has more than one source")
             self.tensors[tensor.name] = tensor
 
-    def add_graph(self, graph: onnx.GraphProto) -> None:
+    def add_graph(self, graph: onnx.GraphProto, opset: int) -> None:
         operators = [operator_of(node, self.folder, self.allowance) for node in graph.node]
-        if problems := [f"{op}: {problem}" for op in operators if (problem := self._problem(op))]:
+        if problems := [f"{op}: {problem}" for op in operators if (problem := self._problem(op, opset))]:
             more = [f"and {len(problems) - 20} more"] if len(problems) > 20 else []
             raise Unrunnable("cannot be compiled:\n  " + "\n  ".join(problems[:20] + more))
         self.define(constants_of(graph, self.folder, self.allowance))
         for operator in operators:
             try:
-                self._add(operator)
+                self._add(operator, opset)
             except (Malformed, Unrunnable) as error:
                 raise type(error)(f"{operator}: {error}") from error
 
-    def _problem(self, operator: Operator) -> str:
-        schema, lowering = standard.schema_of(operator.op, self.opset), registry.lowerings().get(operator.op)
+    def _problem(self, operator: Operator, opset: int) -> str:
+        schema, lowering = standard.schema_of(operator.op, opset), registry.lowerings().get(operator.op)
         if operator.op in _REASONS:
             return _REASONS[operator.op]
         if schema:
@@ -79,13 +82,13 @@ class _Folding:
         elif lowering and lowering.infer:
             known = set(lowering.attributes)
         else:
-            return f"the operator '{operator.op}' is unknown" + f" in opset {self.opset}" * (
+            return f"the operator '{operator.op}' is unknown" + f" in opset {opset}" * (
                 "." not in operator.op
             )
         unknown = sorted(operator.attributes.keys() - known)
         return f"the attribute {', '.join(map(repr, unknown))} is unknown" if unknown else ""
 
-    def _add(self, operator: Operator) -> None:
+    def _add(self, operator: Operator, opset: int) -> None:
         for name in filter(None, operator.inputs):
             if name not in self.tensors:
                 raise Malformed(f"it reads tensor '{name}', which nothing before it gives")
@@ -93,11 +96,13 @@ class _Folding:
             raise Malformed("it has no outputs")
         inputs = [self.tensors[name] for name in operator.inputs if name]
         if operator.op == "If":
-            return self._choose(operator, inputs)
+            return self._choose(operator, inputs, opset)
+        if operator.op != "Constant" and is_outdated(operator.op, opset):
+            return self.add_graph(upgraded(operator, inputs, opset), self.opset)
         if operator.op in EXPANDED:
             standard.infer(operator, inputs, self.opset)
             given = [self.tensors[name] if name else None for name in operator.inputs]
-            return self.add_graph(expansion(operator, given, self.opset))
+            return self.add_graph(expansion(operator, given, self.opset), self.opset)
         results = [self._constant(operator)] if operator.op == "Constant" else self._results(operator, inputs)
         self.define(results)
         if any(result.data is None for result in results):
@@ -109,6 +114,8 @@ class _Folding:
         results = [tensor for tensor in inferred if tensor]
         for tensor in results:
             check_size(tensor.name, tensor.shape)
+        if operator.op == "Resize" and results and inputs[0].elements:
+            results = [replace(results[0], shape=Sampling(operator, self.tensors, self.opset).result_shape())]
         if operator.op in ("Shape", "Size"):
             sizes = inputs[0].shape[operator.attributes.get("start") : operator.attributes.get("end")]
             data = np.array(sizes if operator.op == "Shape" else inputs[0].elements, np.int64)
@@ -143,14 +150,14 @@ class _Folding:
             value = np.array(value, numpy_type(_CONSTANT_TYPES[kind]))
         return Tensor.of(operator.outputs[0], value)
 
-    def _choose(self, operator: Operator, inputs: Sequence[Tensor]) -> None:
+    def _choose(self, operator: Operator, inputs: Sequence[Tensor], opset: int) -> None:
         """Exporters leave an `If` on a shape, which is constant by now."""
         if len(inputs) != 1 or inputs[0].data is None or inputs[0].elements != 1:
             raise Unrunnable("its condition is not constant, and control flow is not supported")
         branch = operator.attributes.get("then_branch" if inputs[0].data.item() else "else_branch")
         if not isinstance(branch, onnx.GraphProto) or len(branch.output) != len(operator.outputs):
             raise Malformed("its branch does not give its outputs")
-        self.add_graph(branch)
+        self.add_graph(branch, opset)
         for inner, name in zip(branch.output, operator.outputs, strict=True):
             if inner.name != name:
-                self._add(Operator("Identity", (inner.name,), (name,)))
+                self._add(Operator("Identity", (inner.name,), (name,)), self.opset)

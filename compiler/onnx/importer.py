@@ -1,5 +1,6 @@
 """Turns an `.onnx` file into a function of primitives."""
 
+import logging
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -8,7 +9,7 @@ import numpy as np
 
 from tilewright.compiler.imported import Imported
 from tilewright.compiler.onnx import registry
-from tilewright.compiler.onnx.dimensions import Shapes
+from tilewright.compiler.onnx.dimensions import Shapes, contradictions
 from tilewright.compiler.onnx.folding import build_graph
 from tilewright.compiler.onnx.graph import Graph
 from tilewright.compiler.onnx.masks import saturate_masks
@@ -24,6 +25,8 @@ from tilewright.compiler.refusals import Malformed, Unrunnable
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
 
+log = logging.getLogger(__name__)
+
 
 def import_onnx(
     path: str | PathLike[str],
@@ -37,7 +40,12 @@ def import_onnx(
 ) -> Imported:
     """`shapes` gives those of the inputs' arrays. Raises one `InputError` that names each layer at fault."""
     try:
-        graph = build_graph(read_model(Path(path)), Path(path).parent, dims, shapes)
+        model = read_model(Path(path))
+        graph = build_graph(model, Path(path).parent, dims, shapes)
+        if found := contradictions(model.graph, graph.tensors):
+            more = f"; {len(found) - 1} more differ too" * (len(found) > 1)
+            log.warning("warning: %s: %s%s", path, found[0], more)
+        del model
         return import_graph(graph, Target(machine, options or Options(), dtype), allow_host=allow_host)
     except Malformed as error:
         raise InputError(f"{path}: not a valid ONNX model: {error}") from error

@@ -11,11 +11,10 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from tilewright.compiler.onnx.allowance import Allowance
 from tilewright.compiler.onnx.graph import Operator, Tensor
 from tilewright.compiler.onnx.initializers import read_sparse, read_tensor
-from tilewright.compiler.onnx.standard import schema_of
+from tilewright.compiler.onnx.opsets import OLDEST_OPSET, is_outdated
 from tilewright.compiler.refusals import Malformed, Unrunnable
 from tilewright.isa.textfile import check_file_size
 
-OLDEST_OPSET = 11
 _STANDARD = ("", "ai.onnx")
 _MOST_NODES = 200_000
 _NODE_BYTES = 1024
@@ -40,13 +39,10 @@ def read_model(path: Path) -> onnx.ModelProto:
 def opset_of(model: onnx.ModelProto) -> int:
     newest = onnx.defs.onnx_opset_version()
     versions = [entry.version for entry in model.opset_import if entry.domain in _STANDARD]
-    if (
-        versions
-        and versions[0] < OLDEST_OPSET
-        and all(_is_unchanged(n, versions[0]) for n in model.graph.node)
+    # An older opset is as good as any if none of the model's operators has changed since.
+    if versions and (
+        versions[0] > newest or (versions[0] < OLDEST_OPSET and _has_changed(model, versions[0]))
     ):
-        return OLDEST_OPSET
-    if versions and not OLDEST_OPSET <= versions[0] <= newest:
         raise Unrunnable(
             f"it has opset {versions[0]}, and opsets {OLDEST_OPSET} to {newest} are supported\n"
             "  hint: export it again, or use onnx.version_converter"
@@ -56,10 +52,8 @@ def opset_of(model: onnx.ModelProto) -> int:
     return versions[0] if versions else newest
 
 
-def _is_unchanged(node: onnx.NodeProto, opset: int) -> bool:
-    """Whether the operator means in that opset what it does in the oldest supported one."""
-    schema = schema_of(node.op_type, OLDEST_OPSET)
-    return node.domain not in _STANDARD or (schema is not None and schema.since_version <= opset)
+def _has_changed(model: onnx.ModelProto, opset: int) -> bool:
+    return any(is_outdated(node.op_type, opset) for node in model.graph.node if node.domain in _STANDARD)
 
 
 def fed_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:

@@ -69,7 +69,9 @@ def infer(operator: Operator, inputs: Sequence[Tensor], opset: int) -> list[Tens
     context = onnx.checker.C.CheckerContext()
     context.ir_version, context.opset_imports = onnx.IR_VERSION, {"": opset}
     try:
-        onnx.checker.check_node(model.graph.node[0], context)
+        # The checker refuses every deprecated operator, though ONNX Runtime runs some.
+        if not onnx.defs.get_schema(operator.op, opset).deprecated:
+            onnx.checker.check_node(model.graph.node[0], context)
         inferred = onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
     except Exception as error:  # The C++ library raises many kinds.
         raise Malformed(str(error).strip().splitlines()[0].rpartition("Error] ")[2]) from error

@@ -81,7 +81,7 @@ def run_case(case: TestCase, machine: Machine) -> Result:
     graph, op = case.model.graph, case.model.graph.node[0].op_type
     if any(NAMES.get(x.type.tensor_type.elem_type) not in HELD_AS for x in (*graph.input, *graph.output)):
         return Result(op, case.name, "other types")
-    given, expected = ([_array(x) for x in arrays] for arrays in case.data_sets[0])
+    given, expected = ([as_array(x) for x in arrays] for arrays in case.data_sets[0])
     model, inputs = _with_constants(case.model, given)
     with tempfile.TemporaryDirectory() as folder:
         onnx.save(model, path := Path(folder) / "case.onnx")
@@ -94,8 +94,8 @@ def run_case(case: TestCase, machine: Machine) -> Result:
         return Result(op, case.name, "refused", str(report.fault))
     narrowed = any(note.kind == "cast" and " to f16" in note.text for note in compilation.notes)
     for got, wanted in zip(report.outputs.values(), expected, strict=True):
-        if difference := _difference(case, got, wanted, narrowed):
-            return Result(op, case.name, "wrong", difference)
+        if text := difference(got, wanted, case.rtol, case.atol, narrowed):
+            return Result(op, case.name, "wrong", text)
     if any(isinstance(step, HostStep) and step.kind != "convert" for step in compilation.program.steps):
         return Result(
             op, case.name, "host", "; ".join(n.text for n in compilation.notes if n.kind == "lowering")
@@ -103,7 +103,7 @@ def run_case(case: TestCase, machine: Machine) -> Result:
     return Result(op, case.name, "passed", narrowed=narrowed)
 
 
-def _array(given: Any) -> Array:
+def as_array(given: Any) -> Array:
     return numpy_helper.to_array(given) if isinstance(given, onnx.TensorProto) else np.asarray(given)
 
 
@@ -124,17 +124,17 @@ def _with_constants(source: onnx.ModelProto, arrays: Sequence[Array]) -> tuple[o
     return model, fed
 
 
-def _difference(case: TestCase, got: Array, wanted: Array, narrowed: bool) -> str:
+def difference(got: Array, wanted: Array, rtol: float, atol: float, narrowed: bool) -> str:
     if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
         return f"it gives {got.dtype}{list(got.shape)}, not {wanted.dtype}{list(wanted.shape)}"
     if wanted.dtype.kind in "iub":
         differs = got != wanted
     else:
         # As in the package's own runner, bfloat16 may be two steps off.
-        rtol = max(case.rtol, 2.0**-6) if wanted.dtype.name == "bfloat16" else case.rtol
+        rtol = max(rtol, 2.0**-6) if wanted.dtype.name == "bfloat16" else rtol
         got, wanted = got.astype(np.float64), wanted.astype(np.float64)
         largest = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
-        atol = case.atol + narrowed * NARROWED_TOLERANCE * largest
+        atol += narrowed * NARROWED_TOLERANCE * largest
         differs = ~np.isclose(got, wanted, rtol, atol, equal_nan=True)
     if not differs.any():
         return ""

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import onnx
 
+from tilewright.compiler.onnx.opsets import converted
 from tilewright.files import protecting_inputs, read_bytes, reserve, write_bytes
 from tilewright.isa.errors import InputError
 from tilewright.isa.resources import temporary_folder, working_in
@@ -118,7 +119,7 @@ def _fold(model: onnx.ModelProto, path: Path) -> None:
         model.graph.ClearField("input")
         model.graph.input.extend(inputs)
     if any(o.domain in ("", "ai.onnx") and o.version < _PER_CHANNEL_OPSET for o in model.opset_import):
-        model = onnx.version_converter.convert_version(model, _PER_CHANNEL_OPSET)
+        model = converted(model, _PER_CHANNEL_OPSET)
     open_session(model, path)
     folded = onnx.load(path)
     domains = {"", *(node.domain for node in folded.graph.node)}

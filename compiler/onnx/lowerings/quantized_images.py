@@ -14,11 +14,11 @@ from tilewright.compiler.onnx.node import Node
 from tilewright.compiler.onnx.qdq.images import image
 from tilewright.compiler.onnx.qdq.operands import common_order, operand, standing_for, target_of
 from tilewright.compiler.onnx.registry import Lowering
+from tilewright.compiler.onnx.sampling import ATTRIBUTES, Sampling
 from tilewright.compiler.quantized import affine, layout
 from tilewright.compiler.quantized.scaling import rescale
 from tilewright.compiler.quantized.windows import Slide
 from tilewright.compiler.refusals import supported
-from tilewright.isa.dtypes import Array
 
 # Two such weights and a difference of bytes fit 32 bits.
 _WEIGHT_BITS = 11
@@ -50,17 +50,16 @@ def _with_positions(slide: Slide, positions: int) -> Slide:
 def resize(node: Node) -> Held:
     """Nothing rounds until the end, so the axes separate."""
     e, before, after = node.builder, node.input(0).shape, node.output.shape
-    mode = node.attribute("coordinate_transformation_mode", "half_pixel")
-    supported(node.attribute("mode") == "linear" and mode != "tf_crop_and_resize", "it is cubic, or crops")
+    sampling, order = Sampling(node.operator, node.graph.tensors, node.opset), common_order(node, 1)
+    supported(node.attribute("mode") == "linear" and not sampling.crops, "it is cubic, or crops")
     supported(not node.attribute("antialias"), "it filters")
     supported(node.attribute("keep_aspect_ratio_policy", "stretch") == "stretch", "it keeps the aspect ratio")
-    ratios, order = _ratios(node), common_order(node, 1)
-    axes = [axis for axis in reversed(order) if ratios[axis] != 1]
+    axes = [axis for axis in reversed(order) if axis in sampling.interpolated_axes(after)]
     supported(len(axes) <= 2, "it resizes more than two axes")
     x = operand(node, 0, order)
     supported(x.scale <= 2 * target_of(node).scale, "its output scale is too fine for its weights")
     for axis in axes:
-        places, at = _sources(mode, before[axis], after[axis], ratios[axis]), order.index(axis)
+        places, at = sampling.places(axis, after[axis]).clip(0, before[axis] - 1), order.index(axis)
         lower = np.floor(places).astype(np.int64)
         weights = np.rint((places - lower) * 2**_WEIGHT_BITS).astype(np.int32)
         weights = weights.reshape([-1 if place == at else 1 for place in range(len(order))])
@@ -75,31 +74,7 @@ def resize(node: Node) -> Held:
     return Held(affine.requantize(e, x, target_of(node)), order)
 
 
-def _ratios(node: Node) -> Array:
-    """Result pixels for each source pixel. Stated scales count, though the size is rounded down."""
-    ratios = np.divide(node.output.shape, node.input(0).shape)
-    if node.has(2) and node.input(2).elements:
-        ratios[list(node.attribute("axes", range(len(ratios))))] = node.constant(2, "scales")
-    return np.asarray(ratios)
-
-
-def _sources(mode: str, old: int, new: int, ratio: float) -> Array:
-    at = np.arange(new)
-    centred = (at + 0.5) / ratio - 0.5
-    places = {
-        "half_pixel": centred,
-        "pytorch_half_pixel": centred * (new > 1),
-        "half_pixel_symmetric": centred + old / 2 * (1 - new / (old * ratio)),
-        "align_corners": at * (old - 1) / max(new - 1, 1),
-        "asymmetric": at / ratio,
-    }
-    supported(mode in places, f"the accelerator has no form of its mode '{mode}'")
-    return np.asarray(places[mode].clip(0, old - 1))
-
-
-_RESIZE = """antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value
-    keep_aspect_ratio_policy mode nearest_mode"""
 LOWERINGS = {
     "tw.QAveragePool": Lowering(average_pool, ("qdq", "ceil_mode", "count_include_pad", *WINDOW_ATTRIBUTES)),
-    "tw.QResize": Lowering(resize, ("qdq", *_RESIZE.split())),
+    "tw.QResize": Lowering(resize, ("qdq", *ATTRIBUTES)),
 }
