@@ -34,9 +34,6 @@ def _passed_on(graph: Graph, operator: Operator) -> str:
     name = operator.inputs[0] if operator.op in _KEEPING else ""
     if operator.op == "Dropout" and len(operator.outputs) == 1 and not any(operator.inputs[2:]):
         name = operator.inputs[0]
-    if operator.op == "Resize" and operator.attributes.get("coordinate_transformation_mode") == "asymmetric":
-        scales = graph.constant(operator.inputs[2]) if len(operator.inputs) == 3 else None
-        name = operator.inputs[0] if scales is not None and (scales == 1).all() else ""
     if operator.op == "Where" and (condition := graph.constant(operator.inputs[0])) is not None:
         name = operator.inputs[1] if condition.all() else "" if condition.any() else operator.inputs[2]
     if not name:
