@@ -118,8 +118,8 @@ def test_the_wheel_works_outside_the_checkout(wheel, tmp_path):
     run("tilewright", "run", "overlays/motion.onnx", "--spec", "overlays/absdiff.yaml")
     run("tilewright", "generate", "-o", "rtl", "--arch", "g1")
     assert run.verifies("pto/gemm.pto")
-    for model, oracle in (("demo/digits.tflite", "ai-edge-litert"), ("overlays/motion.onnx", "onnxruntime")):
-        assert f"pip install {oracle}" in run("tilewright", "verify", model, "--arch", "g1", status=2).stderr
+    refusal = run("tilewright", "verify", "demo/digits.tflite", "--arch", "g1", status=2)
+    assert "pip install ai-edge-litert" in refusal.stderr
     assert run.state() == before
 
     run.add("ai-edge-litert")

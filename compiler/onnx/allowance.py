@@ -14,7 +14,7 @@ from tilewright.compiler.refusals import Unrunnable
 FREE_BYTES, BYTES_PER_STORED = 1 << 29, 32
 FREE_STEPS, STEPS_PER_STORED = 1 << 15, 4
 
-# ONNX's evaluator leaves these to NumPy, and those of the first list touch no more than their result.
+# These take time in proportion to their tensors, and those of the first list touch no more than their result.
 _MOVES = frozenset("Identity Reshape Flatten Squeeze Unsqueeze Slice Gather Split".split())
 _QUICK = _MOVES | frozenset(
     """Transpose Concat Expand Tile Pad Trilu EyeLike Range ConstantOfShape Where Cast QuantizeLinear NonZero

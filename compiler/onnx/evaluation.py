@@ -97,12 +97,22 @@ def _filled(model: onnx.ModelProto, value: int) -> Feeds:
 def _methods(model: onnx.ModelProto) -> Iterator[Method]:
     """ONNX Runtime has no kernel for some versions and types of an operator, and for a few operators."""
     op = model.graph.node[0].op_type
+    if is_dilated_same_pool(model.graph.node[0]):
+        yield partial(_by_reference, model)
+        return
     yield partial(_by_runtime, model, ())
     wide = () if op in _NEVER_RETYPED else ("bf16", "f16", "f64") if op in _WRONG_IN_REFERENCE else ("bf16",)
     for form in _versions(model):
         yield partial(_by_runtime, form, wide)
     if op not in _WRONG_IN_REFERENCE:
         yield partial(_by_reference, model)
+
+
+def is_dilated_same_pool(node: onnx.NodeProto) -> bool:
+    """ONNX Runtime leaves the dilation out of its padding, and so gives another shape than the standard."""
+    is_same = any(a.name == "auto_pad" and a.s.startswith(b"SAME") for a in node.attribute)
+    is_dilated = any(a.name == "dilations" and set(a.ints) != {1} for a in node.attribute)
+    return node.op_type == "AveragePool" and is_same and is_dilated
 
 
 def _versions(model: onnx.ModelProto) -> Iterator[onnx.ModelProto]:

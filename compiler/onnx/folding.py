@@ -71,7 +71,8 @@ class _Folding:
             try:
                 self._add(operator, opset)
             except (Malformed, Unrunnable) as error:
-                raise type(error)(f"{operator}: {error}") from error
+                # An operator that was converted has already said its name.
+                raise type(error)(f"{operator}: {str(error).removeprefix(f'{operator}: ')}") from error
 
     def _problem(self, operator: Operator, opset: int) -> str:
         schema, lowering = standard.schema_of(operator.op, opset), registry.lowerings().get(operator.op)

@@ -1,13 +1,13 @@
 """Brings operators of an old opset to a newer one, through onnx's version converter."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
 from tilewright.compiler.onnx import standard
 from tilewright.compiler.onnx.graph import Operator, Tensor
+from tilewright.compiler.onnx.types import CODES
 from tilewright.compiler.refusals import Unrunnable
 
 #: The oldest opset that is converted, and the oldest that the lowerings know.
@@ -23,6 +23,10 @@ def is_outdated(op: str, opset: int) -> bool:
 def upgraded(operator: Operator, inputs: Sequence[Tensor], opset: int) -> onnx.GraphProto:
     """The nodes and constants that take its place. New tensors are named after its result."""
     graph = converted(standard.model_of(operator, inputs, opset, most=-1), NATIVE_OPSET).graph
+    if operator.op == "Dropout" and opset < 10 and any(operator.outputs[1:]):
+        # The mask then had the input's type.
+        graph.node[-1].output[1] = flags = f"{operator.outputs[1]}/flags"
+        graph.node.append(helper.make_node("Cast", [flags], operator.outputs[1:], to=CODES[inputs[0].dtype]))
     known, prefix = {"", *operator.inputs, *operator.outputs}, next(filter(None, operator.outputs))
     for tensor in graph.initializer:
         tensor.name = f"{prefix}/{tensor.name}"
@@ -41,29 +45,22 @@ def converted(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
         reason = str(error).strip().rpartition("failed: ")[2]
         raise Unrunnable(f"onnx cannot convert it from opset {old} to {opset}: {reason}") from error
     if old < NATIVE_OPSET:
-        nodes = [new for node in result.graph.node for new in _as_in_opset_10(node, may_shrink=old == 10)]
-        result.graph.ClearField("node")
-        result.graph.node.extend(nodes)
+        _keep_resizing(result.graph, may_shrink=old == 10)
     return result
 
 
-def _as_in_opset_10(node: onnx.NodeProto, may_shrink: bool) -> Iterator[onnx.NodeProto]:
-    """There, the nearest pixel is the next on an axis that shrinks, which the converter loses."""
-    if node.op_type != "Resize" or node.domain:
-        yield node
-        return
-    mode = next((attribute.s for attribute in node.attribute if attribute.name == "mode"), b"nearest")
-    (x, roi, scales), y = node.input[:3], node.output[0]
+def _keep_resizing(graph: onnx.GraphProto, may_shrink: bool) -> None:
+    """In opset 10 the nearest pixel is the next one on an axis that shrinks, which the converter loses.
 
-    def resize(source: str, by: str, result: str, name: str, rounding: str) -> onnx.NodeProto:
-        more = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": rounding}
-        return helper.make_node("Resize", [source, roi, by], [result], name, None, None, mode=mode, **more)
-
-    if mode == b"nearest" and may_shrink:
-        one = numpy_helper.from_array(np.ones((), np.float32))
-        yield helper.make_node("Constant", [], [f"{y}/one"], value=one)
-        yield helper.make_node("Min", [scales, f"{y}/one"], [f"{y}/down"])
-        yield helper.make_node("Max", [scales, f"{y}/one"], [f"{y}/up"])
-        yield resize(x, f"{y}/down", f"{y}/shrunk", "", "ceil")
-        x, scales = f"{y}/shrunk", f"{y}/up"
-    yield resize(x, scales, y, node.name, "floor")
+    ONNX Runtime keeps that rule under an empty `nearest_mode`.
+    """
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    constants |= {node.output[0]: node.attribute[0].t for node in graph.node if node.op_type == "Constant"}
+    for node in graph.node:
+        if node.op_type == "Resize":
+            scales = constants.get(node.input[2])
+            grows = not may_shrink or (scales is not None and (numpy_helper.to_array(scales) >= 1).all())
+            rules = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor" if grows else ""}
+            kept = [attribute for attribute in node.attribute if attribute.name not in rules]
+            node.ClearField("attribute")
+            node.attribute.extend([*kept, *(helper.make_attribute(*rule) for rule in rules.items())])

@@ -16,6 +16,8 @@ from tilewright.compiler.refusals import Malformed, Unrunnable
 from tilewright.isa.textfile import check_file_size
 
 _STANDARD = ("", "ai.onnx")
+# ONNX Runtime takes only 1 for true.
+_FLAGS = ("keepdims", "ceil_mode")
 _MOST_NODES = 200_000
 _NODE_BYTES = 1024
 
@@ -72,6 +74,9 @@ def constants_of(graph: onnx.GraphProto, folder: Path, allowance: Allowance) -> 
 def operator_of(node: onnx.NodeProto, folder: Path, allowance: Allowance) -> Operator:
     op = node.op_type if node.domain in _STANDARD else f"{node.domain}.{node.op_type}"
     attributes = {attribute.name: _plain(attribute, folder, allowance) for attribute in node.attribute}
+    attributes |= {
+        name: 0 for name in _FLAGS if isinstance(attributes.get(name), int) and attributes[name] != 1
+    }
     return Operator(op, tuple(node.input), tuple(node.output), attributes, node.name)
 
 

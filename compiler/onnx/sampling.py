@@ -57,7 +57,8 @@ class Sampling:
         shape = [size if axis in self.scales else 1 for axis, size in enumerate(self._shape)]
         numbers = np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
         data = np.where([axis in self.scales for axis in self._axes], self._data, 1).astype(self._data.dtype)
-        kept = ("axes", "keep_aspect_ratio_policy", "nearest_mode")
+        kept = ["axes", "keep_aspect_ratio_policy"]
+        kept += ["nearest_mode"] * (self._attributes.get("mode", "nearest") == "nearest")
         attributes = {name: value for name, value in self._attributes.items() if name in kept}
         attributes["coordinate_transformation_mode"] = "half_pixel" if self.crops else self._mode
         names = ("x", "none", "none", "data") if self._place == _SIZES else ("x", "none", "data")
@@ -87,8 +88,9 @@ class Sampling:
         return np.round(places[self._mode], 9)
 
     def interpolated_axes(self, result_shape: Sequence[int]) -> list[int]:
-        """ONNX Runtime copies an input whose shape stays, whatever the scales."""
-        return list(self.scales) if tuple(result_shape) != self._shape else []
+        """Whatever the scales, ONNX Runtime copies an input whose shape stays; when it filters, an axis."""
+        changed = [axis for axis in self.scales if result_shape[axis] != self._shape[axis]]
+        return list(self.scales) if changed and not self._attributes.get("antialias") else changed
 
 
 def _edge(array: Array, axis: int) -> Array:

@@ -75,6 +75,8 @@ def infer(operator: Operator, inputs: Sequence[Tensor], opset: int) -> list[Tens
         inferred = onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
     except Exception as error:  # The C++ library raises many kinds.
         raise Malformed(str(error).strip().splitlines()[0].rpartition("Error] ")[2]) from error
+    if operator.op == "GroupNormalization":  # Its deprecated version has no inference.
+        return [Tensor(operator.outputs[0], inputs[0].shape, inputs[0].dtype)]
     return [_static(output) for output in inferred.graph.output]
 
 

@@ -90,7 +90,7 @@ class Translator:
             if all(self._builder.data(result) is not None for result in results):
                 node.macs = 0
                 return results
-            shapes = [tensor and tensor.shape for tensor in node.inputs]
+            shapes = [tensor.shape if tensor else None for tensor in node.inputs]
             node.macs = tflite_macs(node.operator.name, shapes, results[0].shape, adj_x=node.option("adj_x"))
             if not self._allow_host:
                 raise Unrunnable(f"{reason}, so it needs the host") from reason

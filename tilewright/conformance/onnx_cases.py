@@ -15,7 +15,9 @@ import onnx
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 from onnx.defs import OpSchema
+from onnx.reference import ReferenceEvaluator
 
+from tilewright.compiler.onnx.evaluation import is_dilated_same_pool
 from tilewright.compiler.onnx.types import HELD_AS, NAMES
 from tilewright.conformance import onnx_nodes
 from tilewright.isa.dtypes import Array
@@ -29,6 +31,7 @@ _CALLS_PER_VALUE = 2
 #: A node test with a larger input is used only if the operator has no other.
 _MOST_ELEMENTS = 4096
 
+_REALS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16)
 _TYPES = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.INT32, TensorProto.UINT8, TensorProto.BOOL)
 #: Values by an attribute's name, where its type does not tell them. Any other integer is a flag.
 _VALUES: Mapping[str, Sequence[Any]] = {
@@ -85,7 +88,7 @@ class Call:
         names = ["" if x is None else f"x{index}" for index, x in enumerate(self.inputs)]
         node = helper.make_node(self.op, names, self.outputs)
         for name, value in self.attributes.items():
-            kind: Any = int(self.schema.attributes[name].type)
+            kind = onnx.AttributeProto.AttributeType.Value(self.schema.attributes[name].type.name)  # type: ignore[attr-defined]
             node.attribute.append(helper.make_attribute(name, value, attr_type=kind))
         tensors = {index: numpy_helper.from_array(x, names[index]) for index, x in self.given.items()}
         graph = helper.make_graph(
@@ -111,6 +114,7 @@ class Call:
 class Case:
     call: Call
     expected: Sequence[Array]
+    by_standard: bool = False
 
 
 def operators() -> list[str]:
@@ -169,9 +173,16 @@ def _case(call: Call) -> Case | None:
         onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
         session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
         results = session.run(None, {})
-    except Exception:  # Both C++ libraries raise many kinds.
+        if by_standard := is_dilated_same_pool(model.graph.node[0]) or _shows_masked_scores(call):
+            results = ReferenceEvaluator(model).run(None, {})
+    except Exception:  # These libraries raise many kinds.
         return None
-    return Case(call, results) if all(isinstance(result, np.ndarray) for result in results) else None
+    return Case(call, results, by_standard) if all(isinstance(x, np.ndarray) for x in results) else None
+
+
+def _shows_masked_scores(call: Call) -> bool:
+    """ONNX Runtime gives the lowest float for them, and the standard minus infinity."""
+    return call.attributes.get("qk_matmul_output_mode") == 2 and any(call.outputs[3:])
 
 
 def _value(attribute: onnx.AttributeProto) -> Any:
@@ -240,6 +251,11 @@ def _written_seeds() -> Iterator[Call]:
     statistics = [np.abs(x) for x in reals(*[image[1:]] * 4)]
     yield Call("BatchNormalization", 7, [*reals(image), *statistics], {"spatial": 0})
     yield Call("GroupNormalization", 18, reals(image, (2,), (2,)), {"num_groups": 2})
+    for scales in ([1, 1, 0.7, 1.4], [1, 1, 1.1, 1.1], [1, 1, 2.2, 2.5]):
+        factors = np.array(scales, np.float32)
+        for mode in ("nearest", "linear"):
+            yield Call("Resize", 11, [*reals(image), np.zeros(0, np.float32), factors], {"mode": mode})
+    yield Call("MaxPool", 22, reals(image), {"kernel_shape": [2, 2], "dilations": [2, 2]})
     boxes = np.array([[0, 0, 0, 4, 3], [1, 1, 2, 5, 4]], np.float32)
     yield Call("MaxRoiPool", 22, [*reals(image), boxes], {"pooled_shape": [2, 2]})
     yield Call("Multinomial", 22, reals((2, 3)))
@@ -254,7 +270,10 @@ def _roughened(call: Call) -> Call:
     """Scales half of the floats, as a node test's are often all ones, and makes them exact in fp16."""
     random, inputs = np.random.default_rng(0), list(call.inputs)
     for index, x in call.given.items():
-        if x.dtype == np.float32 and x.size > 1 and call.roles[index] not in PARAMETERS:
+        if call.op == "Cast" and helper.np_dtype_to_tensor_dtype(x.dtype) in _REALS:
+            # The standard does not define the integer of a float that is out of range.
+            inputs[index] = np.abs(np.nan_to_num(x.astype(np.float32))).clip(0, 100).astype(x.dtype)
+        elif x.dtype == np.float32 and x.size > 1 and call.roles[index] not in PARAMETERS:
             rough = x * np.where(random.random(x.shape) < 0.5, 1, random.uniform(0.6, 1, x.shape))
             inputs[index] = np.where(np.abs(rough) < 6e4, rough.clip(-6e4, 6e4).astype(np.float16), x)
     return replace(call, inputs=inputs)

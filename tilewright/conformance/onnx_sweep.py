@@ -65,7 +65,8 @@ def _judge(case: Case, fed: Sequence[int], machine: Machine) -> tuple[Outcome, s
             return "wrong", repr(error)
     if report.fault:
         return "refused", report.fault.name
-    narrowed = bool(fed) and case.call.op in _NARROWED
+    # With such a `stash_type`, it is ONNX Runtime that does.
+    narrowed = (bool(fed) and case.call.op in _NARROWED) or "stash_type" in case.call.changed
     for got, wanted in zip(report.outputs.values(), case.expected, strict=True):
         if text := difference(got, wanted, 1e-3, 1e-5, narrowed):
             return "wrong", text
@@ -84,7 +85,9 @@ def tables(results: Sequence[Result], gaps: Mapping[str, Sequence[str]]) -> str:
         [
             f"With onnx {onnx.__version__} and ONNX Runtime {onnxruntime.__version__}, the sweep covers "
             f"{len({op for op, _ in versions})} operators in {len(versions)} versions,\n"
-            f"from opset {onnx_cases.OLDEST_OPSET} to {onnx_cases.newest_opset()}.\n\n| Form {head}",
+            f"from opset {onnx_cases.OLDEST_OPSET} to {onnx_cases.newest_opset()}. "
+            f"{sum(r.case.by_standard for r in results)} of the runs are held to the standard instead."
+            f"\n\n| Form {head}",
             *(row(form.capitalize(), (r for r in results if r.form == form)) for form in FORMS),
             row("**All**", results),
             f"\nEvery case is right but for some of these operators:\n\n| Operator {head}",

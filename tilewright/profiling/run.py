@@ -45,6 +45,7 @@ def profile(
     seed: int = 0,
     dims: Mapping[str, int] | None = None,
     dtype: str | None = None,
+    signature: str | None = None,
     allow_host: bool = True,
     disable: Sequence[str] = (),
     rtl: Rtl = None,
@@ -73,7 +74,7 @@ def profile(
     other = _other_side(compare, machine, spec_path)
 
     def build(target: Machine) -> tuple[Program, list[Array]]:
-        bound = loading.bind(source, dims, inputs, dtype, target)
+        bound = loading.bind(source, dims, inputs, dtype, target, signature)
         program = api.compile(bound, target, allow_host=allow_host, disable=disable)
         return program, resolve_inputs(program.inputs, inputs, seed)
 

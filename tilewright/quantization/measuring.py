@@ -7,10 +7,10 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
+from tilewright.compiler.onnx.evaluation import open_session
 from tilewright.isa.errors import InputError
 from tilewright.quantization.calibration import Sample
 from tilewright.quantization.report import LayerError
-from tilewright.quantization.sessions import open_session
 
 _MOST_DB = 200.0
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import onnx
 
+from tilewright.compiler.onnx.evaluation import open_session
 from tilewright.compiler.onnx.opsets import converted
 from tilewright.files import protecting_inputs, read_bytes, reserve, write_bytes
 from tilewright.isa.errors import InputError
@@ -16,7 +17,6 @@ from tilewright.isa.resources import temporary_folder, working_in
 from tilewright.quantization.calibration import Calibration, Sample, samples_for
 from tilewright.quantization.measuring import layer_errors
 from tilewright.quantization.report import QuantizationReport
-from tilewright.quantization.sessions import open_session
 
 log = logging.getLogger(__name__)
 
@@ -50,10 +50,6 @@ def quantize(
     model: str | os.PathLike[str], calibration: Calibration, output: str | os.PathLike[str]
 ) -> QuantizationReport:
     """Writes `model` as int8 to `output`, and reports each layer's error on the calibration data."""
-    try:
-        import onnxruntime.quantization  # noqa: F401
-    except ImportError:
-        raise InputError("quantize needs ONNX Runtime: pip install onnxruntime") from None
     source, target = Path(model), Path(output)
     reserve(target)
     original = _read(source)
@@ -120,7 +116,7 @@ def _fold(model: onnx.ModelProto, path: Path) -> None:
         model.graph.input.extend(inputs)
     if any(o.domain in ("", "ai.onnx") and o.version < _PER_CHANNEL_OPSET for o in model.opset_import):
         model = converted(model, _PER_CHANNEL_OPSET)
-    open_session(model, path)
+    open_session(model, str(path))
     folded = onnx.load(path)
     domains = {"", *(node.domain for node in folded.graph.node)}
     opsets = [opset for opset in folded.opset_import if opset.domain in domains]

@@ -2,19 +2,16 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from tilewright.compiler.onnx.evaluation import NEWEST_IR_VERSION, open_session
 from tilewright.isa.dtypes import Array
 from tilewright.isa.errors import InputError
 from tilewright.isa.program import LayerOutput, TensorInfo
 
-# Newer versions only add types, but ONNX Runtime lags behind the `onnx` package and would refuse the file.
-_NEWEST_IR_VERSION = 10
-_FATAL_ONLY = 4
 #: The positions of the input's zero point, the weights and the weights' zero point.
 _INTEGER_PRODUCTS = {
     "QLinearConv": (2, 3, 5),
@@ -37,7 +34,7 @@ class OnnxOracle:
 
     def __init__(self, path: Path, tensors: Sequence[TensorInfo], inputs: Sequence[Array]) -> None:
         self._path, self._model = path, self_contained(path)
-        self._model.ir_version = min(self._model.ir_version, _NEWEST_IR_VERSION)
+        self._model.ir_version = min(self._model.ir_version, NEWEST_IR_VERSION)
         _make_weights_unsigned(self._model.graph)
         self._inputs = {tensor.label: array for tensor, array in zip(tensors, inputs, strict=True)}
         self.quantized = any(
@@ -83,12 +80,8 @@ class OnnxOracle:
         return dict(zip(computed, self._infer(model, list(computed.values()), feeds), strict=True))
 
     def _infer(self, model: onnx.ModelProto, outputs: list[str], feeds: Mapping[str, Array]) -> list[Array]:
-        runtime = _import_runtime(self._path)
-        options = runtime.SessionOptions()
-        options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.intra_op_num_threads, options.log_severity_level = 1, _FATAL_ONLY
         try:
-            session = runtime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+            session = open_session(model)
             return [np.asarray(result) for result in session.run(outputs, dict(feeds))]
         except Exception as error:  # Its errors share no base class.
             raise InputError(
@@ -108,11 +101,3 @@ def _make_weights_unsigned(graph: onnx.GraphProto) -> None:
                 node.input[at] = f"{tensor.name} + 128, input {at} of node {number}"
                 shifted = np.asarray(numpy_helper.to_array(tensor).view(np.uint8) ^ 0x80)
                 graph.initializer.append(numpy_helper.from_array(shifted, node.input[at]))
-
-
-def _import_runtime(path: Path) -> Any:
-    try:
-        import onnxruntime
-    except ImportError as error:
-        raise InputError(f"verifying {path} needs ONNX Runtime\n  hint: pip install onnxruntime") from error
-    return onnxruntime

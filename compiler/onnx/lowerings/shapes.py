@@ -52,7 +52,8 @@ def dropout(node: Node) -> list[Result]:
         is_idle = node.has(1) and not node.constant(1, "ratio").any()
         if not is_idle:
             raise Unrunnable("it is in training mode, whose random results cannot be verified")
-    return [node.held(0), *(node.literal(np.ones(mask.shape, bool)) for mask in node.outputs[1:])]
+    # Before opset 12 the mask means nothing outside training, and ONNX Runtime clears it.
+    return [node.held(0), *(node.literal(np.full(mask.shape, node.opset >= 12)) for mask in node.outputs[1:])]
 
 
 def depth_to_space(node: Node) -> Result:

@@ -67,10 +67,10 @@ def test_bad_graphs(tmp_path, g2f, body, message):
         tilewright.compile(path, g2f)
 
 
-def test_old_opset_is_refused_unless_its_operators_are_unchanged(tmp_path, g2f):
-    tilewright.compile(save(tmp_path, "(float[2] x) => (float[2] y) { y = Relu(x) }", 9), g2f)
-    with pytest.raises(InputError, match="opset 9, and opsets 11 to"):
-        tilewright.compile(save(tmp_path, "(float[2] x) => (float[2] y) { y = Clip(x) }", 9), g2f)
+def test_an_opset_before_7_is_refused_unless_its_operators_are_unchanged(tmp_path, g2f):
+    tilewright.compile(save(tmp_path, "(float[2] x) => (float[2] y) { y = Relu(x) }", 6), g2f)
+    with pytest.raises(InputError, match="opset 6, and opsets 7 to"):
+        tilewright.compile(save(tmp_path, "(float[2] x) => (float[2] y) { y = Clip(x) }", 6), g2f)
 
 
 def with_external_data(folder, **entries):

@@ -63,7 +63,7 @@ def test_doctor_knows_every_package_of_the_users_extras():
         for extra in extras.keys() - {"dev", "docs"}
         for requirement in extras[extra]
     }
-    assert wanted == findings.PURPOSES.keys()
+    assert wanted | {"onnxruntime"} == findings.PURPOSES.keys()
 
 
 def test_doctor_names_the_package_to_install(cli, monkeypatch):

@@ -1,7 +1,6 @@
 """`tilewright quantize`, and the ResNet example."""
 
 import json
-import sys
 
 import numpy as np
 import onnx
@@ -112,12 +111,6 @@ def test_bad_models_are_refused(model):
         with pytest.raises(tilewright.InputError, match=message):
             tilewright.quantize(path, GOOD, output)
     assert not output.exists()
-
-
-def test_without_onnxruntime_it_says_what_to_install(model, monkeypatch, capsys):
-    monkeypatch.setitem(sys.modules, "onnxruntime.quantization", None)
-    assert command(model) == 2
-    assert "pip install" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("kernels", [(3, 3), pytest.param((1, 3, 1), marks=pytest.mark.full)])

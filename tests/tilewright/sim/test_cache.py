@@ -99,3 +99,25 @@ def test_a_cache_that_cannot_be_written_is_named(cache):
     cache.write_text("a file")
     with pytest.raises(InputError, match="TILEWRIGHT_CACHE"):
         cached("things", "key", "thing", Path.touch)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda path: path.write_text("wh"),
+        lambda path: path.write_text("whale"),
+        lambda path: path.unlink(),
+        lambda path: path.with_name("checksum").unlink(),
+        lambda path: path.chmod(0o755),
+    ],
+)
+def test_a_damaged_entry_is_made_again(tmp_path, monkeypatch, damage):
+    monkeypatch.setenv("TILEWRIGHT_CACHE", str(tmp_path))
+    made = []
+
+    def get():
+        return cached("things", "key", "thing", lambda path: made.append(path.write_text("whole")))
+
+    damage(get())
+    assert get().read_text() == get().read_text() == "whole"
+    assert len(made) == 2

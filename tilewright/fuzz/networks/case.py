@@ -110,7 +110,7 @@ def _has_oracle(module: str) -> bool:
     if find_spec(module) is None:
         log.warning(
             "warning: %s is not installed, so networks are held against the PTO interpreter, which cannot "
-            "show a mistake of the importer\n  hint: pip install ai-edge-litert onnxruntime",
+            "show a mistake of the importer\n  hint: pip install ai-edge-litert",
             module,
         )
         return False
