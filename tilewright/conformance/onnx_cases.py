@@ -324,12 +324,23 @@ def _variations(bases: Sequence[Case]) -> Iterator[Case]:
             telling: list[Case] = []
             idle: list[Case] = []
             for base in bases:
+                if not _has_right_length(base.call, name, value):
+                    continue
                 call = replace(base.call, attributes={**base.call.attributes, name: value})
                 if len(telling) < _CALLS_PER_VALUE and str(call) not in seen and (case := _case(call)):
                     seen.add(str(call))
                     same = all(map(np.array_equal, case.expected, base.expected))
                     (idle if same else telling).append(case)
             yield from telling or idle[:1]
+
+
+def _has_right_length(call: Call, name: str, value: Any) -> bool:
+    """Some releases of ONNX Runtime hang or abort on these if they have another."""
+    if name == "output_padding":
+        return len(value) == call.given[0].ndim - 2
+    if name == "num_outputs":
+        return bool(value == len(call.outputs))
+    return name != "axes" or len(value) == len(call.attributes.get("starts", value))
 
 
 def _values(attribute: OpSchema.Attribute) -> list[Any]:
