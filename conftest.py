@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.missing_icarus import MissingIcarus
 from tilewright.isa.errors import InputError
-from tilewright.isa.loader import load_machine
+from tilewright.isa.spec.loader import load_machine
 from tilewright.sim.tools import find_simulator
 
 TINY_SETTINGS = (

@@ -7,11 +7,11 @@ from pathlib import Path
 from benchmarks.tables import table
 from benchmarks.workloads import network_path
 from tilewright import api
-from tilewright.exploration.area import predict_area
-from tilewright.exploration.area_fit import synthesise_all
-from tilewright.exploration.area_machines import HELD_OUT
+from tilewright.analysis.exploration.area import predict_area
+from tilewright.analysis.exploration.area_fit import synthesise_all
+from tilewright.analysis.exploration.area_machines import HELD_OUT
 from tilewright.isa.machine import Machine
-from tilewright.regress.workloads import NETWORKS
+from tilewright.verification.regress.workloads import NETWORKS
 
 
 def held_out(folder: Path) -> Iterator[str]:

@@ -8,9 +8,9 @@ import numpy as np
 
 from benchmarks.tables import table
 from tilewright import api
-from tilewright.compiler.memory_plan import plan_memory
 from tilewright.compiler.options import Options
-from tilewright.compiler.stages import make_stages
+from tilewright.compiler.plan.residency import plan_memory
+from tilewright.compiler.plan.stages import make_stages
 from tilewright.isa.machine import Machine
 from tilewright.sources.pto_program import PtoProgram
 

@@ -9,9 +9,9 @@ from benchmarks.workloads import network_path
 from tilewright.board.session import Session
 from tilewright.board.simulated import SimulatedPort
 from tilewright.board.testbench import build_board
-from tilewright.regress.workloads import NETWORKS
 from tilewright.runtime.layout import lay_out
 from tilewright.runtime.tensors import resolve_inputs
+from tilewright.verification.regress.workloads import NETWORKS
 
 #: The highest clock at which `g1` closes timing on this board.
 CLOCK_MHZ = 70

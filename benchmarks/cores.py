@@ -15,8 +15,8 @@ from examples import resnet
 from tilewright import api
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
-from tilewright.regress.workloads import NETWORKS, REFERENCE_CONVOLUTION
 from tilewright.report import Report
+from tilewright.verification.regress.workloads import NETWORKS, REFERENCE_CONVOLUTION
 
 CONVOLUTION_UTILISATION, GEMM_UTILISATION, GEMM_SPEED = 0.90, 0.85, 0.98
 RESNET_CYCLES = 1_200_000

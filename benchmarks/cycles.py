@@ -9,9 +9,9 @@ from benchmarks.vela import PEERS, vela_cycles
 from benchmarks.workloads import HAND_WRITTEN_GEMM, workload_path
 from tilewright import api
 from tilewright.compiler.options import Options
-from tilewright.regress.baseline import PACKAGED, read_baseline, slowdown
-from tilewright.regress.workloads import GEMM, NETWORKS, OPERATORS
 from tilewright.report import Report
+from tilewright.verification.regress.baseline import PACKAGED, read_baseline, slowdown
+from tilewright.verification.regress.workloads import GEMM, NETWORKS, OPERATORS
 
 
 def verified(path: Path, disable: tuple[str, ...] = ()) -> Report:

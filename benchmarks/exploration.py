@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.tables import table
 from benchmarks.workloads import network_path
-from tilewright.regress.workloads import NETWORKS
+from tilewright.verification.regress.workloads import NETWORKS
 
 MACHINES, JOBS, TARGET_SECONDS = 50, 2, 600
 

@@ -7,11 +7,10 @@ from pathlib import Path
 
 from benchmarks.tables import table
 from tilewright import api
+from tilewright.isa.binary.program import Kernel
 from tilewright.isa.execution import Job
-from tilewright.isa.loader import load_machine
 from tilewright.isa.machine import Machine
-from tilewright.isa.program import Kernel
-from tilewright.regress.workloads import convolution
+from tilewright.isa.spec.loader import load_machine
 from tilewright.runtime.layout import lay_out
 from tilewright.runtime.tensors import resolve_inputs
 from tilewright.sim.build import Build
@@ -20,6 +19,7 @@ from tilewright.sim.launch import LOG_NAME, started
 from tilewright.sim.plan import Conditions, host_plan, testbench_settings
 from tilewright.sim.session import Simulation
 from tilewright.sim.tools import find_simulator
+from tilewright.verification.regress.workloads import convolution
 
 _GENERATIONS = ("g1", "g2", "g2f", "g3")
 _ROUNDS = 3

@@ -13,10 +13,10 @@ from benchmarks.long_programs import LONG_PROGRAMS
 from benchmarks.tables import table
 from benchmarks.workloads import network_path, workload_path
 from tilewright import api
-from tilewright.isa.loader import load_machine
 from tilewright.isa.pto.parser import parse
 from tilewright.isa.pto.verifier import verify
-from tilewright.regress.workloads import NETWORKS, REFERENCE_CONVOLUTION, convolution
+from tilewright.isa.spec.loader import load_machine
+from tilewright.verification.regress.workloads import NETWORKS, REFERENCE_CONVOLUTION, convolution
 
 # A process starts with its parent's peak of memory, so commands get a small parent.
 _METER = """

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from tilewright.isa.errors import InputError
-from tilewright.regress.workloads import NETWORKS, OPERATORS
+from tilewright.verification.regress.workloads import NETWORKS, OPERATORS
 
 _EXAMPLES = Path(__file__).parent.parent / "examples"
 HAND_WRITTEN_GEMM = _EXAMPLES / "asm" / "gemm.s"

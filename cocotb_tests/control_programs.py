@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tilewright.isa.encoding import Instruction, Patch, encode_all, length
+from tilewright.isa.binary.encoding import Instruction, Patch, encode_all, length
 from tilewright.isa.execution import Job, Segment
 
 SOURCE, RESULT = 1, 2

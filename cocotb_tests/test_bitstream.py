@@ -17,7 +17,7 @@ from tilewright.fpga.board.top import elaborate_board
 from tilewright.fpga.fit import Resources, least_resources
 from tilewright.fpga.flow import synthesise
 from tilewright.fpga.tools import run_tool
-from tilewright.fuzz.networks.builder import ModelBuilder
+from tilewright.verification.fuzz.networks.builder import ModelBuilder
 
 BASELINE = json.loads((ROOT / "benchmarks" / "resources.json").read_text())
 

@@ -20,10 +20,10 @@ from tilewright.cli import main
 from tilewright.fpga.board.system import LEDS
 from tilewright.fpga.link import protocol
 from tilewright.fpga.link.protocol import REQUEST, Operation
-from tilewright.fuzz.programs.straight_line import random_job
-from tilewright.golden.machine import run_golden
-from tilewright.isa.assembler import assemble
-from tilewright.isa.encoding import extract
+from tilewright.golden.machine.run import run_golden
+from tilewright.isa.asm.assembler import assemble
+from tilewright.isa.binary.encoding import extract
+from tilewright.verification.fuzz.programs.straight_line import random_job
 
 pytestmark = pytest.mark.full
 

@@ -13,19 +13,19 @@ import pytest
 
 import tilewright
 from tests.support.paths import DIGITS
-from tilewright.compiler.tflite.litert import run_reference
-from tilewright.compiler.tflite.model import Model, Operator, Tensor
-from tilewright.compiler.tflite.writer import write_model
+from tilewright.compiler.frontends.tflite.litert import run_reference
+from tilewright.compiler.frontends.tflite.model import Model, Operator, Tensor
+from tilewright.compiler.frontends.tflite.writer import write_model
 from tilewright.fpga.driver.c_array import c_array
 from tilewright.fpga.driver.sources import driver_files
-from tilewright.fuzz.networks.builder import random_inputs
-from tilewright.isa import twx
-from tilewright.isa.assembler import assemble
-from tilewright.isa.header import c_header
-from tilewright.isa.program import HostStep
+from tilewright.isa.asm.assembler import assemble
+from tilewright.isa.binary import twx
+from tilewright.isa.binary.program import HostStep
+from tilewright.isa.spec.header import c_header
 from tilewright.sim.cache import cached, content_key
 from tilewright.sim.design import accelerator_verilog
 from tilewright.sim.tools import find_simulator
+from tilewright.verification.fuzz.networks.builder import random_inputs
 
 pytestmark = [pytest.mark.full, pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")]
 

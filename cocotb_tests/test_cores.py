@@ -5,12 +5,12 @@ import pytest
 
 import tilewright
 from cocotb_tests.control_programs import RESULT, SOURCE, assert_same, make_job, op
-from tilewright.golden.machine import run_golden
-from tilewright.golden.races import RaceError
+from tilewright.golden.machine.races import RaceError
+from tilewright.golden.machine.run import run_golden
 from tilewright.golden.timing.model import run_cycle_model
-from tilewright.regress.workloads import convolution
 from tilewright.sim.design import accelerator_verilog
 from tilewright.sim.runner import run_rtl
+from tilewright.verification.regress.workloads import convolution
 
 SPAWN, HALT = op("spawn", core=1, target="second"), op("halt")
 

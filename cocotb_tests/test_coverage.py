@@ -7,7 +7,7 @@ import pytest
 
 import tilewright
 from tilewright.cli import main
-from tilewright.coverage.campaign import Campaign, Recording
+from tilewright.verification.coverage.campaign import Campaign, Recording
 
 
 def test_directed_tests_close_the_bins_that_need_no_long_run(g1):

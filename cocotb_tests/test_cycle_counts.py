@@ -8,7 +8,7 @@ import pytest
 from benchmarks.cycles import regression, verified
 from benchmarks.workloads import HAND_WRITTEN_GEMM, workload_path
 from tilewright import api
-from tilewright.regress.workloads import GEMM, NETWORKS, OPERATORS, REFERENCE_CONVOLUTION
+from tilewright.verification.regress.workloads import GEMM, NETWORKS, OPERATORS, REFERENCE_CONVOLUTION
 
 TARGETS = dict(zip(NETWORKS, (62_000, 24_000, 75_000, 37_000), strict=True))
 

@@ -6,16 +6,17 @@ import pytest
 import tilewright
 from cocotb_tests.control_programs import make_job, random_copies
 from tests.support.paths import ROOT
-from tilewright.fuzz.programs.straight_line import random_job
-from tilewright.golden.timing import structure
 from tilewright.golden.timing.model import run_cycle_model
-from tilewright.hw import bus, queue, reader
+from tilewright.hw import queue, reader
 from tilewright.hw.dma import load, store
 from tilewright.hw.sequencer import fetcher
-from tilewright.isa.assembler import assemble
-from tilewright.regress.workloads import reference_convolution
+from tilewright.isa import pipeline as structure
+from tilewright.isa.asm.assembler import assemble
+from tilewright.isa.pipeline import BURST_BEATS
 from tilewright.runtime.layout import lay_out
 from tilewright.sim.runner import run_rtl
+from tilewright.verification.fuzz.programs.straight_line import random_job
+from tilewright.verification.regress.workloads import reference_convolution
 
 NETWORKS = ("kws_ref_model", "pretrainedResnet_quant", "vww_96_int8", "ad01_int8")
 EXACT_COUNTERS = ("instructions", "mac_busy", "load_bytes", "store_bytes", "sram_reads")
@@ -79,10 +80,10 @@ def test_the_buffers_have_the_rtl_s_sizes():
     assert structure.READER_DEPTH == reader.READER_DEPTH
     assert structure.FETCH_BUFFER_BYTES == fetcher.BUFFER_BYTES
     assert structure.FETCH_BLOCK_BYTES == fetcher.BLOCK_BYTES
-    assert structure.BURST_BEATS == bus.BURST_BEATS
-    assert structure.LOAD_BEATS_IN_FLIGHT == load.MAX_BEATS_IN_FLIGHT
-    assert structure.STORE_BURSTS_AWAITING_DATA == store._MAX_BURSTS_AWAITING_DATA
-    assert structure.STORE_BURSTS_AWAITING_RESPONSE == store._MAX_BURSTS_AWAITING_RESPONSE
+    assert structure.BURST_BEATS == BURST_BEATS
+    assert structure.LOAD_BEATS_IN_FLIGHT == load.LOAD_BEATS_IN_FLIGHT
+    assert structure.STORE_BURSTS_AWAITING_DATA == store.STORE_BURSTS_AWAITING_DATA
+    assert structure.STORE_BURSTS_AWAITING_RESPONSE == store.STORE_BURSTS_AWAITING_RESPONSE
     assert structure.MAX_STARTED == queue.MAX_STARTED
 
 

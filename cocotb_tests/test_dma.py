@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from cocotb_tests.control_programs import RESULT, SOURCE, assert_same, make_job, op, random_copies
-from tilewright.golden.machine import run_golden
+from tilewright.golden.machine.run import run_golden
 from tilewright.golden.timing.rates import MEMORY_LATENCY
-from tilewright.isa.loader import load_machine
+from tilewright.isa.spec.loader import load_machine
 from tilewright.sim.runner import run_rtl
 
 

@@ -4,9 +4,9 @@ from collections import Counter
 
 import pytest
 
-from tilewright.fuzz.faults.injections import INJECTIONS
-from tilewright.fuzz.kinds import make_case
 from tilewright.sim.session import RESET, Simulation
+from tilewright.verification.fuzz.faults.injections import INJECTIONS
+from tilewright.verification.fuzz.kinds import make_case
 
 
 def endings_of(machine, seeds, *, size=None, simulator="verilator"):

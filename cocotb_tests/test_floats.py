@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.float_operands import any_bits, assert_primitives_agree, corners, every_value, pairs
 from tilewright.isa.dtypes import DTYPES, FLOATS
-from tilewright.isa.hardware_contract import ENUMS
+from tilewright.isa.spec.hardware_contract import ENUMS
 
 FUNCTIONS = ("fsqrt", "frecip", "frsqrt", "fexp", "flog", "ftanh", "ferf")
 MODES, INTEGERS = ENUMS["rmode"], ENUMS["dtype"]

@@ -9,9 +9,9 @@ import pytest
 
 import tilewright
 from tilewright.cli import main
-from tilewright.fuzz.kinds import make_case
 from tilewright.hw.verilog import generate_verilog
 from tilewright.sim.session import Simulation
+from tilewright.verification.fuzz.kinds import make_case
 
 
 def assert_no_failure(machine, count, **options):

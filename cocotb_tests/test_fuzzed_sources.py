@@ -2,8 +2,8 @@
 
 import pytest
 
-from tilewright.fuzz.kinds import make_case
 from tilewright.sim.session import Simulation
+from tilewright.verification.fuzz.kinds import make_case
 
 GENERATIONS = ("g1", "g2", "g2f", "g3")
 

@@ -5,7 +5,7 @@ import pytest
 from benchmarks.cores import MODEL_ERROR
 from benchmarks.workloads import network_path
 from tilewright import api
-from tilewright.regress.workloads import NETWORKS
+from tilewright.verification.regress.workloads import NETWORKS
 
 
 @pytest.mark.full

@@ -14,8 +14,8 @@ from cocotb_tests.unit_bench import bench_machine, environment, start
 from tilewright.golden.lanes import evaluate_lanes
 from tilewright.hw.lanes.lanes import Lanes
 from tilewright.isa import pipeline
-from tilewright.isa.expression import INT32, var
-from tilewright.isa.expression_parser import parse
+from tilewright.isa.spec.expression import INT32, var
+from tilewright.isa.spec.expression_parser import parse
 from tilewright.sim.blocks import run_block
 
 SCOPE = {

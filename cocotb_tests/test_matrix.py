@@ -5,12 +5,12 @@ import pytest
 import yaml
 
 from cocotb_tests.unit_bench import UnitBench, bench_machine, complete, environment
-from tilewright.fuzz.programs.instructions import random_instruction
 from tilewright.hw.matrix.unit import MatrixUnit
 from tilewright.hw.ports import unit_instructions
 from tilewright.isa import pipeline
-from tilewright.isa.loader import DEFAULT_SPEC, load_machine
+from tilewright.isa.spec.loader import DEFAULT_SPEC, load_machine
 from tilewright.sim.blocks import run_block
+from tilewright.verification.fuzz.programs.instructions import random_instruction
 
 RAW_SUMS = {
     "multiplier": 1,

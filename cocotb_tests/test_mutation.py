@@ -3,9 +3,9 @@
 import pytest
 
 import tilewright
-from tilewright.mutation.registers import register_problem
 from tilewright.sim.design import build_testbench
 from tilewright.sim.tools import find_simulator
+from tilewright.verification.mutation.registers import register_problem
 
 SEED = 3
 

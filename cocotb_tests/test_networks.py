@@ -11,12 +11,12 @@ import pytest
 import tilewright
 from tests.support.paths import DEMO, DIGITS
 from tilewright.cli import main
-from tilewright.compiler.tflite.model import Model, Operator, Tensor
-from tilewright.compiler.tflite.writer import write_model
+from tilewright.compiler.frontends.tflite.model import Model, Operator, Tensor
+from tilewright.compiler.frontends.tflite.writer import write_model
 from tilewright.hw.verilog import generate_verilog
-from tilewright.isa.loader import DEFAULT_SPEC, load_machine
+from tilewright.isa.spec.loader import DEFAULT_SPEC, load_machine
 from tilewright.sim.design import accelerator_verilog
-from tilewright.verification.litert_oracle import reference_tensors
+from tilewright.verification.compare.litert_oracle import reference_tensors
 
 
 @pytest.fixture

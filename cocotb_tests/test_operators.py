@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.operator_cases import OPERATOR_CASES
 from tilewright import api
-from tilewright.fuzz.networks.builder import ModelBuilder, with_random_weights
-from tilewright.regress.workloads import NETWORKS
+from tilewright.verification.fuzz.networks.builder import ModelBuilder, with_random_weights
+from tilewright.verification.regress.workloads import NETWORKS
 
 MACHINES = ("tiny", "g1", "g2")
 

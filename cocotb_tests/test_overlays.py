@@ -6,7 +6,7 @@ import tilewright
 from tests.support.overlays import overlay
 from tests.support.paths import OVERLAYS
 from tilewright.cli import main
-from tilewright.fuzz.networks.builder import ModelBuilder
+from tilewright.verification.fuzz.networks.builder import ModelBuilder
 
 SMALL = ("array.rows=4", "array.cols=4", "sram.kib=32")
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from cocotb_tests.control_programs import RESULT, assert_same, make_job, op
-from tilewright.fuzz.kinds import make_case
-from tilewright.golden.machine import run_golden
+from tilewright.golden.machine.run import run_golden
 from tilewright.sim.errors import RuleViolation
 from tilewright.sim.runner import run_rtl
 from tilewright.sim.session import Simulation
+from tilewright.verification.fuzz.kinds import make_case
 
 BYTES = 1024
 

@@ -5,7 +5,7 @@ import pytest
 
 import tilewright
 from tests.support.pto_checks import program
-from tilewright.fuzz.kernels.addressing import addressing_source
+from tilewright.verification.fuzz.kernels.addressing import addressing_source
 
 MACHINES = ("tiny", "g1", "g2")
 

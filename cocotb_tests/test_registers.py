@@ -14,12 +14,12 @@ from cocotbext.axi import AxiBus, AxiLiteBus, AxiLiteMaster, AxiSlave, MemoryReg
 
 from cocotb_tests.control_programs import RESULT, SOURCE, make_job, op, random_copies
 from conftest import TINY_SETTINGS
-from tilewright.golden.machine import run_golden
+from tilewright.golden.machine.run import run_golden
 from tilewright.hw.top import Top
 from tilewright.hw.verilog import generate_verilog
-from tilewright.isa.encoding import extract, pack
+from tilewright.isa.binary.encoding import extract, pack
 from tilewright.isa.errors import InputError
-from tilewright.isa.loader import load_machine
+from tilewright.isa.spec.loader import load_machine
 from tilewright.sim.blocks import run_block
 
 MEMORY_BYTES = 1 << 15

@@ -18,10 +18,10 @@ from cocotb_tests.control_programs import (
     random_copies,
 )
 from conftest import TINY_SETTINGS
-from tilewright.golden.machine import run_golden
-from tilewright.isa.encoding import Patch
+from tilewright.golden.machine.run import run_golden
+from tilewright.isa.binary.encoding import Patch
 from tilewright.isa.execution import Segment
-from tilewright.isa.loader import DEFAULT_SPEC, load_machine
+from tilewright.isa.spec.loader import DEFAULT_SPEC, load_machine
 from tilewright.sim.runner import run_rtl
 
 HALT = op("halt")

@@ -3,10 +3,10 @@
 import pytest
 
 from cocotb_tests.control_programs import assert_same
-from tilewright.fuzz.programs.straight_line import random_job
-from tilewright.golden.machine import run_golden
+from tilewright.golden.machine.run import run_golden
 from tilewright.sim.plan import Conditions
 from tilewright.sim.session import RESET, Simulation
+from tilewright.verification.fuzz.programs.straight_line import random_job
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,12 @@ import pytest
 import yaml
 
 from cocotb_tests.unit_bench import UnitBench, bench_machine, complete, environment
-from tilewright.fuzz.programs.instructions import random_instruction
 from tilewright.hw.ports import unit_instructions
 from tilewright.hw.vector.unit import VectorUnit
 from tilewright.isa import pipeline
-from tilewright.isa.loader import DEFAULT_SPEC, load_machine
+from tilewright.isa.spec.loader import DEFAULT_SPEC, load_machine
 from tilewright.sim.blocks import run_block
+from tilewright.verification.fuzz.programs.instructions import random_instruction
 
 
 @cocotb.test()

@@ -9,7 +9,7 @@ import pytest
 import tilewright
 from tests.support.checked_models import float_network, qdq_network
 from tilewright.cli import main
-from tilewright.verification import tolerance
+from tilewright.verification.compare import tolerance
 
 
 @pytest.fixture

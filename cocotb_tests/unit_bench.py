@@ -13,11 +13,11 @@ from cocotb.clock import Clock
 from cocotb.triggers import ClockCycles, FallingEdge
 from cocotb.types import LogicArray
 
-from tilewright.golden.core import Core
+from tilewright.golden.machine.core import Core
 from tilewright.hw.ports import READ_LATENCY, command_layout
-from tilewright.isa.encoding import Instruction, illegality, with_defaults
+from tilewright.isa.binary.encoding import Instruction, illegality, with_defaults
 from tilewright.isa.footprint import footprints
-from tilewright.isa.loader import load_machine
+from tilewright.isa.spec.loader import load_machine
 
 READ_PORTS = {"matrix": ("inputs", "weights", "params"), "vector": ("a", "b")}
 FLAGS = {"matrix": ("mac_busy", "weight_stall", "drain_stall"), "vector": ()}

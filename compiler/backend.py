@@ -7,15 +7,21 @@ from tilewright.compiler.machine.exchange import add_exchanges
 from tilewright.compiler.machine.layout import assemble_kernel
 from tilewright.compiler.machine.lowering import lower_tiles
 from tilewright.compiler.machine.registers import Registers
-from tilewright.compiler.memory_plan import plan_memory
 from tilewright.compiler.notes import Note
 from tilewright.compiler.options import Options
-from tilewright.compiler.sharding import Shares, choose_shares, is_in_doubt, sharding_notes, shared_tensors
-from tilewright.compiler.stages import Stage, Staged, make_stages
-from tilewright.compiler.tiling.tiler import tile_kernel
-from tilewright.compiler.trial import trial_cycles
+from tilewright.compiler.plan.residency import plan_memory
+from tilewright.compiler.plan.sharding import (
+    Shares,
+    choose_shares,
+    is_in_doubt,
+    sharding_notes,
+    shared_tensors,
+)
+from tilewright.compiler.plan.stages import Stage, Staged, make_stages
+from tilewright.compiler.plan.trial import trial_cycles
+from tilewright.compiler.tile.tiler import tile_kernel
+from tilewright.isa.binary.program import Kernel
 from tilewright.isa.machine import Machine
-from tilewright.isa.program import Kernel
 from tilewright.isa.pto.ir import Function
 
 

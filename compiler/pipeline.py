@@ -6,18 +6,18 @@ from dataclasses import dataclass, replace
 from tilewright.compiler.backend import lower_kernel
 from tilewright.compiler.notes import Note
 from tilewright.compiler.options import Options
-from tilewright.compiler.partition import materialise_constant_outputs, partition
-from tilewright.compiler.passes.dead_code import drop_dead_code
-from tilewright.compiler.passes.expand_missing import expand_missing
-from tilewright.compiler.passes.fit_matrix import fit_matrix
-from tilewright.compiler.passes.fit_pools import fit_pools
-from tilewright.compiler.passes.fold_padding import fold_padding
-from tilewright.compiler.passes.fold_tables import fold_tables
-from tilewright.compiler.passes.use_patterns import use_patterns
-from tilewright.compiler.passes.user_lanes import fit_user_lanes
-from tilewright.compiler.stages import Stage
+from tilewright.compiler.plan.stages import Stage
+from tilewright.compiler.tensor.dead_code import drop_dead_code
+from tilewright.compiler.tensor.expand_missing import expand_missing
+from tilewright.compiler.tensor.fit_matrix import fit_matrix
+from tilewright.compiler.tensor.fit_pools import fit_pools
+from tilewright.compiler.tensor.fold_padding import fold_padding
+from tilewright.compiler.tensor.fold_tables import fold_tables
+from tilewright.compiler.tensor.partition import materialise_constant_outputs, partition
+from tilewright.compiler.tensor.use_patterns import use_patterns
+from tilewright.compiler.tensor.user_lanes import fit_user_lanes
+from tilewright.isa.binary.program import HostStep, Kernel, Layer, Program
 from tilewright.isa.machine import Machine
-from tilewright.isa.program import HostStep, Kernel, Layer, Program
 from tilewright.isa.pto.ir import Function, Op, host_step, labelled
 
 

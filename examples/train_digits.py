@@ -13,11 +13,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.datasets import load_digits
 
-from tilewright.compiler.tflite import schema
-from tilewright.compiler.tflite.importer import import_tflite
-from tilewright.compiler.tflite.model import Model, Operator, Tensor
-from tilewright.compiler.tflite.writer import write_model
-from tilewright.golden.interpreter import interpret
+from tilewright.compiler.frontends.tflite import schema
+from tilewright.compiler.frontends.tflite.importer import import_tflite
+from tilewright.compiler.frontends.tflite.model import Model, Operator, Tensor
+from tilewright.compiler.frontends.tflite.writer import write_model
+from tilewright.golden.pto.primitives import interpret
 from tilewright.isa.dtypes import Array
 
 CHANNELS, CLASSES = 8, 10

@@ -14,8 +14,8 @@ from tilewright.fpga.flow import LFE5U_85F, place_and_route, synthesise
 from tilewright.fpga.report import Report
 from tilewright.hw.top import Top
 from tilewright.isa.errors import InputError
-from tilewright.isa.loader import load_machine
 from tilewright.isa.machine import Machine
+from tilewright.isa.spec.loader import load_machine
 
 CLOCK_MHZ = 50
 

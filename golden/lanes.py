@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from tilewright.golden import floats, numerics
 from tilewright.isa.dtypes import Array
-from tilewright.isa.expression import ARITHMETIC, COMPARISONS, Expr
 from tilewright.isa.machine import Machine
+from tilewright.isa.spec.expression import ARITHMETIC, COMPARISONS, Expr
 
 
 def evaluate_lanes(machine: Machine, expr: Expr, values: Mapping[str, ArrayLike]) -> Array:

@@ -5,8 +5,8 @@ from functools import cache
 from tilewright.golden.floats import from_bits, to_bits
 from tilewright.golden.lanes import evaluate_lanes
 from tilewright.isa.dtypes import Array
-from tilewright.isa.loader import load_machine
 from tilewright.isa.machine import Machine
+from tilewright.isa.spec.loader import load_machine
 
 
 def special(name: str, x: Array) -> Array:

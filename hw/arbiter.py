@@ -11,6 +11,7 @@ from tilewright.hw.axi import MAX_OPEN_WRITES, MAX_OUTSTANDING
 from tilewright.hw.parts.fifo import Fifo
 from tilewright.hw.parts.logic import any_of, named, pick
 from tilewright.isa.machine import Architecture
+from tilewright.isa.pipeline import BURST_BEATS
 
 
 class RoundRobin(wiring.Component):
@@ -41,7 +42,7 @@ class BusArbiter(wiring.Component):
 
     def __init__(self, arch: Architecture) -> None:
         self._count = arch.cores
-        self._burst = data.StructLayout({"core": range(arch.cores), "length": range(bus.BURST_BEATS)})
+        self._burst = data.StructLayout({"core": range(arch.cores), "length": range(BURST_BEATS)})
         super().__init__(
             {
                 "cores": In(bus.core_bus(arch)).array(arch.cores),
@@ -102,7 +103,7 @@ class BusArbiter(wiring.Component):
         shared, requests = getattr(self.shared, name), [getattr(core, name).request for core in self.cores]
         m.submodules[f"{name}_turns"] = turns = RoundRobin(self._count)
         m.submodules[f"{name}_bursts"] = bursts = Fifo(self._burst, depth)
-        owner, beat = bursts.o, Signal(range(bus.BURST_BEATS), name=f"{name}_beat")
+        owner, beat = bursts.o, Signal(range(BURST_BEATS), name=f"{name}_beat")
         moves = named(m, shared.beat.valid & shared.beat.ready & owner.valid, f"{name}_moves")
         m.d.comb += [
             turns.requests.eq(Cat(request.valid for request in requests)),

@@ -8,6 +8,7 @@ from tilewright.hw import bus
 from tilewright.hw.parts.buffers import SkidBuffer
 from tilewright.hw.parts.fifo import Fifo
 from tilewright.isa.machine import Architecture
+from tilewright.isa.pipeline import BURST_BEATS
 
 _INCREMENTING_BURST = 1
 MAX_OUTSTANDING = 128
@@ -119,7 +120,7 @@ class AxiManager(wiring.Component):
         m.submodules.w = w = SkidBuffer(
             data.StructLayout({"beat": bus.write_beat(self._arch), "last": 1, "writer": len(self.writer)})
         )
-        m.submodules.lengths = lengths = Fifo(range(bus.BURST_BEATS), MAX_OPEN_WRITES)
+        m.submodules.lengths = lengths = Fifo(range(BURST_BEATS), MAX_OPEN_WRITES)
 
         opened = store.request.valid & store.request.ready
         m.d.comb += [
@@ -136,7 +137,7 @@ class AxiManager(wiring.Component):
             aw.o.ready.eq(axi.awready),
         ]
 
-        beat = Signal(range(bus.BURST_BEATS))
+        beat = Signal(range(BURST_BEATS))
         strobe = Mux(self.enable, store.beat.p.strobe, 0)
         m.d.comb += [
             w.i.valid.eq(lengths.o.valid & (store.beat.valid | ~self.enable)),

@@ -5,14 +5,13 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from tilewright.isa.machine import Architecture
+from tilewright.isa.pipeline import BURST_BEATS
 
 ADDRESS_BITS = 32
 ID_BITS = 4
 FETCH_ID = 0
 LOAD_ID = 1
 
-#: The longest burst, in bus words.
-BURST_BEATS = 16
 
 #: `address` is that of a whole bus word; `length` is the number of beats less one.
 BURST = data.StructLayout({"address": ADDRESS_BITS, "length": range(BURST_BEATS)})

@@ -21,6 +21,7 @@ from tilewright.hw.segments import SEGMENT_PORT
 from tilewright.hw.sequencer.unit import Sequencer, spawn_members
 from tilewright.hw.vector.unit import VectorUnit
 from tilewright.isa.machine import Machine
+from tilewright.isa.pipeline import READERS, WRITERS
 
 _UNITS: Mapping[str, Callable[[Machine], wiring.Component]] = {
     "load": LoadUnit,
@@ -28,17 +29,6 @@ _UNITS: Mapping[str, Callable[[Machine], wiring.Component]] = {
     "matrix": MatrixUnit,
     "vector": VectorUnit,
 }
-
-# Scratchpad ports, from the highest priority down. The sequencer's read port comes before all.
-READERS = (
-    ("matrix", "params"),
-    ("store", "read"),
-    ("matrix", "weights"),
-    ("vector", "b"),
-    ("vector", "a"),
-    ("matrix", "inputs"),
-)
-WRITERS = ("load", "vector", "matrix")
 
 
 def trace_signature(machine: Machine) -> wiring.Signature:

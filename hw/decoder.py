@@ -6,8 +6,8 @@ from amaranth import Cat, Const, Mux, Shape, Value
 
 from tilewright.hw.parts.logic import any_of, one_hot_select
 from tilewright.isa.errors import InputError
-from tilewright.isa.expression import ARITHMETIC, COMPARISONS, Expr
 from tilewright.isa.machine import WORD_BITS, Field, InstructionSpec, Machine
+from tilewright.isa.spec.expression import ARITHMETIC, COMPARISONS, Expr
 
 
 def extract(field: Field, words: Sequence[Value]) -> Value:

@@ -7,13 +7,11 @@ from amaranth.lib.wiring import In, Out
 from tilewright.hw.events import event_port
 from tilewright.hw.parts.fifo import Fifo
 from tilewright.hw.ports import command_layout
-from tilewright.isa.hardware_contract import PEER_FIELDS
 from tilewright.isa.machine import Machine
+from tilewright.isa.pipeline import MAX_STARTED
+from tilewright.isa.spec.hardware_contract import PEER_FIELDS
 
 PC_BITS = 30
-
-#: The most instructions that a unit may have started and not retired.
-MAX_STARTED = 16
 
 
 def queue_units(machine: Machine) -> list[str]:

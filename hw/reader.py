@@ -11,9 +11,7 @@ from tilewright.hw.parts.buffers import SkidBuffer
 from tilewright.hw.parts.logic import delay_line
 from tilewright.hw.ports import READ_LATENCY, address_bits, read_port
 from tilewright.isa.machine import Architecture
-
-#: Requests that may be under way or waiting to be taken. It covers the round trip with two to spare.
-READER_DEPTH = 8
+from tilewright.isa.pipeline import READER_DEPTH
 
 
 class Reader(wiring.Component):

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tilewright.isa.expression import evaluate
 from tilewright.isa.machine import Access, InstructionSpec, Space
+from tilewright.isa.spec.expression import evaluate
 
 
 @dataclass(frozen=True)

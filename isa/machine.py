@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from tilewright.isa.expression import Expr
+from tilewright.isa.spec.expression import Expr
 
 WORD_BITS = 32
 WORD_BYTES = WORD_BITS // 8

@@ -1,11 +1,11 @@
-"""The datapath's latencies and the schedule of a lane expression, for the RTL and the cycle model alike."""
+"""Latencies, buffer sizes and port priorities, for the RTL and the cycle model alike."""
 
 from collections import Counter
 from collections.abc import Collection
 from functools import lru_cache
 
-from tilewright.isa.expression import Expr
 from tilewright.isa.machine import Architecture, InstructionSpec, Machine
+from tilewright.isa.spec.expression import Expr
 
 #: Cycles from a granted scratchpad read to its data.
 READ_LATENCY = 3
@@ -101,3 +101,31 @@ def array_latency(arch: Architecture) -> int:
 def matrix_tail(machine: Machine) -> int:
     """Cycles from a command's last slot to its retirement, if the drain keeps up at one beat a pixel."""
     return array_latency(machine.arch) + drain_latency(machine) + 1
+
+
+#: Lines that a scratchpad reader may have asked for and not handed on: the round trip and two to spare.
+READER_DEPTH = 8
+#: Results that may wait for their bank before the pipeline behind them stops: a skid buffer's two.
+WRITER_DEPTH = 2
+#: The prefetch buffer, and the aligned block within which a fetch stays, so that none crosses 4 KiB.
+FETCH_BUFFER_BYTES = 256
+FETCH_BLOCK_BYTES = 64
+#: The longest burst. None crosses a multiple of this many bus words.
+BURST_BEATS = 16
+#: Enough to cover the memory's latency, and few enough that a fetch behind them is not held up for long.
+LOAD_BEATS_IN_FLIGHT = 64
+STORE_BURSTS_AWAITING_DATA = 16
+STORE_BURSTS_AWAITING_RESPONSE = 64
+#: Instructions that a unit may have started and not retired.
+MAX_STARTED = 16
+
+#: Scratchpad ports, from the highest priority down. The sequencer's read port comes before all.
+READERS = (
+    ("matrix", "params"),
+    ("store", "read"),
+    ("matrix", "weights"),
+    ("vector", "b"),
+    ("vector", "a"),
+    ("matrix", "inputs"),
+)
+WRITERS = ("load", "vector", "matrix")

@@ -11,7 +11,7 @@ from tests.support.paths import ROOT
 
 TESTS = (
     "tests/compiler/onnx",
-    "tests/tilewright/conformance/test_onnx_sweep.py",
+    "tests/tilewright/verification/conformance/test_onnx_sweep.py",
     "tests/tilewright/quantization",
 )
 

@@ -64,7 +64,7 @@ def test_the_wheel_has_every_file_of_the_packages_and_no_other(files, wheel):
     }
     found = contents(wheel)
     assert {name for name in found if ".dist-info/" not in name} == wanted
-    assert {"tilewright/isa/spec.yaml", "tilewright_examples/pto/gemm.pto"} < wanted
+    assert {"tilewright/isa/spec/spec.yaml", "tilewright_examples/pto/gemm.pto"} < wanted
     assert any(name.endswith(".dist-info/licenses/LICENSE") for name in found)
 
 

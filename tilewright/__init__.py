@@ -3,43 +3,45 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from tilewright import moved
+
 if TYPE_CHECKING:
     from tilewright import pto
+    from tilewright.analysis.exploration.report import ExplorationReport
+    from tilewright.analysis.exploration.run import explore
+    from tilewright.analysis.model_stats.report import StatsReport
+    from tilewright.analysis.model_stats.survey import stats
+    from tilewright.analysis.profiling.layers import LayerProfile
+    from tilewright.analysis.profiling.result import Profile
+    from tilewright.analysis.profiling.run import profile
     from tilewright.api import compile, generate, run, verify
     from tilewright.board.connection import connect
     from tilewright.board.errors import LinkError
-    from tilewright.checking.report import CheckReport
-    from tilewright.checking.run import check
-    from tilewright.coverage.measuring import measure_coverage
-    from tilewright.coverage.report import CoverageReport
     from tilewright.example_files import copy_examples
-    from tilewright.exploration.report import ExplorationReport
-    from tilewright.exploration.run import explore
-    from tilewright.formal.prover import prove
-    from tilewright.formal.report import ProofReport
     from tilewright.fpga.bitstream import build_bitstream
     from tilewright.fpga.board.description import load_board
     from tilewright.fpga.errors import FlowError
     from tilewright.fpga.programming import program_board
-    from tilewright.fuzz.campaign import run_fuzz
-    from tilewright.fuzz.report import FuzzReport
     from tilewright.isa.errors import InputError
-    from tilewright.isa.loader import load_machine
+    from tilewright.isa.spec.loader import load_machine
     from tilewright.machines.comparison import SpecDiff, spec_diff
-    from tilewright.model_stats.report import StatsReport
-    from tilewright.model_stats.survey import stats
-    from tilewright.mutation.events import mutate_events
-    from tilewright.mutation.report import EventMutations, RtlMutations
-    from tilewright.mutation.rtl import mutate_rtl
-    from tilewright.profiling.layers import LayerProfile
-    from tilewright.profiling.result import Profile
-    from tilewright.profiling.run import profile
     from tilewright.quantization.quantizer import quantize
     from tilewright.quantization.report import QuantizationReport
-    from tilewright.regress.report import RegressionReport
-    from tilewright.regress.run import regression_tests, run_regression
     from tilewright.report import Report, Verification
     from tilewright.sources.pto_program import PtoProgram
+    from tilewright.verification.coverage.measuring import measure_coverage
+    from tilewright.verification.coverage.report import CoverageReport
+    from tilewright.verification.formal.prover import prove
+    from tilewright.verification.formal.report import ProofReport
+    from tilewright.verification.fuzz.campaign import run_fuzz
+    from tilewright.verification.fuzz.report import FuzzReport
+    from tilewright.verification.mutation.events import mutate_events
+    from tilewright.verification.mutation.report import EventMutations, RtlMutations
+    from tilewright.verification.mutation.rtl import mutate_rtl
+    from tilewright.verification.portability.report import CheckReport
+    from tilewright.verification.portability.run import check
+    from tilewright.verification.regress.report import RegressionReport
+    from tilewright.verification.regress.run import regression_tests, run_regression
 
 __version__ = "0.1.0"
 __all__ = [
@@ -89,18 +91,18 @@ __all__ = [
 ]
 
 _HOMES = {
-    "ExplorationReport": "exploration.report",
-    "explore": "exploration.run",
-    "LayerProfile": "profiling.layers",
-    "Profile": "profiling.result",
-    "profile": "profiling.run",
+    "ExplorationReport": "analysis.exploration.report",
+    "explore": "analysis.exploration.run",
+    "LayerProfile": "analysis.profiling.layers",
+    "Profile": "analysis.profiling.result",
+    "profile": "analysis.profiling.run",
     "copy_examples": "example_files",
-    "StatsReport": "model_stats.report",
-    "stats": "model_stats.survey",
-    "measure_coverage": "coverage.measuring",
-    "CoverageReport": "coverage.report",
-    "check": "checking.run",
-    "CheckReport": "checking.report",
+    "StatsReport": "analysis.model_stats.report",
+    "stats": "analysis.model_stats.survey",
+    "measure_coverage": "verification.coverage.measuring",
+    "CoverageReport": "verification.coverage.report",
+    "check": "verification.portability.run",
+    "CheckReport": "verification.portability.report",
     "spec_diff": "machines.comparison",
     "SpecDiff": "machines.comparison",
     "connect": "board.connection",
@@ -109,25 +111,27 @@ _HOMES = {
     "load_board": "fpga.board.description",
     "FlowError": "fpga.errors",
     "program_board": "fpga.programming",
-    "run_fuzz": "fuzz.campaign",
-    "FuzzReport": "fuzz.report",
+    "run_fuzz": "verification.fuzz.campaign",
+    "FuzzReport": "verification.fuzz.report",
     "InputError": "isa.errors",
-    "load_machine": "isa.loader",
-    "mutate_events": "mutation.events",
-    "mutate_rtl": "mutation.rtl",
-    "EventMutations": "mutation.report",
-    "RtlMutations": "mutation.report",
-    "prove": "formal.prover",
-    "ProofReport": "formal.report",
+    "load_machine": "isa.spec.loader",
+    "mutate_events": "verification.mutation.events",
+    "mutate_rtl": "verification.mutation.rtl",
+    "EventMutations": "verification.mutation.report",
+    "RtlMutations": "verification.mutation.report",
+    "prove": "verification.formal.prover",
+    "ProofReport": "verification.formal.report",
     "PtoProgram": "sources.pto_program",
     "quantize": "quantization.quantizer",
     "QuantizationReport": "quantization.report",
-    "RegressionReport": "regress.report",
-    "regression_tests": "regress.run",
-    "run_regression": "regress.run",
+    "RegressionReport": "verification.regress.report",
+    "regression_tests": "verification.regress.run",
+    "run_regression": "verification.regress.run",
     "Report": "report",
     "Verification": "report",
 }
+
+moved.install()
 
 
 def __getattr__(name: str) -> Any:

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tilewright.files import File, protecting_inputs, write_folder
+from tilewright.isa.binary.program import Program
 from tilewright.isa.errors import InputError
-from tilewright.isa.loader import load_machine
 from tilewright.isa.machine import Machine
-from tilewright.isa.program import Program
+from tilewright.isa.spec.loader import load_machine
 from tilewright.report import Report, Verification
 from tilewright.runtime.accounting import account
 from tilewright.runtime.backends import BACKENDS, RunOptions
@@ -89,7 +89,7 @@ def run(
             )
     if on == "pto":
         from tilewright.runtime.pto import run_pto
-        from tilewright.sources.portable import carried_by
+        from tilewright.sources.loading import carried_by
 
         if (carried := carried_by(source)) and not disable and options == RunOptions():
             return carried.variant(machine).run(
@@ -146,7 +146,7 @@ def verify(
     """
     from tilewright.golden.timing.rates import MEMORY_LATENCY
     from tilewright.sim.plan import Conditions
-    from tilewright.verification.flow import Request, verify_program
+    from tilewright.verification.compare.flow import Request, verify_program
 
     machine, options = machine or load_machine(), _run_options(rtl, cycle_limit)
     simulator, on_board = on or simulator, on == "board"
@@ -181,8 +181,8 @@ def generate(folder: File, machine: Machine | None = None) -> list[Path]:
     """Writes the Verilog, a FuseSoC core, the C header and driver and the ISA manual; gives their paths."""
     from tilewright.fpga.driver.sources import driver_files
     from tilewright.fpga.fusesoc import core_file
-    from tilewright.isa.header import c_header
-    from tilewright.isa.manual import isa_manual
+    from tilewright.isa.spec.header import c_header
+    from tilewright.isa.spec.manual import isa_manual
     from tilewright.sim.design import accelerator_verilog
 
     machine = machine or load_machine()

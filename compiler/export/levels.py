@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from tilewright.compiler.export.expressions import contents, type_syntax
 from tilewright.compiler.export.statements import Statements
 from tilewright.compiler.export.writer import Writer
-from tilewright.compiler.partition import partition
 from tilewright.compiler.pipeline import Compilation
+from tilewright.compiler.tensor.partition import partition
 from tilewright.isa.dtypes import dtype_name
 from tilewright.isa.pto import syntax as s
 from tilewright.isa.pto.ir import Function, Op, Type, Value, labelled

@@ -18,7 +18,7 @@ from tilewright.isa.pto.scalars import HIGHEST, LOWEST
 from tilewright.isa.pto.signature import signatures
 from tilewright.isa.pto.typed import FLOATS, INTEGERS
 from tilewright.isa.pto.user_signatures import user_signature
-from tilewright.isa.user_instructions import called
+from tilewright.isa.spec.user_instructions import called
 
 
 class Statements:

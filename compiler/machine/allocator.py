@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from tilewright.compiler.machine.buffers import Buffer, Ring
-from tilewright.compiler.memory_plan import GRANULES, granule_bytes
 from tilewright.compiler.options import Options
+from tilewright.compiler.plan.residency import GRANULES, granule_bytes
 from tilewright.isa.dtypes import Array
 from tilewright.isa.machine import Architecture
 from tilewright.isa.numbers import ceil_div

@@ -14,11 +14,11 @@ import numpy as np
 
 from tilewright.compiler.machine.dependences import cell_accesses
 from tilewright.compiler.machine.ir import MachineOp, Marker
-from tilewright.isa import encoding
+from tilewright.isa.binary import encoding
+from tilewright.isa.binary.program import CONSTANT_SEGMENT
 from tilewright.isa.dtypes import Array
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
-from tilewright.isa.program import CONSTANT_SEGMENT
 
 Items = Sequence[MachineOp | Marker]
 
@@ -41,11 +41,11 @@ def add_exchanges(cores: Mapping[int, Items], machine: Machine) -> dict[int, lis
     posts: dict[tuple[int, int], int] = defaultdict(int)
     awaited: dict[tuple[int, int], int] = {}
     for (core, first), needs in sorted(_needs(cores).items()):
-        for giver, last in needs.items():
-            if last > awaited.get((giver, core), -1):
-                awaited[giver, core] = last
-                awaits[core, first] |= 1 << giver
-                posts[giver, last] |= 1 << core
+        for producer, last in needs.items():
+            if last > awaited.get((producer, core), -1):
+                awaited[producer, core] = last
+                awaits[core, first] |= 1 << producer
+                posts[producer, last] |= 1 << core
     return {core: list(_with_tokens(core, items, awaits, posts, machine)) for core, items in cores.items()}
 
 
@@ -110,16 +110,16 @@ def _with_tokens(
     """Awaits are in the load queue and posts in the store queue, so the other queue is tied to each."""
     last_await = last_load = None
     for position, item in enumerate(items):
-        if givers := awaits.get((core, position)):
-            yield (last_await := _token(machine, "from_cores", givers, item))
+        if producers := awaits.get((core, position)):
+            yield (last_await := _token(machine, "from_cores", producers, item))
         if isinstance(item, MachineOp) and _external(item):
             if item.spec.unit == "load":
                 last_load = item
             else:
                 item = replace(item, follows=last_await)
         yield item
-        if takers := posts.get((core, position)):
-            yield replace(_token(machine, "to_cores", takers, item), follows=last_load)
+        if consumers := posts.get((core, position)):
+            yield replace(_token(machine, "to_cores", consumers, item), follows=last_load)
 
 
 def _token(machine: Machine, field: str, cores: int, beside: MachineOp | Marker) -> MachineOp:

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from tilewright.isa.binary.encoding import Instruction, Patch
+from tilewright.isa.binary.program import Origin
 from tilewright.isa.dtypes import item_bytes
-from tilewright.isa.encoding import Instruction, Patch
 from tilewright.isa.footprint import Footprint, footprints
 from tilewright.isa.machine import InstructionSpec
-from tilewright.isa.program import Origin
 from tilewright.isa.pto.ir import Op, Type, dense_strides
 
 

@@ -10,11 +10,11 @@ from tilewright.compiler.machine.ir import MachineOp, Marker
 from tilewright.compiler.machine.registers import SCALAR_REGISTER, Registers
 from tilewright.compiler.machine.schedule import program_order
 from tilewright.compiler.options import Options
-from tilewright.isa import encoding
-from tilewright.isa.encoding import Instruction
-from tilewright.isa.expression import INT32
+from tilewright.isa.binary import encoding
+from tilewright.isa.binary.encoding import Instruction
+from tilewright.isa.binary.program import Origin
 from tilewright.isa.machine import WORD_BYTES, Machine
-from tilewright.isa.program import Origin
+from tilewright.isa.spec.expression import INT32
 
 _SEQUENCER = "sequencer"
 

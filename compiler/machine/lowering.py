@@ -7,18 +7,18 @@ from tilewright.compiler.machine.allocator import Allocator
 from tilewright.compiler.machine.buffers import Buffer, find_buffers
 from tilewright.compiler.machine.constants import ConstantPool
 from tilewright.compiler.machine.ir import MachineOp, Marker, Place, Span
+from tilewright.compiler.machine.nests import copy_fields
 from tilewright.compiler.machine.registers import SCALAR_REGISTER, Registers
-from tilewright.compiler.machine.select_copy import copy_fields
 from tilewright.compiler.machine.select_matrix import matrix_fields
 from tilewright.compiler.machine.select_vector import Fields, as_raw, fold_fields, map_fields, move_fields
-from tilewright.compiler.memory_plan import MemoryPlan
 from tilewright.compiler.options import Options
-from tilewright.compiler.passes.expand_missing import missing_instructions
-from tilewright.isa import encoding
+from tilewright.compiler.plan.residency import MemoryPlan
+from tilewright.compiler.tensor.expand_missing import missing_instructions
+from tilewright.isa.binary import encoding
+from tilewright.isa.binary.program import CONSTANT_SEGMENT, Binding, Origin, Probe
 from tilewright.isa.dtypes import item_bytes
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import InstructionSpec, Machine
-from tilewright.isa.program import CONSTANT_SEGMENT, Binding, Origin, Probe
 from tilewright.isa.pto.ir import Function, Op, Region, Type, Value, tensor_info
 from tilewright.isa.pto.operations import CONTROL, DECLARE, SCALAR, TILE_MATRIX, selection_key
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tilewright.compiler.machine.ir import MachineOp, Span
-from tilewright.isa import encoding
+from tilewright.isa.binary import encoding
+from tilewright.isa.binary.program import Origin
 from tilewright.isa.errors import InputError
-from tilewright.isa.expression import evaluate
 from tilewright.isa.machine import InstructionSpec, Machine
-from tilewright.isa.program import Origin
 from tilewright.isa.pto.ir import Function, Op
 from tilewright.isa.pto.scalars import wrap
+from tilewright.isa.spec.expression import evaluate
 
 SCALAR_REGISTER, _FETCHED = 1, 2
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 
-from tilewright.compiler.array_mapping import depthwise_run
 from tilewright.compiler.machine.ir import Place
 from tilewright.compiler.machine.select_vector import Fields, attribute_fields, type_code
+from tilewright.compiler.plan.array_mapping import depthwise_run
 from tilewright.isa.dtypes import item_bytes
 from tilewright.isa.machine import InstructionSpec, Machine
 from tilewright.isa.pto.ir import Op

@@ -6,7 +6,7 @@ from itertools import groupby, product
 from typing import Any
 
 from tilewright.compiler.machine.ir import Place
-from tilewright.compiler.machine.loops import nests
+from tilewright.compiler.machine.nests import nests
 from tilewright.isa.dtypes import FLOATS, float_bits, item_bytes
 from tilewright.isa.machine import InstructionSpec, Machine
 

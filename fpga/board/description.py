@@ -18,8 +18,8 @@ from tilewright.fpga.link.uart import LEAST_CYCLES_PER_BIT
 from tilewright.fpga.memory.chip import BANKS, DATA_BYTES, FASTEST_MHZ, SdramChip
 from tilewright.isa.diagnostics import quote, suggest
 from tilewright.isa.errors import InputError
-from tilewright.isa.schema import Entry, MixedName, check_version, validate
-from tilewright.isa.yamlfile import Place, read_yaml
+from tilewright.isa.spec.schema import Entry, MixedName, check_version, validate
+from tilewright.isa.spec.yamlfile import Place, read_yaml
 
 DEFAULT_BOARD = "ulx3s-85f"
 _CLOCK_MHZ = (10, 200)

@@ -2,8 +2,8 @@
 
 import re
 
+from tilewright.isa.binary.twx import ALIGNMENT
 from tilewright.isa.errors import InputError
-from tilewright.isa.twx import ALIGNMENT
 
 _BYTES_PER_LINE = 16
 #: With the suffixes, both names differ within the 63 characters that C99 tells apart.

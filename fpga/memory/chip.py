@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from tilewright.isa.schema import Entry
+from tilewright.isa.spec.schema import Entry
 
 BANKS = 4
 DATA_BYTES = 2

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.golden.interpreter.user import run_lane
 from tilewright.golden.pto.call import Call, Fault, Host, Semantics
+from tilewright.golden.pto.primitives.user import run_lane
 from tilewright.isa.dtypes import DTYPES, Array
 from tilewright.isa.pto.layouts import pack, unpack
 from tilewright.isa.pto.registry import gather
 from tilewright.isa.pto.scalars import Atom, Scalar, evaluate
 from tilewright.isa.pto.typed import Block, Checked, Op, Value
-from tilewright.isa.user_instructions import called
+from tilewright.isa.spec.user_instructions import called
 
 #: The most operations that one run may take.
 MAX_STEPS = 5_000_000

@@ -9,7 +9,7 @@ import numpy as np
 from tilewright.golden.pto.call import Call
 from tilewright.isa.dtypes import Array
 from tilewright.isa.pto.float_order import FOLD_PIECE, INTERLEAVED_FROM, PARTIAL_SUMS
-from tilewright.isa.pto.tensor_checks import IMAGE_AXES
+from tilewright.isa.pto.operand_checks import IMAGE_AXES
 from tilewright.isa.pto.typed import FLOATS
 
 

@@ -5,10 +5,18 @@ from collections.abc import Sequence
 
 from tilewright.golden.timing.clock import Alarm, Clock, Process
 from tilewright.isa.machine import Machine
-from tilewright.isa.pipeline import drain_latency
+from tilewright.isa.pipeline import READERS, WRITERS, drain_latency
 
+#: The streams that use each of the RTL's ports. Those of the vector unit move in step, and so are one.
+_STREAMS = {
+    **{"load": "load", "vector": "folds", "matrix": "drain"},
+    **{"params": "parameters", "read": "store", "a": "vector", "b": "vector"},
+}
+_READING = ["sequencer", *dict.fromkeys(_STREAMS.get(port, port) for _, port in READERS)]
+_WRITING = [_STREAMS[unit] for unit in WRITERS]
+_VECTOR, _FOLDS = _READING.index("vector") + 1, _WRITING.index("folds")
 #: The RTL ranks read ports and write ports apart. This one order agrees with both, from the highest down.
-PORTS = ("load", "sequencer", "parameters", "store", "weights", "vector", "folds", "inputs", "drain")
+PORTS = (*_WRITING[:_FOLDS], *_READING[:_VECTOR], "folds", *_READING[_VECTOR:], *_WRITING[_FOLDS + 1 :])
 
 #: One side of a bank, and the accesses that a step makes to it. A bank's read side has the bank's number.
 Use = tuple[int, float]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from tilewright.golden.sequencer import Issued, MachineFault
+from tilewright.golden.machine.sequencer import Issued, MachineFault
 from tilewright.golden.timing.banks import Banks, Port
 from tilewright.golden.timing.bus import BusPort
 from tilewright.golden.timing.clock import Clock

@@ -3,7 +3,7 @@
 import math
 from itertools import count
 
-from tilewright.golden.sequencer import Issued
+from tilewright.golden.machine.sequencer import Issued
 from tilewright.golden.timing.banks import Banks
 from tilewright.golden.timing.clock import Clock, Log, Process, Waiting
 from tilewright.golden.timing.queue import Queue

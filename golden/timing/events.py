@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from tilewright.golden.sequencer import Issued, MachineFault
+from tilewright.golden.machine.sequencer import Issued, MachineFault
 from tilewright.golden.timing.clock import Clock, Log, Waiting
 from tilewright.isa.execution import cores_in
 from tilewright.isa.machine import Machine
@@ -23,8 +23,12 @@ class Events:
         self.settled = 0
 
     def give(self, issued: Issued, retired: int) -> None:
-        events: list[_Event] = [(issued.core, issued.spec.unit, taker) for taker in issued.instruction.signal]
-        events += [(issued.core, taker) for taker in cores_in(issued.instruction.fields.get("to_cores", 0))]
+        events: list[_Event] = [
+            (issued.core, issued.spec.unit, consumer) for consumer in issued.instruction.signal
+        ]
+        events += [
+            (issued.core, consumer) for consumer in cores_in(issued.instruction.fields.get("to_cores", 0))
+        ]
         for event in events:
             self._given[event].add(retired + TOKEN_LATENCY)
             self.settled = max(self.settled, retired + TOKEN_LATENCY)
@@ -34,9 +38,11 @@ class Events:
     def take(self, issued: Issued) -> Waiting[int]:
         """The first cycle in which the instruction has all its tokens."""
         events: list[_Event] = [
-            (issued.core, giver, issued.spec.unit) for giver in sorted(issued.instruction.wait)
+            (issued.core, producer, issued.spec.unit) for producer in sorted(issued.instruction.wait)
         ]
-        events += [(giver, issued.core) for giver in cores_in(issued.instruction.fields.get("from_cores", 0))]
+        events += [
+            (producer, issued.core) for producer in cores_in(issued.instruction.fields.get("from_cores", 0))
+        ]
         cycle = 0
         for event in events:
             cycle = max(cycle, (yield from self._given[event].entry(self._taken[event])))

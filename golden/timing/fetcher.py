@@ -4,9 +4,9 @@ import math
 
 from tilewright.golden.timing.bus import BusPort
 from tilewright.golden.timing.clock import Alarm, Clock, Log, Process, Waiting
-from tilewright.golden.timing.structure import FETCH_BLOCK_BYTES, FETCH_BUFFER_BYTES
 from tilewright.isa.machine import WORD_BYTES, Architecture
 from tilewright.isa.numbers import ceil_div
+from tilewright.isa.pipeline import FETCH_BLOCK_BYTES, FETCH_BUFFER_BYTES
 
 _BLOCK_WORDS = FETCH_BLOCK_BYTES // WORD_BYTES
 _BUFFER_BLOCKS = FETCH_BUFFER_BYTES // FETCH_BLOCK_BYTES

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import cast
 
-from tilewright.golden.sequencer import Issued
+from tilewright.golden.machine.sequencer import Issued
 from tilewright.golden.timing.banks import Port
 from tilewright.golden.timing.bus import Channel
 from tilewright.golden.timing.clock import Clock
@@ -108,22 +108,22 @@ class _Waits:
             at_head = dispatched + QUEUE_LATENCY
             if before and before.end >= max(tokens, at_head):
                 span.after, span.released = before, before.end
-            elif tokens >= at_head and (giver := self._giver(issued, tokens)):
-                span.after, span.released = giver, giver.end
+            elif tokens >= at_head and (producer := self._producer(issued, tokens)):
+                span.after, span.released = producer, producer.end
             else:
                 span.issued_late = True
                 if held := bisect_right(holds, max(dispatched, tokens), key=itemgetter(0)):
                     span.released, span.after = holds[held - 1]
 
     def _holds(self, number: int, core: CoreTiming) -> list[_Hold]:
-        holds = [(cycle, self._giver(issued, cycle)) for cycle, issued in core.sequencer.token_waits]
+        holds = [(cycle, self._producer(issued, cycle)) for cycle, issued in core.sequencer.token_waits]
         for unit, queue in core.queues.items():
             arrivals = queue.dispatched.entries[self._depth :]
             logs = zip(self._spans[number, unit], queue.started.entries, arrivals, strict=False)
             holds += [(cycle, leaving) for leaving, started, (_, cycle) in logs if cycle == started + 1]
         return holds
 
-    def _giver(self, issued: Issued, tokens: int) -> Span | None:
+    def _producer(self, issued: Issued, tokens: int) -> Span | None:
         """The instruction whose token came last, unless that was one of the sequencer's."""
         queues = [(issued.core, unit) for unit in sorted(issued.instruction.wait)]
         queues += [(core, "store") for core in cores_in(issued.instruction.fields.get("from_cores", 0))]

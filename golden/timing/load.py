@@ -7,9 +7,9 @@ from tilewright.golden.timing.banks import Banks
 from tilewright.golden.timing.bus import BusPort
 from tilewright.golden.timing.clock import Clock, Log, Process, Waiting
 from tilewright.golden.timing.queue import Queue
-from tilewright.golden.timing.structure import BURST_BEATS, LOAD_BEATS_IN_FLIGHT
 from tilewright.golden.timing.walks import bank_of
 from tilewright.isa.machine import Architecture
+from tilewright.isa.pipeline import BURST_BEATS, LOAD_BEATS_IN_FLIGHT
 
 #: Cycles from a word's arrival to its write.
 _WRITE_LATENCY = 1

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilewright.golden.sequencer import MachineFault
+from tilewright.golden.machine.sequencer import MachineFault
 from tilewright.golden.timing.banks import Port
 from tilewright.golden.timing.bus import Bus, BusPort
 from tilewright.golden.timing.clock import Clock

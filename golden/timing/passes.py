@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
-from tilewright.golden.sequencer import Issued
+from tilewright.golden.machine.sequencer import Issued
 from tilewright.golden.timing.rates import matrix_passes, pass_bytes
 from tilewright.golden.timing.walks import Stay, stays
 from tilewright.isa.machine import Machine

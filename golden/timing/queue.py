@@ -4,10 +4,10 @@ from bisect import bisect_right
 from collections import deque
 from itertools import count
 
-from tilewright.golden.sequencer import Issued
+from tilewright.golden.machine.sequencer import Issued
 from tilewright.golden.timing.clock import Clock, Log, Process, Waiting
 from tilewright.golden.timing.events import Events
-from tilewright.golden.timing.structure import MAX_STARTED
+from tilewright.isa.pipeline import MAX_STARTED
 
 #: Cycles from a dispatch until the instruction can be at the head.
 QUEUE_LATENCY = 2

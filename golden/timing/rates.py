@@ -3,10 +3,10 @@
 import math
 from collections.abc import Mapping
 
-from tilewright.isa.hardware_contract import MATRIX_ACTIONS
 from tilewright.isa.machine import Architecture, InstructionSpec
 from tilewright.isa.numbers import ceil_div
 from tilewright.isa.pipeline import float_lanes
+from tilewright.isa.spec.hardware_contract import MATRIX_ACTIONS
 
 #: Cycles from a request to external memory to its answer, by the measuring rules.
 MEMORY_LATENCY = 32

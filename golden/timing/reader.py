@@ -5,9 +5,8 @@ from itertools import count
 
 from tilewright.golden.timing.banks import Banks
 from tilewright.golden.timing.clock import Clock, Log, Process, Waiting
-from tilewright.golden.timing.structure import READER_DEPTH
 from tilewright.golden.timing.walks import Stay
-from tilewright.isa.pipeline import READER_LATENCY
+from tilewright.isa.pipeline import READER_DEPTH, READER_LATENCY
 
 #: Cycles from a request to its turn at the bank, and from there until the line can be taken.
 REQUEST_TO_GRANT = 1
@@ -19,7 +18,7 @@ _PLACE_TO_GRANT = 1 + REQUEST_TO_GRANT
 class Reader:
     """Reads batches of lines, such as the weights of a pass. Every log has an entry for each batch.
 
-    The taker says in `wanted` from which cycle it takes a batch's lines, one a cycle. `first_line` and
+    The consumer says in `wanted` from which cycle it takes a batch's lines, one a cycle. `first_line` and
     `last_line` say when those are there to take. The first is known in time only with `times_first_line`.
     This is the model's innermost loop, so it waits for a log without the call of `Log.entry`.
     """
@@ -92,6 +91,6 @@ class Reader:
                     if begins:
                         self.first_line.add(clock.now - chunk + GRANT_TO_LINE)
                         if self._times_first_line:
-                            yield clock  # The taker may now know when it wants the batch.
+                            yield clock  # The consumer may now know when it wants the batch.
             self.lines_read += sizes[batch]
             self.last_line.add(clock.now - 1 + GRANT_TO_LINE)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from tilewright.golden.sequencer import Issued, MachineFault
+from tilewright.golden.machine.sequencer import Issued, MachineFault
 from tilewright.golden.timing.banks import Banks
 from tilewright.golden.timing.clock import Clock, Process
 from tilewright.golden.timing.events import Events

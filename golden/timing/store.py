@@ -8,14 +8,14 @@ from tilewright.golden.timing.clock import Clock, Process
 from tilewright.golden.timing.queue import Queue
 from tilewright.golden.timing.rates import blocks_touched
 from tilewright.golden.timing.reader import GRANT_TO_LINE, REQUEST_TO_GRANT
-from tilewright.golden.timing.structure import (
+from tilewright.golden.timing.walks import stays
+from tilewright.isa.machine import Architecture
+from tilewright.isa.numbers import ceil_div
+from tilewright.isa.pipeline import (
     BURST_BEATS,
     STORE_BURSTS_AWAITING_DATA,
     STORE_BURSTS_AWAITING_RESPONSE,
 )
-from tilewright.golden.timing.walks import stays
-from tilewright.isa.machine import Architecture
-from tilewright.isa.numbers import ceil_div
 
 #: Cycles from the command to its first burst's request, and from a request to that of its first line.
 _FIRST_BURST = 2

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
-from tilewright.golden.core_run import INSTRUCTION_BYTES_LIMIT
-from tilewright.golden.machine import INSTRUCTION_LIMIT, run_golden
-from tilewright.golden.sequencer import EndlessLoops, Issued, MachineFault, Sequencer
+from tilewright.golden.machine.core_run import INSTRUCTION_BYTES_LIMIT
+from tilewright.golden.machine.run import INSTRUCTION_LIMIT, run_golden
+from tilewright.golden.machine.sequencer import EndlessLoops, Issued, MachineFault, Sequencer
 from tilewright.golden.timing.rates import busy_cycles
 from tilewright.isa.execution import Job, Outcome
 from tilewright.isa.machine import Machine

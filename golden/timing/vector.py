@@ -4,17 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterable
 from itertools import count
 
-from tilewright.golden.sequencer import Issued
+from tilewright.golden.machine.sequencer import Issued
 from tilewright.golden.timing.banks import Banks
 from tilewright.golden.timing.clock import Clock, Log, Process, Waiting
 from tilewright.golden.timing.queue import Queue
 from tilewright.golden.timing.rates import element_bytes, vector_step_elements, vector_steps
 from tilewright.golden.timing.reader import GRANT_TO_LINE, REQUEST_TO_GRANT
-from tilewright.golden.timing.structure import BURST_BEATS, WRITER_DEPTH
 from tilewright.golden.timing.walks import Stay, stays
 from tilewright.isa import pipeline
 from tilewright.isa.machine import InstructionSpec, Machine
 from tilewright.isa.numbers import ceil_div
+from tilewright.isa.pipeline import BURST_BEATS, WRITER_DEPTH
 
 #: Cycles from the command to its first step at the banks: the fields' register, the plan's, and the request.
 _FIRST_GRANT = 2 + REQUEST_TO_GRANT

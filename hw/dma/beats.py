@@ -9,6 +9,7 @@ from tilewright.hw.dma.bursts import placement_layout
 from tilewright.hw.parts.fifo import Fifo
 from tilewright.hw.ports import address_bits
 from tilewright.isa.machine import Architecture
+from tilewright.isa.pipeline import BURST_BEATS
 
 
 class BeatWalker(wiring.Component):
@@ -30,7 +31,7 @@ class BeatWalker(wiring.Component):
         wiring.connect(m, wiring.flipped(self.burst), bursts.i)
 
         burst, beat = bursts.o.payload, self.beat.payload
-        index = Signal(range(bus.BURST_BEATS))
+        index = Signal(range(BURST_BEATS))
         final = index == burst.length
         lanes = Const(1).replicate(self._arch.bus_bytes)
         head = Mux(index == 0, lanes << burst.first_lane, lanes)

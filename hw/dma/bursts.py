@@ -8,6 +8,7 @@ from tilewright.hw import bus
 from tilewright.hw.dma.rows import row_layout
 from tilewright.hw.ports import address_bits
 from tilewright.isa.machine import Architecture
+from tilewright.isa.pipeline import BURST_BEATS
 
 
 def placement_layout(arch: Architecture) -> data.StructLayout:
@@ -20,7 +21,7 @@ def placement_layout(arch: Architecture) -> data.StructLayout:
     return data.StructLayout(
         {
             "sram": address_bits(arch),
-            "length": range(bus.BURST_BEATS),
+            "length": range(BURST_BEATS),
             "first_lane": lane,
             "last_lane": lane,
             "last": 1,
@@ -44,7 +45,7 @@ class BurstSplitter(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         row, request, placement = self.row.payload, self.burst.p.request, self.burst.p.placement
-        lane_bits, beat_bits = bus.lane_bits(self._arch), (bus.BURST_BEATS - 1).bit_length()
+        lane_bits, beat_bits = bus.lane_bits(self._arch), (BURST_BEATS - 1).bit_length()
         block_bits = lane_bits + beat_bits
 
         address, sram = Signal.like(row.address), Signal.like(row.sram)
@@ -54,7 +55,7 @@ class BurstSplitter(wiring.Component):
 
         first_beat = address[lane_bits:block_bits]
         final = end[block_bits:] == 0
-        length = Mux(final, end[lane_bits:block_bits], bus.BURST_BEATS - 1) - first_beat
+        length = Mux(final, end[lane_bits:block_bits], BURST_BEATS - 1) - first_beat
         m.d.comb += [
             request.address[lane_bits:].eq(address[lane_bits:]),
             request.length.eq(length),
@@ -76,7 +77,7 @@ class BurstSplitter(wiring.Component):
         with m.Elif(self.burst.ready):
             m.d.sync += [
                 address.eq((address[block_bits:] + 1) << block_bits),
-                sram.eq(sram + ((bus.BURST_BEATS - first_beat) << lane_bits)),
+                sram.eq(sram + ((BURST_BEATS - first_beat) << lane_bits)),
                 end[block_bits:].eq(end[block_bits:] - 1),
             ]
         return m

@@ -10,9 +10,7 @@ from tilewright.hw.dma.bursts import BurstSplitter
 from tilewright.hw.dma.rows import RowWalker
 from tilewright.hw.ports import unit_members, write_port
 from tilewright.isa.machine import Machine
-
-#: Enough to cover the memory's latency, and few enough that a fetch behind them is not held up for long.
-MAX_BEATS_IN_FLIGHT = 64
+from tilewright.isa.pipeline import BURST_BEATS, LOAD_BEATS_IN_FLIGHT
 
 
 class LoadUnit(wiring.Component):
@@ -38,13 +36,13 @@ class LoadUnit(wiring.Component):
         arch, request, arriving = self._machine.arch, self.bus.request, self.bus.beat
         m.submodules.rows = rows = RowWalker(self._machine, "load")
         m.submodules.splitter = splitter = BurstSplitter(arch)
-        m.submodules.beats = beats = BeatWalker(arch, depth=MAX_BEATS_IN_FLIGHT)
+        m.submodules.beats = beats = BeatWalker(arch, depth=LOAD_BEATS_IN_FLIGHT)
         wiring.connect(m, wiring.flipped(self.command), rows.command)
         wiring.connect(m, rows.row, splitter.row)
 
         # The beats that would be left after a full burst. Every burst has one, so `beats` cannot fill.
-        most_spare = MAX_BEATS_IN_FLIGHT - bus.BURST_BEATS
-        spare = Signal(range(-bus.BURST_BEATS, most_spare + 1), init=most_spare)
+        most_spare = LOAD_BEATS_IN_FLIGHT - BURST_BEATS
+        spare = Signal(range(-BURST_BEATS, most_spare + 1), init=most_spare)
         has_room = ~spare[-1]
         asks, takes = request.valid & request.ready, arriving.valid & arriving.ready
         m.d.comb += [

@@ -11,9 +11,7 @@ from tilewright.hw.dma.rows import RowWalker
 from tilewright.hw.ports import read_port, unit_members
 from tilewright.hw.reader import Reader
 from tilewright.isa.machine import Machine
-
-_MAX_BURSTS_AWAITING_DATA = 16
-_MAX_BURSTS_AWAITING_RESPONSE = 64
+from tilewright.isa.pipeline import STORE_BURSTS_AWAITING_DATA, STORE_BURSTS_AWAITING_RESPONSE
 
 
 class StoreUnit(wiring.Component):
@@ -39,14 +37,14 @@ class StoreUnit(wiring.Component):
         arch, request = self._machine.arch, self.bus.request
         m.submodules.rows = rows = RowWalker(self._machine, "store")
         m.submodules.splitter = splitter = BurstSplitter(arch)
-        m.submodules.beats = beats = BeatWalker(arch, depth=_MAX_BURSTS_AWAITING_DATA)
+        m.submodules.beats = beats = BeatWalker(arch, depth=STORE_BURSTS_AWAITING_DATA)
         m.submodules.reader = reader = Reader(arch, arch.bus_bytes)
         wiring.connect(m, rows.row, splitter.row)
         wiring.connect(m, reader.port, wiring.flipped(self.read))
 
         busy, all_asked = Signal(), Signal()
-        awaited = Signal(range(_MAX_BURSTS_AWAITING_RESPONSE + 1))
-        has_room = beats.burst.ready & (awaited < _MAX_BURSTS_AWAITING_RESPONSE)
+        awaited = Signal(range(STORE_BURSTS_AWAITING_RESPONSE + 1))
+        has_room = beats.burst.ready & (awaited < STORE_BURSTS_AWAITING_RESPONSE)
         asks = request.valid & request.ready
         m.d.comb += [
             self.command.ready.eq(~busy),

@@ -5,7 +5,7 @@ from amaranth import Cat, Const, Mux, Value
 from tilewright.hw.floats.circuit import Circuit
 from tilewright.hw.floats.formats import BF16, F16, F32, Number, normalised, pack, rounds_up, split
 from tilewright.hw.parts.logic import shifted_up
-from tilewright.isa.hardware_contract import FLOAT_CODES
+from tilewright.isa.spec.hardware_contract import FLOAT_CODES
 
 #: The exponent at which the last bit of an f32 is worth 1.
 _WHOLE = F32.bias + F32.fraction_bits

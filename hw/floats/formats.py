@@ -6,7 +6,7 @@ from amaranth import Cat, Const, Mux, Value, signed
 
 from tilewright.hw.floats.circuit import Circuit
 from tilewright.hw.parts.logic import pick, shifted_up
-from tilewright.isa.hardware_contract import ENUMS
+from tilewright.isa.spec.hardware_contract import ENUMS
 
 #: Holds the exponent of any product or quotient.
 EXPONENT = signed(10)

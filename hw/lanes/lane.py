@@ -12,7 +12,7 @@ from tilewright.hw.lanes.operators import operate, shape_of
 from tilewright.hw.lanes.scaler import Scaler
 from tilewright.hw.parts.logic import any_of, named, one_hot_select, registered
 from tilewright.isa import pipeline
-from tilewright.isa.expression import Expr
+from tilewright.isa.spec.expression import Expr
 
 #: The kind of a unit, and its number.
 _Place = tuple[str, int]

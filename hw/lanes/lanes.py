@@ -13,7 +13,7 @@ from tilewright.hw.lanes.operators import combinational
 from tilewright.hw.parts.elements import ELEMENT_BITS
 from tilewright.hw.parts.logic import any_of, registered
 from tilewright.isa import pipeline
-from tilewright.isa.expression import Expr
+from tilewright.isa.spec.expression import Expr
 
 
 class Lanes(wiring.Component):

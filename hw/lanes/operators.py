@@ -7,7 +7,7 @@ from amaranth import Cat, Const, Module, Mux, Shape, Value
 from tilewright.hw.floats.circuit import Circuit
 from tilewright.hw.floats.unit import OPERATORS
 from tilewright.hw.parts.logic import named
-from tilewright.isa.expression import ARITHMETIC, COMPARISONS, Expr
+from tilewright.isa.spec.expression import ARITHMETIC, COMPARISONS, Expr
 
 #: The language lets only operators that wrap see a wider value, so higher bits never matter.
 MAX_BITS = 64

@@ -8,7 +8,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from tilewright.hw.parts.logic import named, registered
-from tilewright.isa.expression import SCALER_BITS
+from tilewright.isa.spec.expression import SCALER_BITS
 
 #: Factors are cut here, so that each partial product fits one 18 x 18 signed multiplier.
 _LOW_BITS = 17

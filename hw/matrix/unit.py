@@ -50,10 +50,10 @@ class MatrixUnit(wiring.Component):
         m.submodules.splitter = splitter = PassSplitter(machine)
         m.submodules.jobs = jobs = RegisterQueue(command_layout(machine, "matrix"), depth=DRAIN_JOBS)
         m.d.comb += self.command.ready.eq(splitter.command.ready & jobs.i.ready)
-        for taker in (splitter.command, jobs.i):
+        for consumer in (splitter.command, jobs.i):
             m.d.comb += [
-                taker.valid.eq(self.command.valid & self.command.ready),
-                taker.payload.eq(self.command.payload),
+                consumer.valid.eq(self.command.valid & self.command.ready),
+                consumer.payload.eq(self.command.payload),
             ]
 
         # The inputs' passes wait in a queue, so that the weights can run a pass ahead of them.

@@ -11,8 +11,8 @@ from tilewright.hw.bus import ADDRESS_BITS
 from tilewright.hw.decoder import Decoder, build, circuit_key, shape_of
 from tilewright.hw.parts.logic import delay_line, one_hot_select
 from tilewright.hw.sequencer.instruction import longest_instruction
-from tilewright.isa.expression import Expr, const
 from tilewright.isa.machine import WORD_BITS, Access, InstructionSpec, Machine
+from tilewright.isa.spec.expression import Expr, const
 
 
 @dataclass

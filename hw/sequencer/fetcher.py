@@ -8,11 +8,7 @@ from tilewright.hw import bus
 from tilewright.hw.parts.fifo import Fifo
 from tilewright.hw.queue import PC_BITS
 from tilewright.isa.machine import WORD_BITS, WORD_BYTES, Architecture
-
-BUFFER_BYTES = 256
-
-#: A burst stays within one block. The program is aligned to a block, so none crosses a 4 KiB boundary.
-BLOCK_BYTES = 64
+from tilewright.isa.pipeline import FETCH_BLOCK_BYTES, FETCH_BUFFER_BYTES
 
 
 class Fetcher(wiring.Component):
@@ -42,7 +38,7 @@ class Fetcher(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         arch, request, beat = self._arch, self.bus.request, self.bus.beat
-        capacity, block = BUFFER_BYTES // arch.bus_bytes, BLOCK_BYTES // arch.bus_bytes
+        capacity, block = FETCH_BUFFER_BYTES // arch.bus_bytes, FETCH_BLOCK_BYTES // arch.bus_bytes
         lane_bits, block_bits = bus.lane_bits(arch), (block - 1).bit_length()
         word_lane_bits = (arch.bus_bytes // WORD_BYTES - 1).bit_length()
 

@@ -12,9 +12,9 @@ from tilewright.hw.parts.logic import named, one_hot_select, registered
 from tilewright.hw.reader import Reader
 from tilewright.hw.vector.operands import OPERAND, Operands
 from tilewright.hw.vector.plan import STEP, Plan, with_action
-from tilewright.isa.expression import Expr
 from tilewright.isa.machine import Machine
 from tilewright.isa.pipeline import VECTOR_OPERANDS, float_lanes
+from tilewright.isa.spec.expression import Expr
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ from tilewright.hw.parts.commands import optional_field
 from tilewright.hw.parts.elements import ELEMENT_BITS, unpack, wrap_to
 from tilewright.hw.parts.logic import named, registered
 from tilewright.hw.parts.loops import loop_nest, strided
-from tilewright.hw.reader import READER_DEPTH, Reader
+from tilewright.hw.reader import Reader
 from tilewright.hw.vector.plan import STEP, Operand, Plan
+from tilewright.isa.pipeline import READER_DEPTH
 
 #: Holds any element, signed or not.
 OPERAND = signed(ELEMENT_BITS + 1)

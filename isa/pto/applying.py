@@ -11,7 +11,7 @@ from tilewright.isa.pto.scope import Scope, check_type
 from tilewright.isa.pto.signature import REQUIRED, Signature, Site, signatures
 from tilewright.isa.pto.typed import Type, Value
 from tilewright.isa.pto.user_signatures import user_signature
-from tilewright.isa.user_instructions import usages, user_instructions
+from tilewright.isa.spec.user_instructions import usages, user_instructions
 
 
 def find_signature(operation: s.Operation, machine: Machine | None) -> tuple[str, Signature]:

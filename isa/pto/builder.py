@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from tilewright.isa.binary.program import Layer
 from tilewright.isa.dtypes import FLOATS, Array, dtype_name
-from tilewright.isa.program import Layer
 from tilewright.isa.pto.ir import Function, Op, Type, Value
 from tilewright.isa.pto.syntax import Location
 

@@ -5,8 +5,8 @@ import binascii
 
 from tilewright.isa.diagnostics import Source, quote
 from tilewright.isa.pto import syntax as s
+from tilewright.isa.pto.lexer import TokenReader
 from tilewright.isa.pto.syntax import BINDING, IN_TYPE
-from tilewright.isa.pto.token_reader import TokenReader
 
 MAX_EXPRESSION_DEPTH = 64
 MAX_DIGITS = 40

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from tilewright.isa.binary.program import HostStep, Layer, TensorInfo
 from tilewright.isa.dtypes import Array, item_bytes
-from tilewright.isa.program import HostStep, Layer, TensorInfo
 from tilewright.isa.pto.syntax import Location
 
 

@@ -12,8 +12,8 @@ from tilewright.isa.pto.operations import ELEMENTWISE, FLOAT_BINARY, FLOAT_UNARY
 from tilewright.isa.pto.primitive_names import WRITTEN_AS
 from tilewright.isa.pto.signature import REQUIRED, Attribute, signatures
 from tilewright.isa.pto.typed import INTEGERS, NUMBERS
-from tilewright.isa.user_instructions import Name, Pattern, Term, UserInstruction
-from tilewright.isa.yamlfile import Place
+from tilewright.isa.spec.user_instructions import Name, Pattern, Term, UserInstruction
+from tilewright.isa.spec.yamlfile import Place
 
 MOST_TERMS = 32
 _PRIMITIVES = {WRITTEN_AS.get(name, name): name for name in ELEMENTWISE if name not in ("lookup", LANE)}

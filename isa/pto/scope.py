@@ -9,9 +9,9 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from tilewright.isa.binary.checks import MAX_MEMORY_BYTES
 from tilewright.isa.diagnostics import quote, suggest
 from tilewright.isa.dtypes import DTYPES
-from tilewright.isa.program_checks import MAX_MEMORY_BYTES
 from tilewright.isa.pto import syntax as s
 from tilewright.isa.pto.layouts import RANKS
 from tilewright.isa.pto.scalars import Number, Scalar, combine

@@ -11,7 +11,7 @@ from tilewright.isa.pto.scalars import LOWEST
 from tilewright.isa.pto.signature import REQUIRED, Attribute, Signature, Site
 from tilewright.isa.pto.signatures.quantized_lanes import need_one_second
 from tilewright.isa.pto.typed import Type
-from tilewright.isa.user_instructions import UserInstruction
+from tilewright.isa.spec.user_instructions import UserInstruction
 
 
 def user_signature(instruction: UserInstruction) -> Signature:

@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 
 from tilewright.compiler.pipeline import compile_function
-from tilewright.fuzz.networks.builder import random_array
-from tilewright.golden.interpreter import interpret
-from tilewright.golden.machine import run_golden
-from tilewright.isa import encoding
+from tilewright.golden.machine.run import run_golden
+from tilewright.golden.pto.primitives import interpret
+from tilewright.isa.binary import encoding
 from tilewright.runtime.steps import execute
+from tilewright.verification.fuzz.networks.builder import random_array
 
 
 def assert_compiles_right(function, machine, options=None):

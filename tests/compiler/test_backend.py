@@ -8,11 +8,11 @@ from tests.support.random_primitives import random_function, random_machine
 from tilewright.compiler.export import tile_module
 from tilewright.compiler.options import Options
 from tilewright.compiler.pipeline import compile_function
-from tilewright.fuzz.networks.builder import random_array
-from tilewright.isa.program import Layer
+from tilewright.isa.binary.program import Layer
 from tilewright.isa.pto.builder import Builder
 from tilewright.isa.pto.ir import dense_strides
 from tilewright.isa.pto.printer import print_module
+from tilewright.verification.fuzz.networks.builder import random_array
 
 LAYERS = [Layer("only", "test")]
 DRAIN = {"multiplier": 1, "shift": 14, "rounding": "up", "zero": 0, "low": -128, "high": 127}

@@ -13,14 +13,14 @@ from tests.support.tiers import sampled
 from tilewright.cli.stages import compile_to_stage
 from tilewright.compiler.export import tensor_module, tile_module
 from tilewright.compiler.pipeline import compile_function
-from tilewright.fuzz.networks.builder import random_array
-from tilewright.fuzz.networks.recipe import random_model
-from tilewright.golden import interpreter
+from tilewright.golden.pto import primitives as interpreter
 from tilewright.isa.dtypes import DTYPES
 from tilewright.isa.errors import SourceError
 from tilewright.isa.pto.parser import parse
 from tilewright.isa.pto.printer import print_module
 from tilewright.runtime.tensors import resolve_inputs
+from tilewright.verification.fuzz.networks.builder import random_array
+from tilewright.verification.fuzz.networks.recipe import random_model
 
 LEVELS = ("tensor", "tile")
 

@@ -6,7 +6,7 @@ import pytest
 from benchmarks.cores import CONVOLUTION_UTILISATION, GEMM_SPEED, GEMM_UTILISATION
 from benchmarks.workloads import HAND_WRITTEN_INT32_GEMMS, PTO_GEMM, PTO_GEMM_DIMS, workload_path
 from tilewright import api
-from tilewright.regress.workloads import REFERENCE_CONVOLUTION
+from tilewright.verification.regress.workloads import REFERENCE_CONVOLUTION
 
 FULL_G1 = pytest.param("g1", marks=pytest.mark.full)
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 import tilewright
+from tilewright.compiler.library.quantized import layout, matrix
+from tilewright.compiler.library.quantized.windows import Slide
 from tilewright.compiler.options import Options
 from tilewright.compiler.pipeline import compile_function
-from tilewright.compiler.quantized import layout, matrix
-from tilewright.compiler.quantized.windows import Slide
+from tilewright.isa.binary.program import Layer
 from tilewright.isa.dtypes import DTYPES
-from tilewright.isa.program import Layer
 from tilewright.isa.pto.builder import Builder
 
 

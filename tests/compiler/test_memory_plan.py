@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from tilewright.compiler.memory_plan import plan_memory
+from tilewright.compiler.library.quantized.matrix import Arithmetic, matmul
 from tilewright.compiler.options import Options
-from tilewright.compiler.quantized.matrix import Arithmetic, matmul
-from tilewright.compiler.stages import make_stages
+from tilewright.compiler.plan.residency import plan_memory
+from tilewright.compiler.plan.stages import make_stages
 from tilewright.isa.pto.builder import Builder
 
 

@@ -6,11 +6,11 @@ import yaml
 
 from tests.compiler.checks import assert_compiles_right
 from tilewright.compiler.pipeline import compile_function
-from tilewright.fuzz.networks.builder import random_array
+from tilewright.isa.binary.program import Layer
 from tilewright.isa.errors import InputError
-from tilewright.isa.loader import DEFAULT_SPEC, load_machine
-from tilewright.isa.program import Layer
 from tilewright.isa.pto.builder import Builder
+from tilewright.isa.spec.loader import DEFAULT_SPEC, load_machine
+from tilewright.verification.fuzz.networks.builder import random_array
 
 ENDING = {"multiplier": 1500000000, "rounding": "double", "zero": 1, "low": -128, "high": 127}
 ZEROS = {"a_zero": 5, "b_zero": -9}

@@ -9,12 +9,12 @@ from tests.support.operator_cases import OPERATOR_CASES
 from tests.support.random_primitives import random_machine
 from tilewright import api
 from tilewright.compiler.options import Options
-from tilewright.fuzz.networks.recipe import random_model
-from tilewright.golden.machine import run_golden
+from tilewright.golden.machine.run import run_golden
 from tilewright.runtime.steps import execute
 from tilewright.runtime.tensors import resolve_inputs
-from tilewright.verification.layers import compare_layers
-from tilewright.verification.litert_oracle import reference_tensors
+from tilewright.verification.compare.layers import compare_layers
+from tilewright.verification.compare.litert_oracle import reference_tensors
+from tilewright.verification.fuzz.networks.recipe import random_model
 
 
 def assert_equals_litert(path, content, machine, disable=()):

@@ -6,10 +6,10 @@ import pytest
 from tests.compiler.checks import assert_compiles_right, instructions
 from tilewright.compiler.options import Options
 from tilewright.compiler.pipeline import compile_function
-from tilewright.fuzz.networks.builder import random_array
+from tilewright.isa.binary.program import Layer
 from tilewright.isa.errors import InputError
-from tilewright.isa.program import Layer
 from tilewright.isa.pto.builder import Builder
+from tilewright.verification.fuzz.networks.builder import random_array
 
 
 @pytest.fixture(scope="module")

@@ -8,10 +8,10 @@ from tests.support import onnx_text
 from tests.support.overlays import machine_with
 from tests.support.paths import OVERLAYS
 from tests.support.pto_checks import program
-from tilewright.fuzz.networks.builder import ModelBuilder
 from tilewright.isa.errors import SourceError
-from tilewright.isa.loader import load_machine
+from tilewright.isa.spec.loader import load_machine
 from tilewright.sources.model import Model
+from tilewright.verification.fuzz.networks.builder import ModelBuilder
 
 DISTANCE = "%p = max %b, %a\n%q = min %a, %b\n%y = sub %p, %q\n"
 

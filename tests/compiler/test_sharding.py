@@ -10,12 +10,12 @@ from tests.support.convolutions import DRAIN, convolutions
 from tests.support.pto_checks import assert_compiles_right as assert_program_right
 from tests.support.pto_checks import program
 from tests.support.random_primitives import random_function
-from tilewright.compiler import sharding
 from tilewright.compiler.options import Options
-from tilewright.compiler.stages import make_stages
-from tilewright.isa.loader import load_machine
-from tilewright.isa.program import CONSTANT_SEGMENT, Layer
+from tilewright.compiler.plan import sharding
+from tilewright.compiler.plan.stages import make_stages
+from tilewright.isa.binary.program import CONSTANT_SEGMENT, Layer
 from tilewright.isa.pto.builder import Builder
+from tilewright.isa.spec.loader import load_machine
 
 
 def cut_axes(function, machine):

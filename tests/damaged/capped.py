@@ -15,9 +15,9 @@ from pathlib import Path
 import tilewright
 from conftest import TINY_SETTINGS
 from tilewright.fpga.board.description import load_board
+from tilewright.isa.binary.program import TensorInfo
 from tilewright.isa.errors import InputError
-from tilewright.isa.loader import load_machine
-from tilewright.isa.program import TensorInfo
+from tilewright.isa.spec.loader import load_machine
 from tilewright.runtime.array_files import read_arrays
 from tilewright.runtime.tensors import resolve_inputs
 

@@ -9,9 +9,9 @@ import pytest
 import tilewright
 from tests.support.checked_models import float_network, qdq_network
 from tests.support.paths import ROOT
-from tilewright.fuzz.networks.builder import ModelBuilder
-from tilewright.isa import twx
-from tilewright.isa.loader import DEFAULT_SPEC
+from tilewright.isa.binary import twx
+from tilewright.isa.spec.loader import DEFAULT_SPEC
+from tilewright.verification.fuzz.networks.builder import ModelBuilder
 
 
 @pytest.fixture(scope="package")

@@ -18,9 +18,9 @@ from onnx import helper, numpy_helper
 from tests.damaged.damage import repacked
 from tests.support.onnx_text import parse
 from tests.support.paths import ROOT
-from tilewright.compiler.tflite.reader import read_model
-from tilewright.compiler.tflite.writer import write_model
-from tilewright.isa.twx_pto import Facts, pack_pto, unpack_pto
+from tilewright.compiler.frontends.tflite.reader import read_model
+from tilewright.compiler.frontends.tflite.writer import write_model
+from tilewright.isa.binary.embedded_pto import Facts, pack_pto, unpack_pto
 
 MIB = 1 << 20
 

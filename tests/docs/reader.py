@@ -15,9 +15,9 @@ from tests.docs.parsing import MAKE, check_mention
 from tests.docs.steps import File, Python
 from tests.support.paths import ROOT
 from tilewright.cli import main
-from tilewright.regress.workloads import NETWORKS
 from tilewright.sim.cache import cache_root
 from tilewright.sim.tools import find_simulator
+from tilewright.verification.regress.workloads import NETWORKS
 
 #: Commands that are parsed and not run, and why.
 ONLY_PARSED = {

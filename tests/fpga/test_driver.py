@@ -16,11 +16,11 @@ import tilewright
 from tests.support.paths import DIGITS, DOCS
 from tilewright.fpga.driver.c_array import c_array
 from tilewright.fpga.driver.sources import driver_files
-from tilewright.isa import twx
-from tilewright.isa.assembler import assemble
+from tilewright.isa.asm.assembler import assemble
+from tilewright.isa.binary import twx
+from tilewright.isa.binary.program import HostStep
 from tilewright.isa.errors import InputError
-from tilewright.isa.header import c_header
-from tilewright.isa.program import HostStep
+from tilewright.isa.spec.header import c_header
 
 pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
 

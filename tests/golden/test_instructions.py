@@ -5,10 +5,10 @@ from itertools import product
 import numpy as np
 import pytest
 
-from tilewright.fuzz.programs.instructions import random_instruction
-from tilewright.golden.core import Core
-from tilewright.isa import encoding
+from tilewright.golden.machine.core import Core
+from tilewright.isa.binary import encoding
 from tilewright.isa.dtypes import DTYPES
+from tilewright.verification.fuzz.programs.instructions import random_instruction
 
 RAW_SUMS = {
     "d_type": 4,

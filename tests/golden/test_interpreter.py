@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from tilewright.golden.interpreter import evaluate, interpret
+from tilewright.golden.pto.primitives import evaluate, interpret
 from tilewright.isa.dtypes import dtype_name
 from tilewright.isa.errors import InputError
 from tilewright.isa.pto.builder import Builder

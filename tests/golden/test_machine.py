@@ -5,12 +5,12 @@ import dataclasses
 import numpy as np
 import pytest
 
-from tilewright.fuzz.programs.straight_line import random_job
-from tilewright.golden.machine import run_golden
-from tilewright.golden.races import RaceError
-from tilewright.isa import encoding
-from tilewright.isa.assembler import assemble
+from tilewright.golden.machine.races import RaceError
+from tilewright.golden.machine.run import run_golden
+from tilewright.isa.asm.assembler import assemble
+from tilewright.isa.binary import encoding
 from tilewright.runtime.layout import lay_out, read_outputs
+from tilewright.verification.fuzz.programs.straight_line import random_job
 
 EDGES = ".input x i8[16]\n.output y i8[16]\n"
 LOAD = "load segment=x offset=0 sram=0 size=16"

@@ -9,14 +9,14 @@ import dataclasses
 import numpy as np
 import pytest
 
-from tilewright.fuzz.programs.straight_line import random_job
-from tilewright.golden.machine import run_golden
+from tilewright.golden.machine.run import run_golden
 from tilewright.golden.timing.model import run_cycle_model
 from tilewright.isa import pipeline
-from tilewright.isa.assembler import assemble
+from tilewright.isa.asm.assembler import assemble
 from tilewright.isa.errors import InputError
-from tilewright.isa.loader import load_machine
+from tilewright.isa.spec.loader import load_machine
 from tilewright.runtime.layout import lay_out
+from tilewright.verification.fuzz.programs.straight_line import random_job
 
 EDGES = ".input x i8[8192]\n.output y i8[8192]\n"
 BANK = 32768

@@ -5,8 +5,8 @@ import json
 
 import tilewright
 from tilewright.cli import main
-from tilewright.isa.assembler import assemble
-from tilewright.isa.program import HostStep, Layer
+from tilewright.isa.asm.assembler import assemble
+from tilewright.isa.binary.program import HostStep, Layer
 
 COPY = """.input x i8[64]
 .output y i8[64]

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tilewright.isa.loader import DEFAULT_SPEC
+from tilewright.isa.spec.loader import DEFAULT_SPEC
 
 
 @pytest.fixture(scope="session")

@@ -3,8 +3,8 @@ import re
 import pytest
 
 from tilewright.isa.errors import InputError, SourceError
-from tilewright.isa.loader import DEFAULT_SPEC, load_machine
 from tilewright.isa.machine import Architecture
+from tilewright.isa.spec.loader import DEFAULT_SPEC, load_machine
 
 
 @pytest.fixture

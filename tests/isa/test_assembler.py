@@ -3,11 +3,11 @@ import re
 
 import pytest
 
-from tilewright.isa.assembler import assemble
-from tilewright.isa.encoding import Patch, decode
+from tilewright.isa.asm.assembler import assemble
+from tilewright.isa.binary.encoding import Patch, decode
+from tilewright.isa.binary.program import Binding, TensorInfo
 from tilewright.isa.errors import InputError, SourceError
-from tilewright.isa.loader import load_machine
-from tilewright.isa.program import Binding, TensorInfo
+from tilewright.isa.spec.loader import load_machine
 
 COPY = "load segment=1 offset=0 sram=0"
 CONV = "conv a=0 a_width=1 w=0 run=1"

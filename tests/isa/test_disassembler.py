@@ -3,11 +3,11 @@ from dataclasses import replace
 
 import pytest
 
-from tilewright.isa.assembler import assemble
-from tilewright.isa.disassembler import disassemble, format_instruction
-from tilewright.isa.encoding import Instruction, Patch, decode, encode, encode_all, illegality
+from tilewright.isa.asm.assembler import assemble
+from tilewright.isa.asm.disassembler import disassemble, format_instruction
+from tilewright.isa.binary.encoding import Instruction, Patch, decode, encode, encode_all, illegality
+from tilewright.isa.binary.program import Binding, HostStep, Kernel, Layer, Origin, Program, TensorInfo
 from tilewright.isa.errors import SourceError
-from tilewright.isa.program import Binding, HostStep, Kernel, Layer, Origin, Program, TensorInfo
 
 
 def program_of(machine, kernel, layers=()):

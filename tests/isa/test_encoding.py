@@ -3,7 +3,7 @@ import struct
 
 import pytest
 
-from tilewright.isa.encoding import (
+from tilewright.isa.binary.encoding import (
     EncodingError,
     Instruction,
     Patch,

@@ -4,8 +4,8 @@ from fractions import Fraction
 
 import pytest
 
-from tilewright.isa.expression import ExpressionError, const, evaluate, var
-from tilewright.isa.expression_parser import Macro, parse
+from tilewright.isa.spec.expression import ExpressionError, const, evaluate, var
+from tilewright.isa.spec.expression_parser import Macro, parse
 
 SCOPE = {"a": var("a", -(1 << 31), (1 << 32) - 1), "s": var("s", 0, 63), "t": var("t", 0, 3)}
 FORMS = [

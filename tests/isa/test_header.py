@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from tilewright.isa.errors import InputError
-from tilewright.isa.header import c_header
-from tilewright.isa.loader import load_machine
+from tilewright.isa.spec.header import c_header
+from tilewright.isa.spec.loader import load_machine
 
 MAIN = r"""
 #include <stdio.h>

@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from tilewright.isa.errors import InputError, SourceError
-from tilewright.isa.loader import DEFAULT_SPEC, load_machine
+from tilewright.isa.spec.loader import DEFAULT_SPEC, load_machine
 
 # Each row replaces a text of the specification, and the error must be on the line of the replacement.
 MISTAKES = [

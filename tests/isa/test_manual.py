@@ -1,5 +1,5 @@
-from tilewright.isa.loader import load_machine
-from tilewright.isa.manual import isa_manual
+from tilewright.isa.spec.loader import load_machine
+from tilewright.isa.spec.manual import isa_manual
 
 
 def test_the_committed_manual_is_current(docs):

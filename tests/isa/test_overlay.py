@@ -4,12 +4,12 @@ import pytest
 
 from tests.support.overlays import machine_with, overlay
 from tests.support.paths import OVERLAYS
-from tilewright.isa.assembler import assemble
-from tilewright.isa.disassembler import disassemble
+from tilewright.isa.asm.assembler import assemble
+from tilewright.isa.asm.disassembler import disassemble
 from tilewright.isa.errors import InputError, SourceError
-from tilewright.isa.header import c_header
-from tilewright.isa.loader import load_machine
-from tilewright.isa.manual import isa_manual
+from tilewright.isa.spec.header import c_header
+from tilewright.isa.spec.loader import load_machine
+from tilewright.isa.spec.manual import isa_manual
 
 
 def test_defaults_choose_opcodes_formats_and_places(tmp_path, g1):

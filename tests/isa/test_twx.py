@@ -6,9 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tilewright.isa.errors import InputError
-from tilewright.isa.loader import load_machine
-from tilewright.isa.program import (
+from tilewright.isa.binary.program import (
     Binding,
     HostStep,
     Kernel,
@@ -19,7 +17,9 @@ from tilewright.isa.program import (
     Program,
     TensorInfo,
 )
-from tilewright.isa.twx import dumps, loads
+from tilewright.isa.binary.twx import dumps, loads
+from tilewright.isa.errors import InputError
+from tilewright.isa.spec.loader import load_machine
 
 X, Y, Z = TensorInfo("x", (2, 4), "i8", "imagé"), TensorInfo("y", (3,), "i32"), TensorInfo("z", (3,), "f32")
 PROBE = Probe("y", 0, (3,), (1,), 64, (4,))

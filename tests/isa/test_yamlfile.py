@@ -1,7 +1,7 @@
 import pytest
 
 from tilewright.isa.errors import InputError
-from tilewright.isa.yamlfile import read_yaml
+from tilewright.isa.spec.yamlfile import read_yaml
 
 ALIAS_BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(30))
 

@@ -6,8 +6,8 @@ import pytest
 import tilewright
 from tests.compiler.checks import instructions
 from tests.support.pto_checks import assert_compiles_right, interpret, notes, program, refusal
-from tilewright.fuzz.kernels.addressing import addressing_source
-from tilewright.isa import twx
+from tilewright.isa.binary import twx
+from tilewright.verification.fuzz.kernels.addressing import addressing_source
 
 RAMP = np.arange(37 * 21, dtype=np.int32).reshape(37, 21)
 

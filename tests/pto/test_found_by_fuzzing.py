@@ -6,7 +6,7 @@ import pytest
 from tests.support.pto_checks import assert_compiles_right, program
 from tilewright.runtime.backends import GoldenFirst
 from tilewright.runtime.steps import execute
-from tilewright.verification.layers import compare_layers
+from tilewright.verification.compare.layers import compare_layers
 
 
 @pytest.mark.parametrize("low, high", [(2.5, 0.75), (0.0, -0.0)])

@@ -8,8 +8,8 @@ import pytest
 import tilewright
 from tests.compiler.checks import instructions
 from tests.support.pto_checks import assert_compiles_right, interpret, notes, program, refusal
-from tilewright.golden.machine import run_golden
-from tilewright.isa import twx
+from tilewright.golden.machine.run import run_golden
+from tilewright.isa.binary import twx
 from tilewright.runtime.layout import lay_out, read_outputs
 
 SEGMENTS = "%a: tensor<i8[8, 8]>, %c: out segment<i8[8, 8]>"

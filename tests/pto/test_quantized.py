@@ -6,8 +6,8 @@ import pytest
 import tilewright
 from tests.pto.quantized_cases import CASES, HEAD, PARAMETERS, TILES
 from tests.support.pto_checks import assert_compiles_right, interpret, program, refusal
-from tilewright.fuzz.networks.builder import random_array
 from tilewright.isa.errors import InputError
+from tilewright.verification.fuzz.networks.builder import random_array
 
 
 @pytest.mark.parametrize("line", CASES)

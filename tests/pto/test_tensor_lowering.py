@@ -7,7 +7,7 @@ import pytest
 import tilewright
 from tests.pto.tensor_cases import force_lowering
 from tests.support.pto_checks import assert_compiles_right, notes, program
-from tilewright.compiler.pto import cost
+from tilewright.compiler.frontends.pto import cost
 
 CHOICES = [
     ("direct", "%a: tensor<i32[8, 500]>", "reduce_max %a {axes=[0]}"),

@@ -8,7 +8,7 @@ import pytest
 import tilewright
 from tests.support.pto_checks import program, refusal
 from tilewright.cli import main
-from tilewright.compiler.pto import pipeline
+from tilewright.compiler.frontends.pto import pipeline
 from tilewright.sources import variant_cache
 
 PARAMETERS = "%a: tensor<i32[8, 8]>, %r: in segment<i32[8, 8]>, %c: out segment<i32[8, 8]>"

@@ -133,7 +133,7 @@ def write_json(path, value):
 
 
 def make_models(source):
-    from tilewright.fuzz.networks.builder import ModelBuilder
+    from tilewright.verification.fuzz.networks.builder import ModelBuilder
 
     shutil.copy(source / "tilewright/demo/digits.tflite", ".")
     shutil.copy(next(source.glob("isa/**/spec.yaml")), ".")

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from tilewright.fuzz.networks.builder import random_array
-from tilewright.isa.program import Layer
+from tilewright.isa.binary.program import Layer
 from tilewright.isa.pto.builder import Builder
+from tilewright.verification.fuzz.networks.builder import random_array
 
 DRAIN = {
     "x_zero": 0,

@@ -7,9 +7,9 @@ import numpy as np
 
 from tilewright import api
 from tilewright.compiler.pipeline import compile_function
-from tilewright.golden.interpreter import interpret
+from tilewright.golden.pto.primitives import interpret
+from tilewright.isa.binary.program import Layer
 from tilewright.isa.dtypes import DTYPES
-from tilewright.isa.program import Layer
 from tilewright.isa.pto.builder import Builder
 
 

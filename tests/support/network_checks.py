@@ -3,7 +3,7 @@
 import numpy as np
 
 import tilewright
-from tilewright.compiler.onnx.importer import import_onnx
+from tilewright.compiler.frontends.onnx.importer import import_onnx
 from tilewright.compiler.options import Options
 
 

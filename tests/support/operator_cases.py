@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from tilewright.fuzz.networks.builder import ModelBuilder
+from tilewright.verification.fuzz.networks.builder import ModelBuilder
 
 IMAGE = (1, 7, 6, 5)
 

@@ -1,6 +1,6 @@
 """Overlays for tests."""
 
-from tilewright.isa.loader import load_machine
+from tilewright.isa.spec.loader import load_machine
 
 
 def overlay(folder, text, name="mine.yaml"):

@@ -10,7 +10,7 @@ import tilewright
 from tilewright.runtime.backends import GoldenFirst
 from tilewright.runtime.steps import execute
 from tilewright.runtime.tensors import resolve_inputs
-from tilewright.verification.references import reference_for
+from tilewright.verification.compare.references import reference_for
 
 EDGES = {"QuantizeLinear", "DequantizeLinear"}
 

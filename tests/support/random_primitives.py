@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from tilewright.fuzz.networks.builder import random_array
-from tilewright.isa.loader import load_machine
-from tilewright.isa.program import Layer
+from tilewright.isa.binary.program import Layer
 from tilewright.isa.pto.builder import Builder
 from tilewright.isa.pto.ir import dense_strides
+from tilewright.isa.spec.loader import load_machine
+from tilewright.verification.fuzz.networks.builder import random_array
 
 MOST_ELEMENTS, MOST_MACS = 120_000, 6_000_000
 

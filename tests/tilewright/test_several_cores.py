@@ -11,12 +11,12 @@ from tests.support.every_unit import every_unit
 from tilewright.compiler.pipeline import compile_function
 from tilewright.debugger.session import Debugger
 from tilewright.fpga.fit import least_resources
-from tilewright.golden.machine import run_golden
-from tilewright.isa.assembler import assemble
-from tilewright.isa.disassembler import disassemble
+from tilewright.golden.machine.run import run_golden
+from tilewright.isa.asm.assembler import assemble
+from tilewright.isa.asm.disassembler import disassemble
 from tilewright.runtime.steps import execute
 from tilewright.runtime.tensors import resolve_inputs
-from tilewright.verification.traces import compare_runs
+from tilewright.verification.compare.traces import compare_runs
 
 STUCK = """.version 1
        add rd=r1 ra=r0 imm=5

@@ -7,8 +7,8 @@ from tilewright.board.ports import SerialPort
 from tilewright.board.session import Session
 from tilewright.fpga.board.description import Board, load_board
 from tilewright.isa.errors import InputError
-from tilewright.isa.loader import load_machine
 from tilewright.isa.machine import Machine
+from tilewright.isa.spec.loader import load_machine
 
 SIMULATED = "sim"
 

@@ -11,13 +11,13 @@ import numpy as np
 from tilewright.board.errors import LinkError
 from tilewright.board.link import Link
 from tilewright.board.ports import Port
+from tilewright.isa.binary.encoding import extract, pack
+from tilewright.isa.binary.program import CONSTANT_SEGMENT, PROGRAM_SEGMENT, SCRATCH_SEGMENT
 from tilewright.isa.dtypes import Array
-from tilewright.isa.encoding import extract, pack
 from tilewright.isa.errors import InputError
 from tilewright.isa.execution import MAX_CYCLE_LIMIT, Job, Outcome, Segment
-from tilewright.isa.loader import generation_with_identity
 from tilewright.isa.machine import WORD_BYTES, Machine
-from tilewright.isa.program import CONSTANT_SEGMENT, PROGRAM_SEGMENT, SCRATCH_SEGMENT
+from tilewright.isa.spec.loader import generation_with_identity
 from tilewright.report import BoardReport
 
 log = logging.getLogger(__name__)

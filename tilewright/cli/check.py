@@ -7,7 +7,7 @@ from tilewright.cli import options as o
 from tilewright.cli.output import by_reason, columns, conclude, counted
 
 if TYPE_CHECKING:
-    from tilewright.checking.report import CheckReport, GenerationCheck
+    from tilewright.verification.portability.report import CheckReport, GenerationCheck
 
 
 def check(

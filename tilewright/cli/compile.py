@@ -14,7 +14,7 @@ from tilewright.files import reserve, write_bytes
 from tilewright.isa.errors import InputError
 
 if TYPE_CHECKING:
-    from tilewright.isa.program import Program
+    from tilewright.isa.binary.program import Program
 
 
 def compile_command(
@@ -50,7 +50,7 @@ def compile_command(
 ) -> None:
     """Compiles a model or program, or prints a stage of it."""
     from tilewright.cli.stages import compile_to_stage
-    from tilewright.isa import twx
+    from tilewright.isa.binary import twx
 
     if output:
         reserve(output)
@@ -103,7 +103,7 @@ def compile_command(
 
 def _footprint(program: "Program") -> dict[str, Any]:
     """Kernels run one after another, so they share one workspace."""
-    from tilewright.isa.program import Kernel
+    from tilewright.isa.binary.program import Kernel
 
     kernels = [step for step in program.steps if isinstance(step, Kernel)]
     on_host = [program.layers[step.layer] for step in program.steps if not isinstance(step, Kernel)]
@@ -130,7 +130,7 @@ def asm(
     spec: o.Spec = None,
 ) -> None:
     """Assembles machine assembly into a .twx program."""
-    from tilewright.isa import twx
+    from tilewright.isa.binary import twx
     from tilewright.sources.loading import require_kind
 
     require_kind(file, "assembly", "asm")
@@ -153,7 +153,7 @@ def disasm(
     signature: o.Signature = None,
 ) -> None:
     """Prints a model or program as machine assembly."""
-    from tilewright.isa.disassembler import disassemble
+    from tilewright.isa.asm.disassembler import disassemble
 
     if output:
         reserve(output)

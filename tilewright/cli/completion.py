@@ -16,7 +16,7 @@ from tilewright.isa.errors import InputError
 def generations(ctx: typer.Context) -> list[str]:
     if not ctx.params.get("spec"):
         return list(_shipped_generations())
-    from tilewright.isa.loader import read_specification
+    from tilewright.isa.spec.loader import read_specification
 
     try:
         return list(read_specification(Path(ctx.params["spec"]).expanduser())[0].generations)
@@ -55,9 +55,9 @@ def optimisations() -> list[str]:
 
 def _shipped_generations() -> dict[str, Any]:
     """Unchecked, as the schema takes longer to import than all the rest."""
-    from tilewright.isa.yamlfile import read_yaml
+    from tilewright.isa.spec.yamlfile import read_yaml
 
-    return dict(read_yaml(_folder("tilewright.isa") / "spec.yaml")[0]["generations"])
+    return dict(read_yaml(_folder("tilewright.isa.spec") / "spec.yaml")[0]["generations"])
 
 
 def _folder(package: str) -> Path:

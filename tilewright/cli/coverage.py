@@ -11,7 +11,7 @@ from tilewright.cli import options as o
 from tilewright.cli.output import columns, conclude
 
 if TYPE_CHECKING:
-    from tilewright.coverage.report import CoverageReport
+    from tilewright.verification.coverage.report import CoverageReport
 
 _BINS_SHOWN = 10
 
@@ -52,7 +52,7 @@ def coverage(
 
 
 def format_coverage(report: "CoverageReport", output: Path | None) -> str:
-    from tilewright.coverage.page import PAGE_FILE, summary_rows
+    from tilewright.verification.coverage.page import PAGE_FILE, summary_rows
 
     lines = [columns(summary_rows(report), right=range(1, 6)), ""]
     lines.append(f"{report.tests:,} tests on {report.arch}; {report.cycles:,} cycles of the RTL matched.")

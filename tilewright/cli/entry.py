@@ -43,7 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Exception as error:
         from tilewright.board.errors import LinkError
         from tilewright.fpga.errors import FlowError
-        from tilewright.golden.races import RaceError
+        from tilewright.golden.machine.races import RaceError
         from tilewright.sim.errors import SimulationError
 
         if not isinstance(error, RaceError | SimulationError | LinkError | FlowError):

@@ -12,7 +12,7 @@ from tilewright.cli.output import columns, complain, conclude
 from tilewright.isa.errors import InputError
 
 if TYPE_CHECKING:
-    from tilewright.exploration.report import ExplorationReport
+    from tilewright.analysis.exploration.report import ExplorationReport
 
 
 def explore(
@@ -112,8 +112,8 @@ def explore(
 
 
 def _summary(report: "ExplorationReport", folder: Path) -> str:
-    from tilewright.exploration import tables
-    from tilewright.exploration.report import MACHINES
+    from tilewright.analysis.exploration import tables
+    from tilewright.analysis.exploration.report import MACHINES
 
     parts = [columns(*tables.front_table(report)), "\n".join(tables.remarks(report))]
     if checks := tables.confirmation_table(report):

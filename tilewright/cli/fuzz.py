@@ -8,11 +8,11 @@ from typer import Option
 
 from tilewright.cli import options as o
 from tilewright.cli.output import FAILED, columns, emit, emit_json, printable
-from tilewright.fuzz.kinds import KINDS, MOST_FAILURES
 from tilewright.isa.errors import InputError
+from tilewright.verification.fuzz.kinds import KINDS, MOST_FAILURES
 
 if TYPE_CHECKING:
-    from tilewright.fuzz.report import FuzzReport
+    from tilewright.verification.fuzz.report import FuzzReport
 
 
 def fuzz(
@@ -47,10 +47,10 @@ def fuzz(
 
     A case is a machine program, a PTO kernel, a network or a fault.
     """
-    from tilewright.fuzz.bench import Bench
-    from tilewright.fuzz.campaign import Campaign
-    from tilewright.fuzz.report import FuzzReport
     from tilewright.sim.own_rtl import as_one_file
+    from tilewright.verification.fuzz.bench import Bench
+    from tilewright.verification.fuzz.campaign import Campaign
+    from tilewright.verification.fuzz.report import FuzzReport
 
     verilog, benches = as_one_file(rtl), []
     for name in _names(arch) or (None,):

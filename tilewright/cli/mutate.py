@@ -11,7 +11,7 @@ from tilewright.cli import options as o
 from tilewright.cli.output import columns, conclude
 
 if TYPE_CHECKING:
-    from tilewright.mutation.report import EventMutations, RtlMutations
+    from tilewright.verification.mutation.report import EventMutations, RtlMutations
 
 app = typer.Typer(
     help="Measures which injected faults the checks catch.", no_args_is_help=True, rich_markup_mode=None

@@ -10,7 +10,7 @@ from tilewright.cli import options as o
 from tilewright.cli.output import FAILED, columns, complain, emit, emit_json, printable, short_name
 
 if TYPE_CHECKING:
-    from tilewright.profiling.result import Profile
+    from tilewright.analysis.profiling.result import Profile
 
 
 def profile(
@@ -54,8 +54,8 @@ def profile(
     as_json: o.Json = False,
 ) -> None:
     """Says where the cycles go, and which change to the machine would help."""
-    from tilewright.isa.loader import load_machine
-    from tilewright.profiling import run
+    from tilewright.analysis.profiling import run
+    from tilewright.isa.spec.loader import load_machine
 
     result = run.profile(
         file,
@@ -89,7 +89,7 @@ def profile(
 
 
 def _summary(result: "Profile") -> list[str]:
-    from tilewright.profiling import wording
+    from tilewright.analysis.profiling import wording
 
     report, ours = result.report, result.saved()
     used = "" if report.utilization is None else f", utilisation {report.utilization:.1%}"

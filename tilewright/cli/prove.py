@@ -11,7 +11,7 @@ from tilewright.cli import options as o
 from tilewright.cli.output import columns, conclude
 
 if TYPE_CHECKING:
-    from tilewright.formal.report import ProofReport
+    from tilewright.verification.formal.report import ProofReport
 
 
 def prove(

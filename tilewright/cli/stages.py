@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tilewright.compiler.notes import Note
-from tilewright.isa.disassembler import disassemble
+from tilewright.isa.asm.disassembler import disassemble
+from tilewright.isa.binary.program import Program
 from tilewright.isa.machine import Machine
-from tilewright.isa.program import Program
 from tilewright.isa.pto.printer import print_module
 from tilewright.sources import loading
 from tilewright.sources.model import Model

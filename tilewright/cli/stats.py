@@ -12,7 +12,7 @@ from tilewright.files import reserve, write_bytes
 from tilewright.isa.errors import InputError
 
 if TYPE_CHECKING:
-    from tilewright.model_stats.report import ModelStats, StatsReport, Totals, Verdict
+    from tilewright.analysis.model_stats.report import ModelStats, StatsReport, Totals, Verdict
 
 _AMOUNTS = ("MACs", "constant bytes", "input bytes", "output bytes")
 
@@ -38,8 +38,8 @@ def stats(
     It also says what each generation leaves to the host, or why it cannot take a model. Nothing is run.
     A file that cannot be read is named and left out, and the exit status is 2.
     """
-    from tilewright.model_stats import survey
-    from tilewright.model_stats.files import SUFFIXES
+    from tilewright.analysis.model_stats import survey
+    from tilewright.analysis.model_stats.files import SUFFIXES
 
     if csv:
         reserve(csv)
@@ -74,7 +74,7 @@ def format_stats(report: "StatsReport", *, layers: bool = True) -> str:
 
 
 def _layers(model: "ModelStats") -> str:
-    from tilewright.model_stats.report import tensors_text
+    from tilewright.analysis.model_stats.report import tensors_text
 
     rows = [["#", "layer", "op", "inputs", "weights", "outputs", "MACs", "constant bytes"]]
     for index, layer in enumerate(model.layers):

@@ -112,10 +112,14 @@ def _queues(debugger: Debugger, _: str) -> Reply:
     lines = [f"{unit}: {place}" for unit, queue in queues.items() for place in queue] or [
         "the queues are empty"
     ]
-    lines += [f"tokens from {giver} to {taker}: {n}" for (giver, taker), n in tokens.items()] or ["no tokens"]
+    lines += [f"tokens from {producer} to {consumer}: {n}" for (producer, consumer), n in tokens.items()] or [
+        "no tokens"
+    ]
     data = {
         "queues": {unit: [place.to_json() for place in queue] for unit, queue in queues.items()},
-        "tokens": [{"from": giver, "to": taker, "count": n} for (giver, taker), n in tokens.items()],
+        "tokens": [
+            {"from": producer, "to": consumer, "count": n} for (producer, consumer), n in tokens.items()
+        ],
     }
     return Reply("\n".join(lines), lambda: data)
 

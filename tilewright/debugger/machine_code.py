@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tilewright.debugger.target import CONTEXT, Place, UsageError, unknown, whole_number
-from tilewright.isa import encoding
+from tilewright.isa.binary import encoding
+from tilewright.isa.binary.program import HostStep, Kernel, Program
 from tilewright.isa.machine import WORD_BYTES, Machine
-from tilewright.isa.program import HostStep, Kernel, Program
 from tilewright.runtime.listing import instruction_text
 
 HOST = "host"

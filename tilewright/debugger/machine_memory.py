@@ -7,17 +7,17 @@ import numpy as np
 
 from tilewright.debugger.target import UsageError, Variable, Write, unknown
 from tilewright.debugger.views import as_bytes
-from tilewright.golden.core_run import CoreRun
-from tilewright.golden.machine import GoldenRun
-from tilewright.isa.assembly_symbols import SEGMENT_NAMES
+from tilewright.golden.machine.core_run import CoreRun
+from tilewright.golden.machine.run import GoldenRun
+from tilewright.isa.asm.symbols import SEGMENT_NAMES
+from tilewright.isa.binary.program import Kernel, Program, TensorInfo
 from tilewright.isa.dtypes import DTYPES, Array, item_bytes
 from tilewright.isa.execution import Job, Outcome, Retired
 from tilewright.isa.machine import Machine
-from tilewright.isa.program import Kernel, Program, TensorInfo
 from tilewright.isa.pto.typed import Type
 from tilewright.runtime.steps import KernelRun
 from tilewright.runtime.tensors import byte_size, labels
-from tilewright.verification.probes import outputs_by_storage, probed_write
+from tilewright.verification.compare.probes import outputs_by_storage, probed_write
 
 
 class MachineMemory:

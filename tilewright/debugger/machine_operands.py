@@ -6,9 +6,9 @@ import numpy as np
 
 from tilewright.debugger.machine_memory import MachineMemory
 from tilewright.debugger.target import UsageError, Variable
-from tilewright.golden.memory import window
+from tilewright.golden.machine.memory import window
+from tilewright.isa.binary.encoding import Instruction
 from tilewright.isa.dtypes import DTYPES, FLOATS, item_bytes
-from tilewright.isa.encoding import Instruction
 from tilewright.isa.footprint import Footprint, footprints
 from tilewright.isa.machine import InstructionSpec, Machine
 from tilewright.isa.pto.typed import Type

@@ -9,15 +9,15 @@ from tilewright.debugger.machine_code import MachineCode
 from tilewright.debugger.machine_memory import MachineMemory, of_core, register
 from tilewright.debugger.machine_operands import read_fields, read_operands
 from tilewright.debugger.target import Definition, Event, Place, Target, UsageError, Variable, Write
-from tilewright.golden.machine import GoldenRun
-from tilewright.golden.races import RaceError
-from tilewright.golden.sequencer import Issued, MachineFault
-from tilewright.isa import encoding
+from tilewright.golden.machine.races import RaceError
+from tilewright.golden.machine.run import GoldenRun
+from tilewright.golden.machine.sequencer import Issued, MachineFault
+from tilewright.isa.binary import encoding
+from tilewright.isa.binary.program import HostStep, Kernel, Program
 from tilewright.isa.dtypes import Array
 from tilewright.isa.errors import InputError
 from tilewright.isa.execution import Outcome, Retired
 from tilewright.isa.machine import Machine
-from tilewright.isa.program import HostStep, Kernel, Program
 from tilewright.runtime.accounting import account
 from tilewright.runtime.layout import lay_out, look_up, read_outputs
 from tilewright.runtime.steps import KernelRun, check_machine, run_on_host
@@ -121,7 +121,8 @@ class MachineTarget(Target):
         if (run := self.memory.run) is None:
             return {}
         between = {
-            (f"core {giver}", f"core {taker}"): given for (giver, taker), given in run.peer_tokens.items()
+            (f"core {producer}", f"core {consumer}"): given
+            for (producer, consumer), given in run.peer_tokens.items()
         }
         tokens = run.current.tokens | between
         return {pair: len(given) for pair, given in tokens.items() if given}

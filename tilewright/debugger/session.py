@@ -19,8 +19,8 @@ from tilewright.debugger.watches import Hit, check_watch
 from tilewright.files import File, check_writable, write_bytes
 from tilewright.isa.dtypes import Array
 from tilewright.isa.errors import InputError
-from tilewright.isa.loader import load_machine
 from tilewright.isa.machine import Machine
+from tilewright.isa.spec.loader import load_machine
 from tilewright.runtime.tensors import Inputs, npz_bytes, resolve_inputs
 from tilewright.sources import loading
 from tilewright.sources.pto_program import Variant
@@ -227,7 +227,7 @@ class Debugger:
         return self._machine_target("queues").queues()
 
     def tokens(self) -> dict[tuple[str, str], int]:
-        """Those not yet taken, by giver and taker."""
+        """Those not yet taken, by producer and consumer."""
         return self._machine_target("tokens").tokens()
 
     def _machine_target(self, what: str) -> MachineTarget:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tilewright.isa.errors import InputError
-from tilewright.isa.loader import load_machine, read_specification
 from tilewright.isa.machine import Machine
+from tilewright.isa.spec.loader import load_machine, read_specification
 
 Choice = str | Path | Machine
 

@@ -6,12 +6,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from tilewright.isa.changes import Breaks, Difference, machine_changes
 from tilewright.isa.errors import InputError
-from tilewright.isa.loader import load_machine, read_specification
 from tilewright.isa.machine import Machine
-from tilewright.isa.schema import Specification
-from tilewright.isa.yamlfile import read_yaml
+from tilewright.isa.spec.changes import Breaks, Difference, machine_changes
+from tilewright.isa.spec.loader import load_machine, read_specification
+from tilewright.isa.spec.schema import Specification
+from tilewright.isa.spec.yamlfile import read_yaml
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _HEADINGS = {"version", "extends", "doc"}

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from tilewright.files import write_folder
 from tilewright.isa.errors import InputError
-from tilewright.isa.loader import load_machine
 from tilewright.isa.machine import Machine
-from tilewright.isa.sizes import KEYS, legal_values
+from tilewright.isa.spec.loader import load_machine
+from tilewright.isa.spec.sizes import KEYS, legal_values
 
 #: Mistakes live at the ends of a range, so this share of all draws goes there.
 _EXTREME_SHARE = 0.3

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 from tilewright import api
 from tilewright.isa.diagnostics import quote, suggest
 from tilewright.isa.errors import InputError
-from tilewright.isa.loader import load_machine
 from tilewright.isa.machine import Machine
 from tilewright.isa.pto.dimensions import input_parameters
 from tilewright.isa.pto.printer import print_module
+from tilewright.isa.spec.loader import load_machine
 from tilewright.pto.functions import translate
 from tilewright.report import Report, Verification
 from tilewright.sources.pto_program import Dims, PtoProgram

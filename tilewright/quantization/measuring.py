@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from tilewright.compiler.onnx.evaluation import open_session
+from tilewright.compiler.frontends.onnx.evaluation import open_session
 from tilewright.isa.errors import InputError
 from tilewright.quantization.calibration import Sample
 from tilewright.quantization.report import LayerError

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import onnx
 
-from tilewright.compiler.onnx.evaluation import open_session
-from tilewright.compiler.onnx.opsets import converted
+from tilewright.compiler.frontends.onnx.evaluation import open_session
+from tilewright.compiler.frontends.onnx.opsets import converted
 from tilewright.files import protecting_inputs, read_bytes, reserve, write_bytes
 from tilewright.isa.errors import InputError
 from tilewright.isa.resources import temporary_folder, working_in

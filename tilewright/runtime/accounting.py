@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from tilewright.golden.sequencer import Issued
+from tilewright.golden.machine.sequencer import Issued
+from tilewright.isa.binary.program import HostStep, Layer, Program
 from tilewright.isa.dtypes import Array
 from tilewright.isa.machine import Machine
-from tilewright.isa.program import HostStep, Layer, Program
 from tilewright.report import FaultReport, LayerReport, Report
 from tilewright.runtime.golden import run_observed
 from tilewright.runtime.listing import instruction_text

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from tilewright.golden.races import RaceError
+from tilewright.golden.machine.races import RaceError
 from tilewright.golden.timing.model import run_cycle_model
 from tilewright.isa.errors import InputError
 from tilewright.isa.execution import DEFAULT_CYCLE_LIMIT, Job, Outcome

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from tilewright.golden.sequencer import Issued
+from tilewright.golden.machine.sequencer import Issued
 from tilewright.isa.execution import MAX_CYCLE_LIMIT, Job, Outcome
 from tilewright.isa.machine import Machine
 from tilewright.isa.numbers import ceil_div

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tilewright.golden.machine import GoldenRun
-from tilewright.golden.sequencer import Issued, MachineFault
+from tilewright.golden.machine.run import GoldenRun
+from tilewright.golden.machine.sequencer import Issued, MachineFault
 from tilewright.isa.dtypes import Array
 from tilewright.isa.execution import Job, Outcome, Retired, queue_name
 from tilewright.isa.footprint import Footprint

@@ -4,14 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from tilewright.compiler.narrowing import converted
-from tilewright.compiler.pto import fallback
-from tilewright.compiler.quantized.scaling import limits
-from tilewright.compiler.quantized.tables import round_away
-from tilewright.compiler.tflite.litert import run_reference
+from tilewright.compiler.frontends.narrowing import converted
+from tilewright.compiler.frontends.pto import fallback
+from tilewright.compiler.frontends.tflite.litert import run_reference
+from tilewright.compiler.library.quantized.scaling import limits
+from tilewright.compiler.library.quantized.tables import round_away
+from tilewright.isa.binary.program import HostStep
 from tilewright.isa.dtypes import DTYPES, Array
 from tilewright.isa.errors import InputError
-from tilewright.isa.program import HostStep
 from tilewright.isa.pto.ir import Op, host_step
 
 
@@ -38,7 +38,7 @@ def _tflite(step: HostStep, inputs: Sequence[Array]) -> list[Array]:
 
 
 def _onnx(step: HostStep, inputs: Sequence[Array]) -> list[Array]:
-    from tilewright.compiler.onnx.fallback import run_step
+    from tilewright.compiler.frontends.onnx.fallback import run_step
 
     return run_step(step, inputs)
 

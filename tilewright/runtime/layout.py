@@ -4,11 +4,17 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from tilewright.isa.binary.program import (
+    CONSTANT_SEGMENT,
+    PROGRAM_SEGMENT,
+    SCRATCH_SEGMENT,
+    Kernel,
+    TensorInfo,
+)
 from tilewright.isa.dtypes import DTYPES, Array
 from tilewright.isa.errors import InputError
 from tilewright.isa.execution import Job, Segment
 from tilewright.isa.machine import Machine
-from tilewright.isa.program import CONSTANT_SEGMENT, PROGRAM_SEGMENT, SCRATCH_SEGMENT, Kernel, TensorInfo
 from tilewright.runtime.tensors import MAX_BYTES, byte_size
 
 ALIGNMENT = 64

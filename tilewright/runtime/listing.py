@@ -1,9 +1,9 @@
 """Names an instruction in a message."""
 
-from tilewright.isa.disassembler import format_instruction
-from tilewright.isa.encoding import EncodingError, decode
+from tilewright.isa.asm.disassembler import format_instruction
+from tilewright.isa.binary.encoding import EncodingError, decode
+from tilewright.isa.binary.program import Kernel
 from tilewright.isa.machine import Machine
-from tilewright.isa.program import Kernel
 
 
 def instruction_text(machine: Machine, kernel: Kernel, pc: int) -> str:

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from tilewright.golden.memory import window
-from tilewright.golden.sequencer import Issued
+from tilewright.golden.machine.memory import window
+from tilewright.golden.machine.sequencer import Issued
+from tilewright.isa.binary.program import Kernel, Layer
 from tilewright.isa.dtypes import DTYPES, FLOATS, Array
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
 from tilewright.isa.numbers import FP16_MAX
-from tilewright.isa.program import Kernel, Layer
 from tilewright.isa.pto.ir import Op
 from tilewright.isa.pto.operations import CONTROL, MEMORY
 from tilewright.runtime.golden import Observer

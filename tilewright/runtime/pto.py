@@ -1,6 +1,6 @@
 """Runs a model in the PTO interpreter, which involves no machine code."""
 
-from tilewright.golden.interpreter import interpret
+from tilewright.golden.pto.primitives import interpret
 from tilewright.isa.machine import Machine
 from tilewright.isa.pto.ir import Function, labelled
 from tilewright.report import LayerReport, Report

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tilewright.isa.binary.program import HostStep, Kernel, Program
 from tilewright.isa.dtypes import DTYPES, Array
 from tilewright.isa.errors import InputError
 from tilewright.isa.execution import Job, Outcome
 from tilewright.isa.machine import Machine
-from tilewright.isa.program import HostStep, Kernel, Program
 from tilewright.runtime.backends import Backend, GoldenFirst
 from tilewright.runtime.golden import Observer, run_observed
 from tilewright.runtime.layout import lay_out, look_up, read_outputs

@@ -10,9 +10,9 @@ from typing import IO, Any, TypeVar
 
 import numpy as np
 
+from tilewright.isa.binary.program import TensorInfo
 from tilewright.isa.dtypes import DTYPES, Array
 from tilewright.isa.errors import InputError
-from tilewright.isa.program import TensorInfo
 from tilewright.runtime.array_files import opened_arrays, read_data, read_header
 
 #: A file, one array, arrays in order or by label, or None for random ones.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tilewright.golden.timing.rates import MEMORY_LATENCY
-from tilewright.isa.encoding import pack
+from tilewright.isa.binary.encoding import pack
 from tilewright.isa.errors import InputError
 from tilewright.isa.execution import DEFAULT_CYCLE_LIMIT, MAX_CYCLE_LIMIT, Job, Segment
 from tilewright.isa.machine import Machine

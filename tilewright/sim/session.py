@@ -15,7 +15,7 @@ from typing import Any, Self
 import numpy as np
 
 from tilewright.files import replacing
-from tilewright.isa.encoding import extract
+from tilewright.isa.binary.encoding import extract
 from tilewright.isa.errors import InputError
 from tilewright.isa.execution import Job, Outcome, queue_names, unit_of
 from tilewright.isa.machine import Machine

@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from tilewright.files import read_bytes
+from tilewright.isa.binary.program import HostStep, Program
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
-from tilewright.isa.program import HostStep, Program
 from tilewright.runtime.tensors import Inputs
 from tilewright.sources.model import Model
 
 if TYPE_CHECKING:
-    from tilewright.compiler.tflite.model import Signature
+    from tilewright.compiler.frontends.tflite.model import Signature
+    from tilewright.sources.portable import Carried
     from tilewright.sources.pto_program import PtoProgram, Variant
 
     Bound = Path | Program | Variant | Model
@@ -91,7 +92,7 @@ def own_signatures(files: Sequence[Path], name: str | None) -> dict[Path, str]:
     """One `--signature` for several files: the name, for each that has it. At least one must."""
     if name is None:
         return {}
-    from tilewright.compiler.tflite.signatures import listed
+    from tilewright.compiler.frontends.tflite.signatures import listed
 
     known = {file: _signatures(file) for file in files if _is_tflite(file)}
     if not known:
@@ -111,7 +112,7 @@ def own_signatures(files: Sequence[Path], name: str | None) -> dict[Path, str]:
 def warn_of_default_signature(file: Path) -> None:
     """What the importer says of a file with several, for when that runs in a worker."""
     if _is_tflite(file):
-        from tilewright.compiler.tflite.signatures import warn_of_default
+        from tilewright.compiler.frontends.tflite.signatures import warn_of_default
 
         warn_of_default(file, _signatures(file) or ())
 
@@ -121,8 +122,8 @@ def _is_tflite(source: object) -> bool:
 
 
 def _signatures(file: Path) -> "list[Signature] | None":
+    from tilewright.compiler.frontends.tflite.reader import read_signatures
     from tilewright.compiler.refusals import Malformed
-    from tilewright.compiler.tflite.reader import read_signatures
 
     try:
         return read_signatures(read_bytes(file))
@@ -159,8 +160,22 @@ def with_pto(program: Program, source: "Bound", machine: Machine, disable: Seque
     return replace(program, pto=portable_pto(source, machine, disable))
 
 
+def carried_by(source: object) -> "Carried | None":
+    """The PTO of a program or a `.twx` file, if it is one and has any."""
+    from tilewright.isa.binary import twx
+    from tilewright.sources.portable import Carried
+
+    if isinstance(source, Path) and kind_of(source) == "binary":
+        packed, path = twx.summarise(read_bytes(source), source).pto, str(source)
+    else:
+        packed, path = source.pto if isinstance(source, Program) else b"", "<program>"
+    return Carried(packed, path) if packed else None
+
+
 def _load_file(path: Path, machine: Machine, allow_host: bool, disable: Sequence[str]) -> Program:
-    from tilewright.isa import assembler, textfile, twx
+    from tilewright.isa import textfile
+    from tilewright.isa.asm import assembler
+    from tilewright.isa.binary import twx
 
     if disable:
         require_kind(path, "model", "--disable", "pto")

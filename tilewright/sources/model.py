@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tilewright.isa.binary.program import Program
 from tilewright.isa.machine import Machine
-from tilewright.isa.program import Program
 from tilewright.runtime.tensors import Inputs, input_shapes
 
 if TYPE_CHECKING:
-    from tilewright.compiler.imported import Imported
+    from tilewright.compiler.frontends.imported import Imported
     from tilewright.compiler.pipeline import Compilation
 
 
@@ -34,7 +34,7 @@ class Model:
 
         options = Options.without(disable)
         if self.path.suffix.lower() == ".onnx":
-            from tilewright.compiler.onnx.importer import import_onnx
+            from tilewright.compiler.frontends.onnx.importer import import_onnx
 
             return import_onnx(
                 self.path,
@@ -45,7 +45,7 @@ class Model:
                 shapes=None if self.inputs is None else lambda names: input_shapes(names, self.inputs),
                 allow_host=allow_host,
             )
-        from tilewright.compiler.tflite.importer import import_tflite
+        from tilewright.compiler.frontends.tflite.importer import import_tflite
 
         return import_tflite(
             self.path, machine, options, dtype=self.dtype, allow_host=allow_host, signature=self.signature
@@ -58,9 +58,9 @@ class Model:
 
     @staticmethod
     def compiled(imported: "Imported", machine: Machine, disable: Sequence[str] = ()) -> "Compilation":
+        from tilewright.compiler.frontends.pto.pipeline import without_variables
         from tilewright.compiler.options import Options
         from tilewright.compiler.pipeline import compile_function
-        from tilewright.compiler.pto.pipeline import without_variables
 
         compilation = compile_function(imported.function, machine, Options.without(disable))
         program = replace(without_variables(compilation), inputs=imported.inputs)

@@ -6,26 +6,22 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
-from tilewright.compiler.imported import described
-from tilewright.files import read_bytes
-from tilewright.isa import twx
+from tilewright.compiler.frontends.imported import described
+from tilewright.isa.binary.checks import ProgramError
+from tilewright.isa.binary.embedded_pto import Facts, pack_pto, unpack_pto
+from tilewright.isa.binary.program import Program, TensorInfo
 from tilewright.isa.diagnostics import quote
 from tilewright.isa.dtypes import DTYPES
 from tilewright.isa.errors import InputError, SourceError
-from tilewright.isa.loader import load_machine
 from tilewright.isa.machine import Machine
-from tilewright.isa.program import Program, TensorInfo
-from tilewright.isa.program_checks import ProgramError
 from tilewright.isa.pto.ir import Function, Op
 from tilewright.isa.pto.parser import parse
 from tilewright.isa.pto.printer import print_module
-from tilewright.isa.twx_pto import Facts, pack_pto, unpack_pto
-from tilewright.isa.user_instructions import usages
-from tilewright.sources.loading import kind_of
+from tilewright.isa.spec.loader import load_machine
+from tilewright.isa.spec.user_instructions import usages
 from tilewright.sources.model import Model
 from tilewright.sources.pto_program import PtoProgram, Variant
 from tilewright.sources.variant_cache import remembered
@@ -93,15 +89,6 @@ class Carried:
             raise InputError(f"{self.path}: the PTO that it carries {error}; compile it again") from None
         except InputError as error:
             raise InputError(f"{self.path}: the PTO that it carries is refused: {error}") from None
-
-
-def carried_by(source: object) -> Carried | None:
-    """The PTO of a program or a `.twx` file, if it is one and has any."""
-    if isinstance(source, Path) and kind_of(source) == "binary":
-        packed, path = twx.summarise(read_bytes(source), source).pto, str(source)
-    else:
-        packed, path = source.pto if isinstance(source, Program) else b"", "<program>"
-    return Carried(packed, path) if packed else None
 
 
 def recompiled(packed: bytes, built_for: str, machine: Machine, path: str, *, allow_host: bool) -> Program:

@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from tilewright.isa.binary.program import HostStep, Program, TensorInfo
 from tilewright.isa.dtypes import Array
 from tilewright.isa.machine import Machine
-from tilewright.isa.program import HostStep, Program, TensorInfo
 from tilewright.isa.pto import dimensions, typed
 from tilewright.isa.pto.layouts import storage
 from tilewright.isa.pto.parser import read_pto
 from tilewright.isa.pto.syntax import Module
 from tilewright.isa.pto.verifier import verify
-from tilewright.isa.user_instructions import usages
+from tilewright.isa.spec.user_instructions import usages
 from tilewright.report import LayerReport, Report
 from tilewright.runtime.tensors import Inputs, input_shapes, labels, resolve_inputs
 
@@ -44,8 +44,8 @@ class Variant:
         self, machine: Machine, *, allow_host: bool = True, disable: Sequence[str] = ()
     ) -> "Compilation":
         """Every stage, and the compile report as `notes`."""
+        from tilewright.compiler.frontends.pto.pipeline import compile_program
         from tilewright.compiler.options import Options
-        from tilewright.compiler.pto.pipeline import compile_program
 
         options = Options.without(disable)
         key = machine.digest, machine.arch.name, repr(usages(machine)), allow_host, options
@@ -77,7 +77,7 @@ class Variant:
 
     def run(self, machine: Machine, inputs: Inputs, seed: int) -> Report:
         """On the interpreter."""
-        from tilewright.compiler.pto.rule import macs_of
+        from tilewright.compiler.frontends.pto.rule import macs_of
 
         interpreter = self.interpreter(resolve_inputs(self.inputs, inputs, seed))
         macs, layer = dict.fromkeys(self.checked.ops, 0), None

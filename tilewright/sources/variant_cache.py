@@ -5,10 +5,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 
-from tilewright.isa import twx
+from tilewright.isa.binary import twx
+from tilewright.isa.binary.program import Program
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
-from tilewright.isa.program import Program
 from tilewright.sim.cache import cached, content_key, look_up, package_sources
 
 #: A program that compiles faster than this is not worth a file.

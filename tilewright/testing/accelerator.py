@@ -13,8 +13,8 @@ from cocotb.types import LogicArray
 from cocotbext.axi import AxiBus, AxiLiteBus, AxiLiteMaster, AxiRam
 
 import tilewright
+from tilewright.isa.binary.encoding import extract
 from tilewright.isa.dtypes import Array
-from tilewright.isa.encoding import extract
 from tilewright.isa.execution import Job, Outcome
 from tilewright.runtime.backends import GoldenFirst
 from tilewright.runtime.budget import Rehearsal
@@ -22,7 +22,7 @@ from tilewright.runtime.steps import execute
 from tilewright.runtime.tensors import Inputs, resolve_inputs
 from tilewright.sim.plan import Conditions, host_plan
 from tilewright.testing import golden
-from tilewright.verification.traces import compare_ends
+from tilewright.verification.compare.traces import compare_ends
 
 _PERIOD_NS, _RESET_CYCLES = 10, 4
 #: How long a register access may take, and the interrupt after the cycle limit.

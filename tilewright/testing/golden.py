@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import tilewright
-from tilewright.isa.assembler import assemble
+from tilewright.isa.asm.assembler import assemble
 from tilewright.isa.dtypes import DTYPES, Array
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine

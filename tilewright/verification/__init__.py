@@ -1,1 +1,1 @@
-"""Compares oracle, golden model and RTL, and explains the first difference."""
+"""The tools that check the design."""

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from tilewright.golden.interpreter import evaluate
-from tilewright.golden.interpreter.matrix import finish_sums
 from tilewright.golden.pto.call import Call, Fault, Semantics
+from tilewright.golden.pto.primitives import evaluate
+from tilewright.golden.pto.primitives.matrix import finish_sums
 from tilewright.golden.pto.semantics.memory import place
 from tilewright.isa.dtypes import Array, dtype_name
 from tilewright.isa.pto import ir

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from tilewright.golden.interpreter import evaluate
-from tilewright.golden.interpreter.windows import taps
 from tilewright.golden.pto.call import Call, Semantics
+from tilewright.golden.pto.primitives import evaluate
+from tilewright.golden.pto.primitives.windows import taps
 from tilewright.golden.pto.semantics.quantized import as_op
 from tilewright.isa.dtypes import Array
 from tilewright.isa.pto.primitive_names import FLOAT_MATRIX_NAMES

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tilewright.isa.pto import tensor_checks as checks
+from tilewright.isa.pto import operand_checks as checks
 from tilewright.isa.pto.signature import Attribute, Signature, Site
 from tilewright.isa.pto.typed import FLOATS, Type
 

@@ -1,6 +1,6 @@
 """Pools and reductions of tensors."""
 
-from tilewright.isa.pto import tensor_checks as checks
+from tilewright.isa.pto import operand_checks as checks
 from tilewright.isa.pto.signature import REQUIRED, Attribute, Signature, Site
 from tilewright.isa.pto.typed import NUMBERS, Type
 

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from tilewright.isa.pto.operand_checks import IMAGE_AXES, axis_of
 from tilewright.isa.pto.signature import Attribute, Signature, Site
-from tilewright.isa.pto.tensor_checks import IMAGE_AXES, axis_of
 from tilewright.isa.pto.typed import LAYOUTS, Type
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from tilewright.isa.dtypes import DTYPES
-from tilewright.isa.pto import tensor_checks as checks
+from tilewright.isa.pto import operand_checks as checks
 from tilewright.isa.pto.signature import Attribute, Signature, Site
 from tilewright.isa.pto.typed import FLOATS, Type
 

@@ -2,7 +2,7 @@
 
 import math
 
-from tilewright.isa.pto import tensor_checks as checks
+from tilewright.isa.pto import operand_checks as checks
 from tilewright.isa.pto.signature import Attribute, Signature, Site
 from tilewright.isa.pto.typed import FLOATS, INTEGERS, NUMBERS, Type
 

@@ -1,10 +1,10 @@
 """The tile operations of the family MEM, but for TLOAD and TSTORE."""
 
 from tilewright.isa.dtypes import item_bytes
+from tilewright.isa.pto.operand_checks import need_planes
 from tilewright.isa.pto.signature import Attribute, Signature, Site
 from tilewright.isa.pto.signatures.memory import PLACE, locate
 from tilewright.isa.pto.signatures.tile_elementwise import MOVABLE
-from tilewright.isa.pto.tile_checks import need_planes
 from tilewright.isa.pto.typed import Type
 
 

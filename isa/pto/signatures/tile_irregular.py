@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from tilewright.isa.dtypes import DTYPES, item_bytes
+from tilewright.isa.pto.operand_checks import declared_plane, need_planes
 from tilewright.isa.pto.signature import Attribute, Signature, Site
 from tilewright.isa.pto.signatures.tile_elementwise import MOVABLE, ROUNDINGS, need_rows
-from tilewright.isa.pto.tile_checks import declared_plane, need_planes
 from tilewright.isa.pto.typed import FLOATS, INTEGERS, NUMBERS, Type
 
 #: The element-wise operation behind each partial one.

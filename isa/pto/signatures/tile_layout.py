@@ -3,13 +3,13 @@
 import math
 from dataclasses import replace
 
+from tilewright.isa.binary.checks import MAX_MEMORY_BYTES
 from tilewright.isa.dtypes import item_bytes
-from tilewright.isa.program_checks import MAX_MEMORY_BYTES
 from tilewright.isa.pto.im2col import Im2col
+from tilewright.isa.pto.operand_checks import declared_plane, need_element, need_planes
 from tilewright.isa.pto.scalars import Scalar, combine
 from tilewright.isa.pto.signature import REQUIRED, Attribute, Signature, Site
 from tilewright.isa.pto.signatures.tile_elementwise import MOVABLE
-from tilewright.isa.pto.tile_checks import declared_plane, need_element, need_planes
 from tilewright.isa.pto.typed import NUMBERS, Type
 
 #: As in the reference, a dimension of the descriptor has 16 bits.

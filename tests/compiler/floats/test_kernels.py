@@ -6,17 +6,17 @@ import numpy as np
 import pytest
 
 import tilewright
-from tilewright.compiler.floats import activations, elementwise, norms
-from tilewright.compiler.floats.convolution import conv2d
-from tilewright.compiler.floats.pools import average_pool
-from tilewright.compiler.floats.products import matmul
-from tilewright.compiler.floats.reductions import reduce
+from tilewright.compiler.library.emitter import Emitter
+from tilewright.compiler.library.floats import activations, elementwise, norms
+from tilewright.compiler.library.floats.convolution import conv2d
+from tilewright.compiler.library.floats.pools import average_pool
+from tilewright.compiler.library.floats.products import matmul
+from tilewright.compiler.library.floats.reductions import reduce
+from tilewright.compiler.library.quantized.windows import Slide
 from tilewright.compiler.options import Options
 from tilewright.compiler.pipeline import compile_function
-from tilewright.compiler.pto.emitter import Emitter
-from tilewright.compiler.quantized.windows import Slide
+from tilewright.isa.binary.program import Layer
 from tilewright.isa.dtypes import DTYPES, dtype_name
-from tilewright.isa.program import Layer
 
 
 def report_of(machine, build, *inputs, on="golden"):

@@ -9,7 +9,7 @@ import tilewright
 from tests.support.onnx_text import assert_agrees, expected, normal, save
 from tilewright import InputError
 from tilewright.cli.entry import main
-from tilewright.isa import twx
+from tilewright.isa.binary import twx
 from tilewright.sources.model import Model
 
 DENSE = "(float[4, 8] x) => (float[4, 8] y) { h = MatMul(x, w)\n a = Tanh(h)\n y = Add(a, b) }"

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from tilewright.compiler.tflite.importer import import_tflite
-from tilewright.fuzz.networks.builder import random_inputs
-from tilewright.golden.interpreter import interpret
+from tilewright.compiler.frontends.tflite.importer import import_tflite
+from tilewright.golden.pto.primitives import interpret
 from tilewright.runtime.host import run_host_op
-from tilewright.verification.litert_oracle import reference_tensors
+from tilewright.verification.compare.litert_oracle import reference_tensors
+from tilewright.verification.fuzz.networks.builder import random_inputs
 
 
 @pytest.fixture

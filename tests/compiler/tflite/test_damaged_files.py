@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 
 from tests.support.operator_cases import OPERATOR_CASES
-from tilewright.compiler.tflite.importer import import_tflite
-from tilewright.compiler.tflite.reader import read_model
-from tilewright.compiler.tflite.writer import write_model
-from tilewright.fuzz.networks.builder import ModelBuilder, random_array
-from tilewright.fuzz.networks.recipe import random_model
-from tilewright.golden.interpreter import interpret
+from tilewright.compiler.frontends.tflite.importer import import_tflite
+from tilewright.compiler.frontends.tflite.reader import read_model
+from tilewright.compiler.frontends.tflite.writer import write_model
+from tilewright.golden.pto.primitives import interpret
 from tilewright.isa.dtypes import DTYPES
 from tilewright.isa.errors import InputError
+from tilewright.verification.fuzz.networks.builder import ModelBuilder, random_array
+from tilewright.verification.fuzz.networks.recipe import random_model
 
 AWKWARD_INTEGERS = (0, 1, -1, 2, 3, 5, -7, 255, 2**16, 2**31 - 1, -(2**31))
 AWKWARD_SCALES = (0.0, -1.0, math.nan, math.inf, 1e-44, 1e-20, 1e20, 3e38)

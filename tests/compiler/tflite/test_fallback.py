@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tilewright.compiler.tflite.reader import read_model
-from tilewright.fuzz.networks.builder import ModelBuilder
+from tilewright.compiler.frontends.tflite.reader import read_model
 from tilewright.isa.errors import InputError
+from tilewright.verification.fuzz.networks.builder import ModelBuilder
 
 IMAGE = (1, 4, 5, 3)
 

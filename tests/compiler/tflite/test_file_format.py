@@ -5,9 +5,9 @@ import pytest
 
 import tilewright
 from tests.support.tflite_files import composite, joined, packed, unpacked
-from tilewright.compiler.tflite.litert import run_reference
-from tilewright.fuzz.networks.builder import ModelBuilder, random_inputs
+from tilewright.compiler.frontends.tflite.litert import run_reference
 from tilewright.isa.errors import InputError
+from tilewright.verification.fuzz.networks.builder import ModelBuilder, random_inputs
 
 ROW, STEPS = (2, 6), {"scale": 0.05, "zero": 3}
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import tilewright
-from tilewright.compiler.tflite.importer import import_tflite
-from tilewright.compiler.tflite.reader import read_model
-from tilewright.fuzz.networks.builder import ModelBuilder, random_inputs
+from tilewright.compiler.frontends.tflite.importer import import_tflite
+from tilewright.compiler.frontends.tflite.reader import read_model
 from tilewright.isa.errors import InputError
-from tilewright.verification.litert_oracle import reference_tensors
+from tilewright.verification.compare.litert_oracle import reference_tensors
+from tilewright.verification.fuzz.networks.builder import ModelBuilder, random_inputs
 
 IMAGE = (1, 6, 5, 4)
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.support.operator_cases import OPERATOR_CASES
-from tilewright.fuzz.networks.builder import ModelBuilder
+from tilewright.verification.fuzz.networks.builder import ModelBuilder
 
 
 def test_layers_follow_the_operators_and_name_their_tensors(load):
@@ -83,7 +83,7 @@ def test_importing_needs_no_litert(model_path):
     model_path.write_bytes(OPERATOR_CASES["hard_swish"]())
     script = (
         "import sys; sys.modules['ai_edge_litert'] = None\n"
-        "from tilewright.compiler.tflite.importer import import_tflite\n"
+        "from tilewright.compiler.frontends.tflite.importer import import_tflite\n"
         "print(import_tflite(sys.argv[1]).function.ops[0].name)"
     )
     assert subprocess.check_output([sys.executable, "-c", script, model_path], text=True) == "lookup\n"

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from tests.support.operator_cases import OPERATOR_CASES
-from tilewright.compiler.tflite.lowerings import LOWERINGS
-from tilewright.compiler.tflite.reader import read_model
-from tilewright.fuzz.networks.builder import ModelBuilder, random_inputs, with_random_weights
-from tilewright.fuzz.networks.recipe import random_model
-from tilewright.golden.interpreter import interpret
+from tilewright.compiler.frontends.tflite.lowerings import LOWERINGS
+from tilewright.compiler.frontends.tflite.reader import read_model
+from tilewright.golden.pto.primitives import interpret
+from tilewright.verification.fuzz.networks.builder import ModelBuilder, random_inputs, with_random_weights
+from tilewright.verification.fuzz.networks.recipe import random_model
 
 NETWORK_MACS = {
     "pretrainedResnet_quant": 12_501_632,

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tilewright.fuzz.networks.builder import ModelBuilder
+from tilewright.verification.fuzz.networks.builder import ModelBuilder
 
 EVERY_BYTE = np.arange(-128, 128, dtype=np.int8)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tilewright.isa.loader import DEFAULT_SPEC
+from tilewright.isa.spec.loader import DEFAULT_SPEC
 
 
 @pytest.fixture

@@ -10,11 +10,11 @@ import pytest
 
 from tilewright.compiler.options import Options
 from tilewright.fpga.board.description import board_names
-from tilewright.isa.loader import read_specification
-from tilewright.isa.sizes import KEYS
-from tilewright.regress.recipe import TIERS
+from tilewright.isa.spec.loader import read_specification
+from tilewright.isa.spec.sizes import KEYS
 from tilewright.runtime.backends import BACKENDS
 from tilewright.sim.tools import SIMULATORS
+from tilewright.verification.regress.recipe import TIERS
 
 #: What is typed before the tab key, and the line after it.
 LINES = {

@@ -10,7 +10,7 @@ from tests.support.paths import ROOT
 from tilewright.cli import findings
 from tilewright.cli.commands import app
 
-HEAVY = {"amaranth", "cocotb", "jinja2", "lark", "numpy", "onnx", "rich", "tilewright.isa.schema"}
+HEAVY = {"amaranth", "cocotb", "jinja2", "lark", "numpy", "onnx", "rich", "tilewright.isa.spec.schema"}
 IMPORTS = """
 import json, os, sys
 from tilewright.cli import main

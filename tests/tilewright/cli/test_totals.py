@@ -8,8 +8,8 @@ import pytest
 import tilewright
 from tests.support.onnx_text import save
 from tests.support.pto_checks import program
-from tilewright.compiler.host_macs import onnx_macs, tflite_macs
-from tilewright.isa import twx
+from tilewright.compiler.frontends.host_macs import onnx_macs, tflite_macs
+from tilewright.isa.binary import twx
 
 PRODUCT = 4 * 8 * 8
 RUN_TIME = program(

@@ -6,7 +6,7 @@ from dataclasses import astuple, replace
 import pytest
 
 import tilewright
-from tilewright.isa.loader import DEFAULT_SPEC
+from tilewright.isa.spec.loader import DEFAULT_SPEC
 
 VABSDIFF = 'vabsdiff: {opcode: 0xe0, unit: vector, action: map, format: binary, lane: "max(a - b, b - a)"}'
 

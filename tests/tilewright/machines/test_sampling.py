@@ -8,10 +8,10 @@ from tests.compiler.checks import assert_compiles_right as assert_function_right
 from tests.support.every_unit import every_unit
 from tests.support.pto_checks import assert_compiles_right
 from tests.support.random_primitives import random_function
-from tilewright.fuzz.kernels.addressing import addressing_source
-from tilewright.fuzz.networks.recipe import random_model
-from tilewright.isa.sizes import KEYS, legal_values
+from tilewright.isa.spec.sizes import KEYS, legal_values
 from tilewright.machines.sampling import random_machine, random_sizes
+from tilewright.verification.fuzz.kernels.addressing import addressing_source
+from tilewright.verification.fuzz.networks.recipe import random_model
 
 FULL = pytest.mark.full
 CORNERS = [

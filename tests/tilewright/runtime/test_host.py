@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from tilewright.compiler.tflite.litert import run_reference
-from tilewright.fuzz.networks.builder import ModelBuilder
+from tilewright.compiler.frontends.tflite.litert import run_reference
+from tilewright.isa.binary.program import HostStep, TensorInfo
 from tilewright.isa.errors import InputError
-from tilewright.isa.program import HostStep, TensorInfo
 from tilewright.runtime.host import run_host
+from tilewright.verification.fuzz.networks.builder import ModelBuilder
 
 
 def step(kind, source, target, size, payload=b"", **attributes):

@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from tilewright.compiler.tflite.model import Model, Operator, Tensor
-from tilewright.compiler.tflite.writer import write_model
+from tilewright.compiler.frontends.tflite.model import Model, Operator, Tensor
+from tilewright.compiler.frontends.tflite.writer import write_model
 
 
 @pytest.fixture

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import tilewright
-from tilewright.isa.assembler import assemble
+from tilewright.isa.asm.assembler import assemble
+from tilewright.isa.binary.program import Binding, Kernel, Layer, Origin, Program, TensorInfo
 from tilewright.isa.errors import InputError
 from tilewright.isa.execution import Outcome, Retired
-from tilewright.isa.program import Binding, Kernel, Layer, Origin, Program, TensorInfo
 from tilewright.runtime.accounting import account, layer_cycles
 from tilewright.runtime.budget import ENDLESS_PROGRAM_CYCLES, golden_with_cycle_limit
 from tilewright.runtime.layout import lay_out

@@ -4,8 +4,8 @@ import zipfile
 import numpy as np
 import pytest
 
+from tilewright.isa.binary.program import TensorInfo
 from tilewright.isa.errors import InputError
-from tilewright.isa.program import TensorInfo
 from tilewright.runtime.tensors import labels, resolve_inputs
 
 A, B = TensorInfo("t0", (2, 3), "i16", "a"), TensorInfo("t1", (2, 3), "i16", "scope/b:0")

@@ -1,6 +1,6 @@
 import re
 
-from tilewright.isa.loader import load_machine
+from tilewright.isa.spec.loader import load_machine
 from tilewright.sim.design import accelerator_verilog
 from tilewright.sim.sharing import with_shared_modules
 

@@ -15,9 +15,10 @@ from tests.support import onnx_text
 from tests.support.paths import PTO_EXAMPLES, ROOT
 from tilewright import pto
 from tilewright.fpga.driver.sources import driver_files
-from tilewright.isa import twx, twx_pto
+from tilewright.isa.binary import embedded_pto as twx_pto
+from tilewright.isa.binary import twx
 from tilewright.isa.errors import InputError
-from tilewright.isa.header import c_header
+from tilewright.isa.spec.header import c_header
 from tilewright.sources import variant_cache
 from tilewright.sources.pto_program import Variant
 

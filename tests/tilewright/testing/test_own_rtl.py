@@ -102,6 +102,7 @@ def test_the_plugin_imports_nothing_heavy():
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert sorted(name for name in loaded if name.startswith(("tilewright", "numpy", "cocotb"))) == [
         "tilewright",
+        "tilewright.moved",
         "tilewright.pytest_plugin",
     ]
 

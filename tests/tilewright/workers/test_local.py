@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.worker_tasks import die, fail, hanging_worker, shout, shouting
 from tilewright.isa.errors import InputError
-from tilewright.isa.loader import load_machine
+from tilewright.isa.spec.loader import load_machine
 from tilewright.workers.journal import NAME, journal_in
 from tilewright.workers.run import run_tasks, workers_for
 from tilewright.workers.task import Answer, Result, Task

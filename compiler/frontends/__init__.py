@@ -1,0 +1,1 @@
+"""Translators from TFLite, ONNX and PTO to primitives."""

@@ -1,0 +1,149 @@
+"""What the fusions share: looking around in a graph, and replacing what was found."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tilewright.compiler.frontends.onnx.graph import Graph, Operator, Tensor
+from tilewright.compiler.frontends.onnx.node import Node, Target
+from tilewright.compiler.frontends.onnx.registry import Rewrite
+from tilewright.compiler.frontends.onnx.types import REALS
+from tilewright.isa.dtypes import Array
+
+
+@dataclass(frozen=True)
+class Match:
+    """`op` gives the result of the last of `parts`. An array among `inputs` is a new constant."""
+
+    op: str
+    parts: Sequence[Operator]
+    inputs: Sequence[str | Array]
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+
+
+Finder = Callable[[Graph, Operator], Iterator[Match]]
+
+
+def fusion(rank: int, anchors: Sequence[str], find: Finder) -> Rewrite:
+    """At each operator among `anchors`, takes the last match whose inner tensors nothing else reads."""
+
+    def apply(graph: Graph, target: Target) -> Graph:
+        if not target.options.fusion or not target.machine.arch.floats:
+            return graph
+        for anchor in graph.operators:
+            result = anchor.outputs[0]
+            if anchor.op in anchors and graph.producer(result) is anchor and is_real(graph, result):
+                closed = [match for match in find(graph, anchor) if _is_closed(graph, match)]
+                graph = _replaced(graph, closed[-1]) if closed else graph
+        return graph
+
+    return Rewrite(rank, apply)
+
+
+def _is_closed(graph: Graph, match: Match) -> bool:
+    result = match.parts[-1].outputs[0]
+    inner = {name for part in match.parts for name in part.outputs if name} - {result}
+    read = {name for name in match.inputs if isinstance(name, str)}
+    is_private = all(user in match.parts for name in inner for user in graph.users(name))
+    return is_private and inner.isdisjoint({*graph.outputs, *read})
+
+
+def _replaced(graph: Graph, match: Match) -> Graph:
+    result, names, constants = match.parts[-1].outputs[0], [], []
+    for index, source in enumerate(match.inputs):
+        if isinstance(source, str):
+            names.append(source)
+        else:
+            constants.append(Tensor.of(graph.fresh_name(f"{result}:{match.op}{index}"), source))
+            names.append(constants[-1].name)
+    return graph.fused(match.parts, Operator(match.op, tuple(names), (result,), match.attributes), constants)
+
+
+def report(node: Node, text: str) -> None:
+    """Notes the fusion, with the types of the model's operators that it stands for."""
+
+    def originals(operator: Operator) -> list[str]:
+        return [op for part in operator.parts for op in originals(part)] or [operator.op]
+
+    node.note("fusion", f"{text}, from {', '.join(originals(node.operator))}")
+
+
+def is_real(graph: Graph, name: str) -> bool:
+    return bool(name) and graph.tensors[name].dtype in REALS
+
+
+def shape_of(graph: Graph, name: str) -> tuple[int, ...]:
+    return graph.tensors[name].shape
+
+
+def source(graph: Graph, name: str, *ops: str) -> Operator | None:
+    """The tensor's producer, if it is of one of those types."""
+    producer = graph.producer(name)
+    return producer if producer and producer.op in ops else None
+
+
+def follower(graph: Graph, operator: Operator, *ops: str) -> Operator | None:
+    """The only reader of the operator's result, if it is of one of those types and keeps the shape."""
+    user = graph.only_user(operator.outputs[0])
+    if user is None or user.op not in ops or not user.outputs[0]:
+        return None
+    return user if shape_of(graph, user.outputs[0]) == shape_of(graph, operator.outputs[0]) else None
+
+
+def other_input(operator: Operator, earlier: Operator) -> str:
+    """The operand of a binary operator that does not come from `earlier`."""
+    return operator.inputs[operator.inputs[0] == earlier.outputs[0]]
+
+
+def optional(operator: Operator, index: int) -> str:
+    return operator.inputs[index] if index < len(operator.inputs) else ""
+
+
+def scalar(graph: Graph, name: str) -> float | None:
+    data = graph.constant(name)
+    return float(data.reshape(-1)[0]) if data is not None and data.size == 1 else None
+
+
+def with_scalar(graph: Graph, operator: Operator) -> tuple[str, float] | None:
+    """The tensor and the number of an Add or a Mul. A Div counts as a Mul by the reciprocal."""
+    for tensor, constant in (operator.inputs, operator.inputs[::-1])[: 1 if operator.op == "Div" else 2]:
+        number = scalar(graph, constant)
+        if number is None or shape_of(graph, tensor) != shape_of(graph, operator.outputs[0]):
+            continue
+        if operator.op != "Div":
+            return tensor, number
+        if number:
+            return tensor, 1 / number
+    return None
+
+
+def along_axis(graph: Graph, name: str, shape: Sequence[int], axis: int) -> Array | None:
+    """A constant's value for each index of `axis`, if broadcast to `shape` it varies along no other."""
+    data = graph.constant(name)
+    if data is None or data.ndim > len(shape):
+        return None
+    sizes = (1,) * (len(shape) - data.ndim) + data.shape
+    if data.size != sizes[axis] or data.size not in (1, shape[axis]):
+        return None
+    return np.broadcast_to(data.reshape(-1), shape[axis]).astype(np.float32)
+
+
+def clamp_after(graph: Graph, operator: Operator) -> tuple[Operator, dict[str, float]] | None:
+    """The Relu, or Clip by constants, that follows, with its bounds."""
+    clamp = follower(graph, operator, "Relu", "Clip")
+    if clamp is None or clamp.attributes:
+        return None
+    if clamp.op == "Relu":
+        return clamp, {"low": 0.0, "high": math.inf}
+    low = scalar(graph, optional(clamp, 1)) if optional(clamp, 1) else -math.inf
+    high = scalar(graph, optional(clamp, 2)) if optional(clamp, 2) else math.inf
+    if low is None or high is None or not low <= high:
+        return None
+    return clamp, {"low": low, "high": high}
+
+
+def bounds_of(node: Node) -> tuple[float, float]:
+    return node.attribute("low", -math.inf), node.attribute("high", math.inf)

@@ -1,0 +1,154 @@
+"""Lowers a checked model's operators one by one, and gathers what cannot run."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tilewright.compiler.frontends.host_macs import tflite_macs
+from tilewright.compiler.frontends.tflite.fallback import check_runnable, lower_to_host
+from tilewright.compiler.frontends.tflite.lowerings import LOWERINGS
+from tilewright.compiler.frontends.tflite.model import ABSENT, Model, Operator, Tensor
+from tilewright.compiler.frontends.tflite.node import Node
+from tilewright.compiler.refusals import Malformed, NotExact, Unrunnable, require, supported
+from tilewright.isa.binary.program import Layer, LayerOutput
+from tilewright.isa.dtypes import DTYPES, FLOATS, item_bytes
+from tilewright.isa.pto.builder import Builder
+from tilewright.isa.pto.ir import Function, Value, tensor_info
+
+_WIDEST_ELEMENT = 4
+
+
+class Translator:
+    def __init__(self, model: Model, builder: Builder, allow_host: bool) -> None:
+        self._model, self._builder, self._allow_host = model, builder, allow_host
+        self._tensors = list(model.tensors)
+        self._values: dict[int, Value] = {}
+        self._problems: list[str] = []
+
+    def run(self) -> Function:
+        model = self._model
+        for index in model.inputs:
+            self._values[index] = self._builder.input(model.tensors[index].shape, model.tensors[index].dtype)
+        layers = [self._import_operator(at, operator) for at, operator in enumerate(model.operators)]
+        self._check_edges()
+        if self._problems:
+            raise Unrunnable("cannot be compiled:\n  " + "\n  ".join(self._problems))
+        return self._builder.finish(
+            [value for value in map(self._value, model.outputs) if value],
+            layers=layers,
+            input_labels=self._labels(model.inputs, "input"),
+            output_labels=self._labels(model.outputs, "output"),
+        )
+
+    def _check_edges(self) -> None:
+        for role, indices in (("input", self._model.inputs), ("output", self._model.outputs)):
+            for tensor in (self._tensors[index] for index in indices):
+                if tensor.dtype not in DTYPES:
+                    self._problems.append(f"{role} '{tensor.name}': the type {tensor.dtype} is not supported")
+                elif tensor.variable or tensor.encoding:
+                    self._problems.append(f"{role} '{tensor.name}': it is {tensor.encoding or 'a variable'}")
+                elif role == "input" and any(
+                    axis and tensor.shape[axis] == 1 for axis in tensor.dynamic_axes
+                ):
+                    self._problems.append(f"input '{tensor.name}': it has a dynamic shape; fix its sizes")
+
+    def _import_operator(self, position: int, operator: Operator) -> Layer:
+        self._builder.layer = position
+        outputs = [self._tensors[index] for index in operator.outputs]
+        name = (outputs[0].name if outputs else "") or f"layer{position}"
+        inputs = [self._input(index) for index in operator.inputs]
+        node = Node(operator, self._builder, inputs, [self._value(at) for at in operator.inputs], outputs)
+        where = f"operator {position} ({operator.name}, '{name}')"
+        try:
+            results = self._lower(node)
+        except Malformed as error:
+            # After a refusal, shapes are the file's placeholders and may disagree for that reason alone.
+            if not self._problems:
+                raise Malformed(f"{where}: {error}") from error
+            results = self._placeholders(node)
+        except Unrunnable as error:
+            self._problems.append(f"{where}: {error}")
+            results = self._placeholders(node)
+        visible = []
+        for index, tensor, value in zip(operator.outputs, outputs, results, strict=True):
+            data = self._builder.data(value)
+            self._values[index] = value
+            self._tensors[index] = replace(tensor, shape=value.shape, data=data)
+            if data is None:
+                visible.append(LayerOutput(tensor_info(value, tensor.name), value.name, index))
+        return Layer(name, operator.name, node.macs, tuple(visible))
+
+    def _lower(self, node: Node) -> Sequence[Value]:
+        check_runnable(node)
+        start = len(self._builder.ops)
+        try:
+            return self._lower_to_primitives(node, start)
+        except NotExact as reason:
+            del self._builder.ops[start:]
+            results = self._lower_to_host(node, reason)
+            if all(self._builder.data(result) is not None for result in results):
+                node.macs = 0
+                return results
+            shapes = [tensor.shape if tensor else None for tensor in node.inputs]
+            node.macs = tflite_macs(node.operator.name, shapes, results[0].shape, adj_x=node.option("adj_x"))
+            if not self._allow_host:
+                raise Unrunnable(f"{reason}, so it needs the host") from reason
+            return results
+
+    def _lower_to_host(self, node: Node, reason: NotExact) -> Sequence[Value]:
+        return lower_to_host(node)
+
+    def _apply_lowering(self, node: Node) -> Sequence[Value]:
+        supported(node.operator.name in LOWERINGS, "the accelerator has no such operator")
+        lowered = LOWERINGS[node.operator.name](node)
+        return [lowered] if isinstance(lowered, Value) else lowered
+
+    def _lower_to_primitives(self, node: Node, start: int) -> Sequence[Value]:
+        values = self._apply_lowering(node)
+        results = [self._builder.reshape(v, shape) for v, shape in zip(values, node.shapes, strict=True)]
+        for value, tensor in zip(results, node.outputs, strict=True):
+            fits = value.dtype == tensor.dtype or {value.dtype, tensor.dtype} <= set(FLOATS)
+            require(fits, f"it gives {value.dtype}, not the declared {tensor.dtype}")
+        for op in self._builder.ops[start:]:
+            if op.name != "host":
+                widest = max((item_bytes(value.dtype) for value in op.results), default=0)
+                supported(
+                    op.name in ("bitcast", "reshape") or widest <= _WIDEST_ELEMENT,
+                    "its elements have 64 bits",
+                )
+            elif not self._allow_host:
+                source = op.operands["x0"].dtype
+                raise Unrunnable(f"converting {source} to {op.result.dtype} needs the host")
+        return results
+
+    def _placeholders(self, node: Node) -> list[Value]:
+        """Stand-ins for the results of a refused operator, so that the later ones can be judged too."""
+        shapes = node.shapes or [tensor.shape for tensor in node.outputs]
+        return [self._builder.fresh("refused", s, t.dtype) for s, t in zip(shapes, node.outputs, strict=True)]
+
+    def _input(self, index: int) -> Tensor | None:
+        if index == ABSENT:
+            return None
+        tensor = self._tensors[index]
+        if 0 in tensor.shape and tensor.dtype in DTYPES:
+            return replace(tensor, data=np.zeros(tensor.shape, DTYPES[tensor.dtype]))
+        return tensor
+
+    def _value(self, index: int) -> Value | None:
+        """None for what PTO has no value for: an absent input, or an empty or packed constant."""
+        if index != ABSENT and index not in self._values:
+            tensor = self._tensors[index]
+            if tensor.data is not None and tensor.dtype in DTYPES and not tensor.encoding:
+                self._values[index] = self._builder.constant(tensor.data)
+        return self._values.get(index)
+
+    def _labels(self, indices: Sequence[int], role: str) -> list[str]:
+        """The tensors' names, made distinct so that they can be the keys of an `.npz` file."""
+        labels: dict[str, None] = {}
+        for position, index in enumerate(indices):
+            label = self._tensors[index].name or f"{role}{position}"
+            while label in labels:
+                label += f"_{position}"
+            labels[label] = None
+        return list(labels)

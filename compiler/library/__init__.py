@@ -1,0 +1,1 @@
+"""Lowerings that every front end shares."""

@@ -1,0 +1,1 @@
+"""Stages, their costs, the tensors' homes, and the cores' shares."""

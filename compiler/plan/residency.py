@@ -1,0 +1,213 @@
+"""Finds when each tensor of a kernel is live, and gives it a home: the scratchpad or a segment."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+
+from tilewright.compiler.options import Options
+from tilewright.compiler.plan.stages import Staged
+from tilewright.isa.binary.program import FIRST_TENSOR_SEGMENT, SCRATCH_SEGMENT, Binding
+from tilewright.isa.machine import Architecture, Machine
+from tilewright.isa.numbers import round_up
+from tilewright.isa.pto.ir import Value, tensor_info
+from tilewright.isa.pto.operations import MATRIX
+
+# A guess, as the count may be known only at run time.
+_TURNS_OF_A_LOOP = 8
+
+
+@dataclass
+class Lifetime:
+    """`depth` counts the loops around its making, and `traffic` the bytes moved if it is not resident.
+
+    It `waits` if it lives through a matrix stage that does not use it.
+    """
+
+    tensor: Value
+    stages: range
+    alignment: int
+    depth: int
+    traffic: int
+    waits: bool = False
+    read_with: set[str] = field(default_factory=set)
+
+    @property
+    def name(self) -> str:
+        return self.tensor.name
+
+
+def lifetimes(staged: Staged) -> list[Lifetime]:
+    """In the order of their making. A tensor from before a loop that uses it is needed to the loop's end."""
+    alignments = {
+        staged.aliases[name].name if name in staged.aliases else name: multiple
+        for name, multiple in staged.function.alignments.items()
+    }
+    lives: dict[str, Lifetime] = {}
+    matrix_uses: dict[str, int] = {}
+    loops: list[tuple[int, set[str]]] = []
+    for index, stage in enumerate(staged.stages):
+        kind = stage.ops[0].name
+        read = {staged.storage(value).name for value in stage.operands} & lives.keys()
+        made = [staged.storage(value) for value in stage.made]
+        for tensor in made:
+            lives[tensor.name] = Lifetime(
+                tensor, range(index, index), alignments.get(tensor.name, 1), len(loops), 0
+            )
+        used = read | {tensor.name for tensor in made}
+        for name in used:
+            # In a loop, a stage mostly takes a part of an outer tensor.
+            lives[name].traffic += lives[name].tensor.type.bytes * _TURNS_OF_A_LOOP ** lives[name].depth
+            matrix_uses[name] = matrix_uses.get(name, 0) + (kind in MATRIX)
+        for name in read:
+            lives[name].read_with |= read
+        if kind == "end_loop":
+            start, inside = loops.pop()
+            used |= {name for name in inside if lives[name].stages.start < start}
+        if loops:
+            loops[-1][1].update(used)
+        if kind == "loop":
+            loops.append((index, set()))
+        for name in used:
+            lives[name].stages = range(lives[name].stages.start, index + 1)
+
+    before = [0, *accumulate(stage.ops[0].name in MATRIX for stage in staged.stages)]
+    for name, life in lives.items():
+        life.waits = before[life.stages.stop] - before[life.stages.start] > matrix_uses[name]
+    return list(lives.values())
+
+
+EXTERNAL_ALIGNMENT = 64
+#: The scratchpad is handed out in this many equal granules.
+GRANULES = 1024
+#: Resident tensors leave at least the top quarter to tiles.
+_RESIDENT_SHARE = 0.75
+
+
+@dataclass(frozen=True)
+class MemoryPlan:
+    """`occupied` lists, for each stage, the scratchpad ranges of the resident tensors live in it."""
+
+    resident: Mapping[str, int]
+    external: Mapping[str, Binding]
+    occupied: tuple[tuple[range, ...], ...]
+    scratch_bytes: int
+
+    def largest_gap(self, stage: int, arch: Architecture) -> int:
+        return max(len(gap) for gap in _gaps(self.occupied[stage], arch.sram_bytes))
+
+
+def granule_bytes(arch: Architecture) -> int:
+    return arch.sram_bytes // GRANULES
+
+
+def plan_memory(
+    staged: Staged, machine: Machine, options: Options, shared: Collection[str] = ()
+) -> MemoryPlan:
+    """Resident tensors are core 0's, so those that are `shared` with other cores are not resident."""
+    external, lives = _bind_edges(staged, machine), lifetimes(staged)
+    overlaid = {}
+    for stage in staged.stages:
+        if over := stage.ops[0].operands.get("over"):
+            overlaid[staged.storage(stage.result)] = over
+    homeless = [life for life in lives if life.name not in external and life.tensor not in overlaid]
+
+    def spilled(places: Mapping[str, range]) -> int:
+        return sum(life.traffic for life in private if life.name not in places)
+
+    private = [life for life in homeless if life.name not in shared]
+    places = _place_all(private, len(staged.stages), machine.arch, options)
+    if spilled(places):
+        # First come, first served lets a tensor that only waits keep out the ones that are being worked on.
+        urgent = sorted(private, key=lambda life: (-life.depth, life.waits))
+        places = min(_place_all(urgent, len(staged.stages), machine.arch, options), places, key=spilled)
+
+    in_scratch: list[tuple[Lifetime, range]] = []
+    occupied: list[list[range]] = [[] for _ in staged.stages]
+    scratch_bytes = 0
+    for life in homeless:
+        if life.name in places:
+            for index in life.stages:
+                occupied[index].append(places[life.name])
+            continue
+        in_scratch = [entry for entry in in_scratch if life.stages.start in entry[0].stages]
+        size = round_up(life.tensor.type.bytes, EXTERNAL_ALIGNMENT)
+        gaps = _gaps((place for _, place in in_scratch), 1 << 62)
+        start = next(at for gap in gaps if (at := round_up(gap.start, life.alignment)) + size <= gap.stop)
+        in_scratch.append((life, range(start, start + size)))
+        external[life.name] = Binding(tensor_info(life.tensor), SCRATCH_SEGMENT, start)
+        scratch_bytes = max(scratch_bytes, start + size)
+    for tensor, over in overlaid.items():
+        external[tensor.name] = replace(external[over.name], tensor=tensor_info(tensor))
+    resident = {name: place.start for name, place in places.items()}
+    return MemoryPlan(resident, external, tuple(map(tuple, occupied)), scratch_bytes)
+
+
+def _place_all(
+    lives: Sequence[Lifetime], stages: int, arch: Architecture, options: Options
+) -> dict[str, range]:
+    """The scratchpad ranges of those that fit, when each takes its pick in turn."""
+    places: dict[str, range] = {}
+    live: list[list[str]] = [[] for _ in range(stages)]
+    for life in lives:
+        others = {name for index in life.stages for name in live[index]}
+        rivals = [places[name] for name in others & life.read_with]
+        taken = [places[name] for name in others]
+        if place := _place_resident(life.tensor, taken, rivals, life.alignment, arch, options):
+            places[life.name] = place
+            for index in life.stages:
+                live[index].append(life.name)
+    return places
+
+
+def _bind_edges(staged: Staged, machine: Machine) -> dict[str, Binding]:
+    """A segment for each tensor, so that a driver need not copy; past the last segment, they share."""
+    inputs, outputs = staged.function.inputs, staged.function.outputs
+    available = machine.limits.segments - FIRST_TENSOR_SEGMENT
+    for_inputs = min(len(inputs), max(available - len(outputs), available // 2))
+    bindings = {}
+    for values, first, count in ((inputs, 0, for_inputs), (outputs, for_inputs, available - for_inputs)):
+        offset = 0
+        for index, value in enumerate(values):
+            segment = FIRST_TENSOR_SEGMENT + first + min(index, count - 1)
+            bindings[value.name] = Binding(tensor_info(value), segment, offset)
+            if index >= count - 1:
+                offset += round_up(value.type.bytes, EXTERNAL_ALIGNMENT)
+    return bindings
+
+
+def _place_resident(
+    tensor: Value,
+    taken: Iterable[range],
+    rivals: list[range],
+    alignment: int,
+    arch: Architecture,
+    options: Options,
+) -> range | None:
+    """The lowest place that shares no bank with a tensor read at the same time, or else the lowest."""
+    if not options.residency:
+        return None
+    size, bank = round_up(tensor.type.bytes, granule_bytes(arch)), arch.bank_bytes
+    places = [
+        range(start, start + size)
+        for gap in _gaps(taken, int(arch.sram_bytes * _RESIDENT_SHARE))
+        for start in (round_up(gap.start, alignment), *range(round_up(gap.start + 1, bank), gap.stop, bank))
+        if start + size <= gap.stop and start % alignment == 0
+    ]
+
+    def shares_a_bank(place: range) -> bool:
+        return options.bank_placement and any(
+            place.start // bank <= rival[-1] // bank and rival.start // bank <= place[-1] // bank
+            for rival in rivals
+        )
+
+    return min(places, key=shares_a_bank, default=None)
+
+
+def _gaps(taken: Iterable[range], size: int) -> list[range]:
+    """Ranges may overlap, as tensors that are not live together share places."""
+    ordered = sorted(taken, key=lambda used: used.start)
+    starts, stops = (
+        [0, *accumulate((used.stop for used in ordered), max)],
+        [*(used.start for used in ordered), size],
+    )
+    return [range(start, stop) for start, stop in zip(starts, stops, strict=True)]

@@ -1,0 +1,119 @@
+"""Puts an overlay's instructions in place of the patterns that they state."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from tilewright.compiler.notes import Note
+from tilewright.compiler.tensor.pattern_checks import counter_example, with_inner_floats
+from tilewright.compiler.tensor.pattern_matching import Match, Matcher, Step
+from tilewright.compiler.tensor.rewriter import count_uses
+from tilewright.isa.dtypes import FLOATS
+from tilewright.isa.machine import Machine
+from tilewright.isa.pto.ir import Function, Op, Value
+from tilewright.isa.pto.operations import CONTROL, ELEMENTWISE, LANE
+from tilewright.isa.spec.user_instructions import Pattern, UserInstruction, user_instructions
+
+
+def use_patterns(function: Function, machine: Machine) -> tuple[Function, tuple[Note, ...]]:
+    """Works from the last operation back, and tries the largest pattern first."""
+    offers = [
+        (each, pattern) for each in user_instructions(machine).values() for pattern in each.usage.patterns
+    ]
+    if not offers:
+        return function, ()
+    offers.sort(key=lambda offer: -offer[1].term.size)
+    rewriting = _Rewriting(function)
+    ops: list[Op] = []
+    # No read may move across a write, or into another body.
+    for _, group in groupby(function.ops, lambda op: op.name in (*CONTROL, "write", "host")):
+        run = list(group)
+        makers = {op.result.name: op for op in run if op.name in ELEMENTWISE}
+        kept = [
+            rewriting.replacement(op, offers, makers) if op.name in ELEMENTWISE else op
+            for op in reversed(run)
+            if op not in rewriting.absorbed
+        ]
+        ops += reversed(kept)
+    return replace(function, ops=tuple(ops)), tuple(dict.fromkeys(reversed(rewriting.notes)))
+
+
+class _Rewriting:
+    def __init__(self, function: Function) -> None:
+        self.absorbed: set[Op] = set()
+        self.notes: list[Note] = []
+        self._function, self._uses = function, count_uses(function)
+        self._verdicts: dict[object, bool] = {}
+        self._reshaped: dict[str, str] = {}
+        for op in (op for op in function.ops if op.name == "reshape"):
+            source = op.operands["x"].name
+            self._reshaped[op.result.name] = self._reshaped.get(source, source)
+
+    def replacement(
+        self, op: Op, offers: list[tuple[UserInstruction, Pattern]], makers: Mapping[str, Op]
+    ) -> Op:
+        for instruction, pattern in offers:
+            matcher = Matcher(instruction, makers, self._function.constants, self._reshaped)
+            for match, step in matcher.matches(pattern.term, op, Match()):
+                call = _call(instruction, match, op)
+                if not self._stands_alone(match, call):
+                    continue
+                if not self._is_equal(pattern, step, call):
+                    self._note(
+                        op, instruction, f"leaves {pattern.text}", ", whose inner floats round differently"
+                    )
+                    break
+                self._note(op, instruction, f"replaces {pattern.text}")
+                self.absorbed.update(match.ops)
+                self._uses.subtract(_reads(set(match.ops)))
+                self._uses.update(_reads({call}))
+                return call
+        return op
+
+    def _stands_alone(self, match: Match, call: Op) -> bool:
+        inner = {op.result.name for op in match.ops[1:]}
+        within = _reads(set(match.ops))
+        return (
+            all(within[name] == self._uses[name] for name in inner)
+            and inner.isdisjoint(_reads({call}))
+            and np.broadcast_shapes(*(value.shape for value in call.operands.values())) == call.result.shape
+        )
+
+    def _is_equal(self, pattern: Pattern, step: Step, call: Op) -> bool:
+        """Raises if the pattern is wrong. It is not, if only the types of the floats within it differ."""
+        dtypes = {role: value.dtype for role, value in call.operands.items()}
+        key = repr((step, dtypes, call.attributes))
+        if key not in self._verdicts:
+            example = counter_example(step, dtypes, call.attributes)
+            others = (other for dtype in FLOATS if (other := with_inner_floats(step, dtype)) != step)
+            if example and all(counter_example(other, dtypes, call.attributes) for other in others):
+                raise pattern.place.value_error(
+                    f"the pattern is not what {call.attributes['instruction']} computes: {example}",
+                    "correct the lane or the pattern, or list the types on which they agree under `types`",
+                )
+            self._verdicts[key] = example is None
+        return self._verdicts[key]
+
+    def _note(self, op: Op, instruction: UserInstruction, what: str, why: str = "") -> None:
+        line, layers = op.at.line if op.at else 0, self._function.layers
+        where = "" if line or op.layer >= len(layers) else f" in layer {op.layer} ({layers[op.layer].op})"
+        self.notes.append(Note("fusion", line, instruction.spec.name, what + where + why))
+
+
+def _call(instruction: UserInstruction, match: Match, root: Op) -> Op:
+    given = {role: match.bound[role] for role in instruction.operands}
+    operands = {role: value for role, value in given.items() if isinstance(value, Value)}
+    attributes: dict[str, Any] = {
+        name: match.bound[name] if name in match.bound else instruction.value(name, field.default or 0)
+        for name, field in instruction.fields.items()
+    }
+    attributes |= {"scalar": given["b"]} if given.keys() - operands.keys() else {}
+    return Op(LANE, root.results, operands, attributes | {"instruction": instruction}, root.layer, at=root.at)
+
+
+def _reads(ops: set[Op]) -> Counter[str]:
+    return Counter(value.name for op in ops for value in op.operands.values())

@@ -1,0 +1,81 @@
+"""Tiles for element-wise stages and pools."""
+
+import math
+
+from tilewright.compiler.tile.boxes import WindowAxis, box_shape, even_size, innermost_first
+from tilewright.compiler.tile.builder import StageBuilder
+from tilewright.golden.timing.rates import vector_lanes
+from tilewright.isa.dtypes import FLOATS, item_bytes
+from tilewright.isa.pto.operations import POOLS, tile_name
+
+#: Within every count field.
+MOST_ELEMENTS = 1 << 15
+# Large enough to hide an instruction's start, small enough that the first load and last store are short.
+_STREAMING_BYTES = 1 << 13
+
+
+def tile_elements(builder: StageBuilder, bytes_per_element: int) -> int:
+    """How many elements a tile gets when each needs that much space of its own."""
+    if not bytes_per_element:
+        return MOST_ELEMENTS
+    return max(min(builder.budget // 2, _STREAMING_BYTES) // bytes_per_element, 1)
+
+
+def vector_cycles(builder: StageBuilder) -> float:
+    """Roughly, for the builder's share of an element-wise stage or a pool."""
+    stage, arch, share = builder.stage, builder.machine.arch, box_shape(builder.share)
+    part = math.prod(share) / stage.result.type.elements
+    row = share[-1] if share and share[-1] < stage.result.shape[-1] else math.prod(share)
+    working = 0.0
+    for op in stage.ops:
+        widest = max(item_bytes(value.dtype) for value in (op.result, *op.operands.values()))
+        lanes = 1 if op.name == "lookup" else vector_lanes(arch, 4 if op.result.dtype in FLOATS else widest)
+        lanes = min(lanes, share[-1] if op.name in POOLS else row)
+        working += math.prod(share) * math.prod(op.attributes.get("window", ())) / lanes
+    outside = sum(value.type.bytes for value in stage.operands if not builder.is_resident(value))
+    word = min(arch.bus_bytes, row * item_bytes(stage.result.dtype))
+    moving = (
+        max(outside, builder.ending().stored * stage.result.type.elements) * part * builder.sharers / word
+    )
+    # The first load and the last store overlap nothing.
+    return max(working, moving) + min(moving, _STREAMING_BYTES * builder.sharers / word)
+
+
+def tile_elementwise(builder: StageBuilder) -> None:
+    for box in builder.tiles(
+        innermost_first(box_shape(builder.share), tile_elements(builder, builder.ending().held))
+    ):
+        builder.finish(box)
+
+
+def tile_pool(builder: StageBuilder) -> None:
+    op = builder.stage.ops[0]
+    x, window, stride, padding = (
+        op.operands["x"],
+        *(op.attributes[key] for key in ("window", "stride", "padding")),
+    )
+    axes = [WindowAxis(x.shape[1 + i], stride[i], 1, padding[i]) for i in range(2)]
+    input_bytes = 0 if builder.is_resident(x) else item_bytes(x.dtype)
+    held, shape = builder.ending().held, box_shape(builder.share)
+
+    def space(sizes: list[int]) -> int:
+        inputs = math.prod(axes[i].most_inputs(sizes[1 + i], window[i]) for i in range(2))
+        return (inputs * input_bytes + sizes[1] * sizes[2] * held) * sizes[3]
+
+    sizes = [1, *(even_size(length, MOST_ELEMENTS) for length in shape[1:])]
+    for axis in (1, 2, 3):
+        # Only rows are cut for the sake of streaming; narrower tiles would waste the bus.
+        limit = builder.budget // 2 if axis > 1 else min(builder.budget // 2, 2 * _STREAMING_BYTES)
+        while sizes[axis] > 1 and space(sizes) > limit:
+            sizes[axis] = even_size(shape[axis], sizes[axis] * 3 // 4)
+    if space(sizes) > builder.budget:
+        raise builder.does_not_fit()
+
+    for box in builder.tiles(tuple(sizes)):
+        (rows, top), (columns, left) = (axes[i].inputs(box[1 + i], range(window[i])) for i in range(2))
+        tile = builder.load("x", builder.region(x, (box[0], rows, columns, box[3])), op.layer)
+        attributes = {"window": window, "stride": stride, "padding": (top, left)}
+        builder.finish(
+            box,
+            builder.emit(tile_name(op), builder.region(op.result, box), {"x": tile}, attributes, op.layer),
+        )

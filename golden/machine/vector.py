@@ -1,0 +1,48 @@
+"""What the vector unit computes."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from tilewright.golden.lanes import evaluate_lanes
+from tilewright.golden.machine.memory import as_bytes, read
+from tilewright.isa.dtypes import DTYPES, Array
+from tilewright.isa.footprint import Footprint
+from tilewright.isa.machine import InstructionSpec, Machine
+
+
+def run_vector(
+    machine: Machine,
+    spec: InstructionSpec,
+    fields: Mapping[str, int],
+    places: Mapping[str, Footprint],
+    sram: Array,
+) -> Array:
+    """The bytes of the result, in the order of the access `d`."""
+    names = {code: name for name, code in machine.enums["dtype"].items()}
+    result_type = names[fields["d_type"]]
+    operands = {key: read(sram, places[key], names[fields[f"{key}_type"]]) for key in "ab" if key in places}
+    if spec.action == "lookup":
+        table, index = read(sram, places["table"], result_type), operands["a"]
+        result = table[np.where((index < 0) | (index >= len(table)), len(table) - 1, index)]
+    elif spec.action == "fold":
+        result = _fold(machine, spec, fields, operands["a"], result_type)
+    else:
+        if "b_type" in fields and "b" not in operands:
+            operands["b"] = _wrapped(np.asarray(fields["imm"]), names[fields["b_type"]])
+        assert spec.lane is not None
+        result = evaluate_lanes(machine, spec.lane, {**fields, **operands})
+    return as_bytes(np.broadcast_to(result, (fields["n2"], fields["n1"], fields["n0"])), result_type)
+
+
+def _fold(machine: Machine, spec: InstructionSpec, fields: Mapping[str, int], a: Array, dtype: str) -> Array:
+    assert spec.lane is not None
+    first, *rest = np.moveaxis(a.reshape(*a.shape[:2], -1, a.shape[-1]), 2, 0)
+    running = _wrapped(first, dtype)
+    for element in rest:
+        running = _wrapped(evaluate_lanes(machine, spec.lane, {**fields, "a": element, "b": running}), dtype)
+    return running
+
+
+def _wrapped(values: Array, dtype: str) -> Array:
+    return values.astype(DTYPES[dtype]).astype(np.int64)

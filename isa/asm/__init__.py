@@ -1,0 +1,1 @@
+"""Machine assembly, both ways."""

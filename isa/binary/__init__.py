@@ -1,0 +1,1 @@
+"""Instruction words, compiled programs and `.twx` files."""

@@ -1,0 +1,1 @@
+"""The specification: its YAML, loader, overlays and lane expressions, and what is generated from it."""

@@ -1,0 +1,65 @@
+"""Counts DSPs and block RAMs from the structure of the RTL, as Yosys maps it. Nothing here is fitted."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+from tilewright.fpga.board.description import Board
+from tilewright.hw.ports import address_bits, unit_instructions
+from tilewright.isa.machine import Architecture, Machine
+from tilewright.isa.pipeline import float_lanes, unit_places
+from tilewright.isa.spec.expression import Expr
+
+_DSP_BITS = 18
+#: Both multiply factors of 19 to 36 bits, in four parts.
+_UNIT_DSPS = {"scaler": 4, "fmul": 4}
+#: The bounds check multiplies a count by a stride of up to 32 bits.
+_SEQUENCER_DSPS = 2
+_RAM_BYTES, _RAM_WIDEST_BITS = 2048, 36
+_LINK_RAMS = 1
+
+
+@lru_cache(maxsize=256)
+def dsps(machine: Machine) -> int:
+    arch = machine.arch
+    count = _SEQUENCER_DSPS
+    # Maps and folds share no units.
+    for action in ("map", "fold"):
+        specs = [spec for spec in unit_instructions(machine, "vector") if spec.action == action]
+        plain = _lane_dsps(spec.lane for spec in specs if not spec.needs_floats)
+        float_extra = _lane_dsps(spec.lane for spec in specs) - plain
+        count += arch.vector_lanes * plain + float_lanes(arch) * float_extra
+    if unit_instructions(machine, "matrix"):
+        count += (arch.rows + arch.floats * arch.float_rows) * arch.cols + _address_dsps(arch)
+        count += arch.drain_lanes * _lane_dsps([machine.drain, machine.float_drain])
+    return arch.cores * count
+
+
+def brams(machine: Machine, board: Board | None) -> int:
+    arch = machine.arch
+    count = _byte_wide_rams(arch.sram_bytes, arch.banks * arch.line_bytes)
+    if unit_instructions(machine, "matrix"):
+        # Each column has its sums and their queue, and each drain lane a table as wide as a line.
+        count += 2 * arch.cols + arch.drain_lanes * -(-8 * arch.line_bytes // _RAM_WIDEST_BITS)
+    count *= arch.cores
+    if board:
+        count += _LINK_RAMS
+        count += 0 if board.description.sdram else _byte_wide_rams(board.memory_bytes, arch.bus_bytes)
+    return count
+
+
+def _lane_dsps(exprs: Iterable[Expr | None]) -> int:
+    """A lane's expressions share their units."""
+    places = {place for expr in exprs if expr for place in unit_places(expr).values()}
+    return sum(_UNIT_DSPS.get(kind, 0) for kind, _ in places)
+
+
+def _address_dsps(arch: Architecture) -> int:
+    """An input's row times its pitch, and the weights' stride times the rows, unless that is a shift."""
+    factors = [arch.rows, arch.float_rows] if arch.floats else [arch.rows]
+    products = 1 + sum(factor.bit_count() > 1 for factor in factors)
+    # A single bit beyond a DSP's is multiplied in LUTs.
+    return products * (1 if address_bits(arch) <= _DSP_BITS + 1 else 2)
+
+
+def _byte_wide_rams(size: int, memories: int) -> int:
+    return memories * -(-size // memories // _RAM_BYTES)

@@ -1,0 +1,69 @@
+"""Which machines may be compared, which of them no other beats, and which are worth a closer look."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from tilewright.analysis.exploration.budget import Budget
+from tilewright.analysis.exploration.point import Point, Status
+from tilewright.analysis.exploration.space import Space
+
+T = TypeVar("T")
+
+#: A smaller machine is taken for the fastest if it is this near.
+_AS_GOOD = 1.01
+
+
+def undominated(items: Iterable[T], costs: Callable[[T], tuple[float, float]]) -> list[T]:
+    """In the order of the first cost. Of those that tie in both, the earliest stays."""
+    front: list[T] = []
+    for item in sorted(items, key=costs):
+        if not front or costs(item)[1] < costs(front[-1])[1]:
+            front.append(item)
+    return front
+
+
+def host_load(point: Point) -> tuple[int, int]:
+    return sum(run.host_macs for run in point.runs.values()), len(point.host_ops)
+
+
+def judged(points: Sequence[Point], space: Space, budget: Budget) -> list[Point]:
+    """The host's time is in no count of cycles, so only those that leave it the least are `ok`."""
+
+    def barred(point: Point) -> Status | None:
+        if point.error:
+            return "failed"
+        if not budget.allows(point.area):
+            return "over_budget"
+        return None if point.sizes in space else "outside"
+
+    least = min((point for point in points if not barred(point)), key=host_load, default=None)
+    allowed = Counter(least.host_ops if least else ())
+    return [
+        replace(point, status=barred(point) or ("ok" if Counter(point.host_ops) <= allowed else "more_host"))
+        for point in points
+    ]
+
+
+def pareto_front(points: Iterable[Point], resource: str) -> list[Point]:
+    """The smallest comes first. The other resources settle a tie."""
+    rivals = sorted((p for p in points if p.status == "ok"), key=lambda p: (*vars(p.area).values(), p.name))
+    return undominated(rivals, lambda point: (getattr(point.area, resource), point.cycles or 0))
+
+
+def comparable(first: Point, second: Point) -> bool:
+    """Whether their cycles are for the same work."""
+    return bool(first.cycles and second.cycles) and first.host_ops == second.host_ops
+
+
+def picks(front: Sequence[Point], reference: Point, resource: str, *, limited: bool) -> dict[str, Point]:
+    """By role. Unless the area is `limited`, the fastest is merely the largest that was tried."""
+    if not front:
+        return {}
+    as_fast = [p for p in front if comparable(p, reference) and (p.cycles or 0) <= (reference.cycles or 0)]
+    found = {"lean": as_fast[0]} if as_fast else {}
+    found["balanced"] = min(front, key=lambda point: getattr(point.area, resource) * (point.cycles or 0))
+    if limited:
+        found["fastest"] = next(p for p in front if (p.cycles or 0) <= (front[-1].cycles or 0) * _AS_GOOD)
+    return found

@@ -1,0 +1,1 @@
+"""Compares oracle, golden model and RTL, and explains the first difference."""

@@ -1,0 +1,103 @@
+"""ONNX Runtime as an oracle, with its graph optimisations off, so that each node runs as it is written."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from tilewright.compiler.frontends.onnx.evaluation import NEWEST_IR_VERSION, open_session
+from tilewright.isa.binary.program import LayerOutput, TensorInfo
+from tilewright.isa.dtypes import Array
+from tilewright.isa.errors import InputError
+
+#: The positions of the input's zero point, the weights and the weights' zero point.
+_INTEGER_PRODUCTS = {
+    "QLinearConv": (2, 3, 5),
+    "QLinearMatMul": (2, 3, 5),
+    "QGemm": (2, 3, 5),
+    "MatMulInteger": (2, 1, 3),
+}
+
+
+def self_contained(path: Path) -> onnx.ModelProto:
+    """The model with its external data inside."""
+    try:
+        return onnx.load(path, format="protobuf")
+    except Exception as error:  # protobuf and onnx each have errors of their own.
+        raise InputError(f"cannot read {path}: {error}") from None
+
+
+class OnnxOracle:
+    name = "ONNX Runtime"
+
+    def __init__(self, path: Path, tensors: Sequence[TensorInfo], inputs: Sequence[Array]) -> None:
+        self._path, self._model = path, self_contained(path)
+        self._model.ir_version = min(self._model.ir_version, NEWEST_IR_VERSION)
+        _make_weights_unsigned(self._model.graph)
+        self._inputs = {tensor.label: array for tensor, array in zip(tensors, inputs, strict=True)}
+        self.quantized = any(
+            node.op_type.startswith(("QLinear", "QGemm")) or node.op_type.endswith("QuantizeLinear")
+            for node in self._model.graph.node
+        )
+
+    def key(self, output: LayerOutput) -> str:
+        return output.tensor.label
+
+    def output_key(self, position: int, label: str) -> str:
+        return label
+
+    def run(
+        self,
+        wanted: Collection[str],
+        given: Mapping[str, Array],
+        change: Callable[[Array], Array] = np.asarray,
+    ) -> dict[str, Array]:
+        model = onnx.ModelProto()
+        model.CopyFrom(self._model)
+        graph = model.graph
+        del graph.output[:], graph.value_info[:]
+        feeds, computed = dict(self._inputs), {}
+        taken = {name for node in graph.node for name in (*node.input, *node.output)}
+        for node in graph.node:
+            for position, name in enumerate(node.output):
+                if name not in wanted:
+                    continue
+                computed[name] = name
+                if name in given:
+                    # The node keeps its result under a new name, and its readers get an input.
+                    while computed[name] in taken:
+                        computed[name] += "'"
+                    taken.add(computed[name])
+                    node.output[position], feeds[name] = computed[name], given[name]
+                    kind = helper.np_dtype_to_tensor_dtype(given[name].dtype)
+                    graph.input.append(helper.make_tensor_value_info(name, kind, given[name].shape))
+                graph.output.add(name=computed[name])
+        if not computed:
+            return {}
+        feeds = {name: change(array) for name, array in feeds.items()}
+        return dict(zip(computed, self._infer(model, list(computed.values()), feeds), strict=True))
+
+    def _infer(self, model: onnx.ModelProto, outputs: list[str], feeds: Mapping[str, Array]) -> list[Array]:
+        try:
+            session = open_session(model)
+            return [np.asarray(result) for result in session.run(outputs, dict(feeds))]
+        except Exception as error:  # Its errors share no base class.
+            raise InputError(
+                f"ONNX Runtime cannot run {self._path}: {' '.join(str(error).split())}"
+            ) from None
+
+
+def _make_weights_unsigned(graph: onnx.GraphProto) -> None:
+    """On x86 without VNNI, ONNX Runtime saturates sums of u8 x i8 products. Those of u8 x u8 are exact."""
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    wanted = [onnx.TensorProto.UINT8, onnx.TensorProto.INT8, onnx.TensorProto.INT8]
+    for number, node in enumerate(graph.node):
+        positions = [at for at in _INTEGER_PRODUCTS.get(node.op_type, ()) if at < len(node.input)]
+        found = [constants[node.input[at]] for at in positions if node.input[at] in constants]
+        if [tensor.data_type for tensor in found] == wanted:
+            for at, tensor in zip(positions[1:], found[1:], strict=True):
+                node.input[at] = f"{tensor.name} + 128, input {at} of node {number}"
+                shifted = np.asarray(numpy_helper.to_array(tensor).view(np.uint8) ^ 0x80)
+                graph.initializer.append(numpy_helper.from_array(shifted, node.input[at]))
