@@ -95,8 +95,8 @@ def test_the_array_rounds_each_product_and_each_sum(tiny, on, x_type, w_type):
     x, w = rng.choice(column, (1, 50, 3)), rng.choice(row, (1, 3, 50))
 
     def build(builder, column, row, x, w):
-        yield builder.emit("matmul", (1, 160, 160), "f32", {"x": column, "w": row})
-        yield from (builder.emit("matmul", (1, 50, 50), dtype, {"x": x, "w": w}) for dtype in FLOATS)
+        yield builder.emit("fmatmul", (1, 160, 160), "f32", {"x": column, "w": row})
+        yield from (builder.emit("fmatmul", (1, 50, 50), dtype, {"x": x, "w": w}) for dtype in FLOATS)
 
     assert_primitives_agree(tiny, on, [column.reshape(1, -1, 1), row.reshape(1, 1, -1), x, w], build)
 
@@ -113,7 +113,7 @@ def test_convolutions_keep_their_order_however_they_are_split(tiny, on, channels
     def build(builder, x, w, bias):
         geometry = {"stride": (1, 2), "dilation": (1, 1), "padding": (1, 1, 0, 1), "groups": groups}
         yield builder.emit(
-            "conv2d", (1, 3, 2, 6), "f32", {"x": x, "w": w, "bias": bias}, low=-2.0, **geometry
+            "fconv2d", (1, 3, 2, 6), "f32", {"x": x, "w": w, "bias": bias}, low=-2.0, **geometry
         )
 
     assert_primitives_agree(tiny, on, [x, w, rng.standard_normal(6).astype(np.float32)], build)

@@ -6,7 +6,7 @@ import pytest
 import tilewright
 from tests.pto.elementwise_cases import GROUPS, Use, build, make_inputs
 from tests.support.pto_checks import assert_compiles_right
-from tilewright.isa.pto.typed import INTEGERS
+from tilewright.isa.pto.ir import INTEGERS
 
 FULL = [("tiny", dtype) for dtype in INTEGERS if dtype != "i8"]
 FULL += [("g1", "i32"), ("g1", "u8"), ("g2", "u32"), ("g2", "i16")]

@@ -5,7 +5,7 @@ import pytest
 from tests.pto.elementwise_cases import GROUPS
 from tests.pto.tile_float_cases import FAMILIES, Batch, check_group, control
 from tests.support.pto_checks import assert_compiles_right
-from tilewright.isa.pto.typed import FLOATS
+from tilewright.isa.pto.ir import FLOATS
 
 EVERYWHERE = [*(("tiny", dtype) for dtype in FLOATS), ("g2f", "f16")]
 

@@ -22,6 +22,8 @@ class Options:
     tap_packing: bool = True
     depthwise_mode: bool = True
     sharding: bool = True
+    unrolling: bool = True
+    pipelining: bool = True
 
     @classmethod
     def names(cls) -> list[str]:

@@ -1,9 +1,10 @@
 """The whole compiler below a front end."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
-from tilewright.compiler.backend import lower_kernel
+from tilewright.compiler.backend import LoweredKernel, lower_kernel
 from tilewright.compiler.notes import Note
 from tilewright.compiler.options import Options
 from tilewright.compiler.plan.stages import Stage
@@ -23,46 +24,63 @@ from tilewright.isa.pto.ir import Function, Op, host_step, labelled
 
 @dataclass(frozen=True)
 class Compilation:
-    """Each level of one program. `tile` has a function for each kernel, and `stages` what each is made of.
-
-    `notes` says what the compiler made of the source.
-    """
+    """Each level of one program. `notes` says what the compiler made of the source."""
 
     tensor: Function
-    tile: list[Function]
+    kernels: tuple[LoweredKernel, ...]
     program: Program
-    stages: tuple[Stage, ...] = ()
     notes: tuple[Note, ...] = ()
+
+    @property
+    def stages(self) -> list[Stage]:
+        return [stage for kernel in self.kernels for stage in kernel.stages]
+
+    @property
+    def tile(self) -> Function:
+        """The tile level of all kernels, with the host's steps between them."""
+        kernels = iter(self.kernels)
+        parts = (
+            [part] if isinstance(part, Op) else next(kernels).tiles.ops for part in partition(self.tensor)
+        )
+        return replace(self.tensor, ops=tuple(op for ops in parts for op in ops))
+
+
+def passes(machine: Machine, options: Options, notes: list[Note]) -> list[Callable[[Function], Function]]:
+    """Those of the tensor level, in order. They add to `notes`."""
+
+    def with_patterns(function: Function) -> Function:
+        function, found = use_patterns(function, machine)
+        notes.extend(found)
+        return function
+
+    return [
+        drop_dead_code,
+        *([fold_padding, fold_tables, with_patterns] if options.fusion else ()),
+        partial(fit_user_lanes, machine=machine),
+        partial(fit_matrix, machine=machine, options=options),
+        partial(fit_pools, arch=machine.arch),
+        partial(expand_missing, machine=machine),
+        drop_dead_code,
+        materialise_constant_outputs,
+    ]
 
 
 def compile_function(function: Function, machine: Machine, options: Options | None = None) -> Compilation:
-    options = options or Options()
-    function = drop_dead_code(function)
-    notes: tuple[Note, ...] = ()
-    if options.fusion:
-        function, notes = use_patterns(fold_tables(fold_padding(function)), machine)
-    function = fit_user_lanes(function, machine)
-    function = fit_pools(fit_matrix(function, machine, options), machine.arch)
-    function = materialise_constant_outputs(drop_dead_code(expand_missing(function, machine)))
-
+    options, notes = options or Options(), list[Note]()
+    for each in passes(machine, options, notes):
+        function = each(function)
     steps: list[Kernel | HostStep] = []
-    tiles = []
-    stages: list[Stage] = []
-    storage = {
-        value.name: value.name
-        for value in (*function.inputs, *(r for op in function.ops for r in op.results))
-    }
+    kernels = []
+    storage = {value.name: value.name for value in function.inputs}
     for part in partition(function):
         if isinstance(part, Op):
             steps.append(host_step(part))
+            storage |= {value.name: value.name for value in part.results}
             continue
-        lowered = lower_kernel(part, machine, options)
+        kernels.append(lowered := lower_kernel(part, machine, options))
         steps.append(lowered.kernel)
-        tiles.append(lowered.tiles)
-        stages += lowered.stages
         notes += lowered.notes
         storage |= lowered.storage
-    storage = {name: home for name, home in storage.items() if home not in function.constants}
     program = Program(
         machine.arch.name,
         machine.identity,
@@ -71,11 +89,11 @@ def compile_function(function: Function, machine: Machine, options: Options | No
         tuple(steps),
         tuple(_with_storage(layer, storage) for layer in function.layers),
     )
-    return Compilation(function, tiles, program, tuple(stages), tuple(dict.fromkeys(notes)))
+    return Compilation(function, tuple(kernels), program, tuple(dict.fromkeys(notes)))
 
 
 def _with_storage(layer: Layer, storage: Mapping[str, str]) -> Layer:
-    """Tensors that fusion or dead code removed drop out."""
+    """Tensors that `verify` cannot see drop out."""
     kept = [
         replace(output, storage=storage[output.storage])
         for output in layer.outputs

@@ -17,7 +17,7 @@ from tilewright.compiler.frontends.tflite import schema
 from tilewright.compiler.frontends.tflite.importer import import_tflite
 from tilewright.compiler.frontends.tflite.model import Model, Operator, Tensor
 from tilewright.compiler.frontends.tflite.writer import write_model
-from tilewright.golden.pto.primitives import interpret
+from tilewright.golden.pto.interpreter import interpret
 from tilewright.isa.dtypes import Array
 
 CHANNELS, CLASSES = 8, 10

@@ -18,7 +18,7 @@ MOVED = {
     "exploration": "analysis.exploration",
     "formal": "verification.formal",
     "fuzz": "verification.fuzz",
-    "golden.interpreter": "golden.pto.primitives",
+    "golden.interpreter": "golden.pto.interpreter",
     "isa.twx": "isa.binary.twx",
 }
 

@@ -1,8 +1,8 @@
-"""Builds primitives with loops, choices, run-time scalars and tensors that change."""
+"""Builds primitives with loops, conditionals, run-time scalars and tensors that change."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -12,13 +12,12 @@ from tilewright.compiler.library import integers
 from tilewright.compiler.library.quantized.pooling import reduce
 from tilewright.compiler.notes import Note
 from tilewright.compiler.options import Options
-from tilewright.golden.pto.primitives import evaluate
+from tilewright.golden.pto.interpreter import evaluate
 from tilewright.isa.dtypes import item_bytes
 from tilewright.isa.machine import Machine
 from tilewright.isa.pto.builder import Builder
-from tilewright.isa.pto.ir import Moving, Op, Value, dense_strides
-from tilewright.isa.pto.scalars import HIGHEST, LOWEST, Atom, Number, Scalar, bounds, combine, wrap
-from tilewright.isa.pto.syntax import NOWHERE
+from tilewright.isa.pto.ir import Block, Limit, Op, Value, dense_strides
+from tilewright.isa.pto.scalars import HIGHEST, LOWEST, Atom, Number, Scalar, bounds, wrap
 
 NO_FLOATS = "the machine has no floats; g2f has"
 
@@ -41,31 +40,60 @@ class Emitter(Builder):
         self.notes: dict[Note, None] = {}
         #: The name of the source operation at hand.
         self.subject = ""
+        #: Attributes for each load of a tile.
+        self.hints: Mapping[str, Any] = {}
         self._variables: set[str] = set()
+        self._written: set[str] = set()
+        self._makers: dict[str, Op] = {}
+        self._then: list[Block | None] = []
+        self._macs = 0
         self._computed: list[dict[Atom, Value]] = [{}]
 
     def note(self, kind: Any, text: str) -> None:
-        self.notes[Note(kind, (self.at or NOWHERE).line, self.subject, text)] = None
+        self.notes[Note(kind, self.at.line, self.subject, text)] = None
 
     def need_floats(self) -> None:
         if not self.machine.arch.floats:
             raise NeedsHost(NO_FLOATS)
+
+    def op(
+        self,
+        name: str,
+        results: Sequence[Value],
+        operands: Mapping[str, Value],
+        attributes: Mapping[str, Any],
+    ) -> Op:
+        hints = self.hints if self.on_tiles and name in ("read", "view") else {}
+        made = super().op(name, results, operands, {**attributes, **hints})
+        self._makers |= dict.fromkeys((value.name for value in results), made)
+        return made
+
+    def maker(self, x: Value) -> Op | None:
+        """The operation that gave `x`, unless what that read, or `x` itself, may have changed since."""
+        op = self._makers.get(x.name)
+        source = op.operands.get("from", x) if op else x
+        return None if source.name in self._written else op
 
     def variable(
         self, shape: Sequence[int], dtype: str, fill: Number | None = None, *, over: Value | None = None
     ) -> Value:
         """A tensor for `write` to change. It starts as `fill`, in bits, or lies over an input."""
         value = self.fresh("variable", shape, dtype)
-        operands, attributes = self._moving(fill) if isinstance(fill, Scalar) else ({}, {})
-        if isinstance(fill, int):
-            attributes = {"fill": wrap(fill)}
+        operands, number = self._affine(fill or 0)
         self._variables.add(value.name)
-        self._append("variable", operands | ({"over": over} if over else {}), attributes, value)
+        self._written.add(value.name)
+        self._append(
+            "segment",
+            operands | ({"over": over} if over else {}),
+            {} if fill is None else {"fill": number},
+            value,
+        )
         return value
 
     def full(self, shape: Sequence[int], dtype: str, fill: Number) -> Value:
         value = self.variable(shape, dtype, fill)
         self._variables.remove(value.name)
+        self._written.remove(value.name)
         return value
 
     def read(
@@ -90,7 +118,7 @@ class Emitter(Builder):
             return self.emit("view", shape, dtype, {"x": source}, offset=offset, strides=strides)
         operands, attributes = self._place(source, shape, offset, strides, dtype)
         result = self.fresh("read", shape, dtype)
-        self._append("read", {"x": source, **operands}, attributes, result)
+        self._append("read", {"from": source, **operands}, attributes, result)
         return result
 
     def write(self, x: Value, into: Value, offset: Number = 0, strides: Sequence[int] | None = None) -> None:
@@ -111,49 +139,48 @@ class Emitter(Builder):
         return variable
 
     @contextmanager
-    def loop(self, count: Number, counter: str = "") -> Iterator[Number]:
+    def loop(self, count: Number) -> Iterator[Number]:
         """Its body runs `count` times, which must not be negative, and gets the counter."""
-        counter = counter or self.fresh("counter", (), "i32").name
-        operands, attributes = self._moving(count)
-        self._append("loop", operands, attributes | {"counter": counter})
-        with self._body():
-            yield Scalar.of(Atom("counter", 0, max(bounds(count)[1] - 1, 0), counter))
-        self._append("end_loop", {}, {})
+        counter, most = self.fresh("counter", (), "i32").name, bounds(count)[1]
+        operands, count = self._affine(count)
+        with self._region("loop", operands, {"count": count, "counter": counter}):
+            yield Scalar.of(Atom("counter", 0, max(most - 1, 0), counter))
 
     @contextmanager
     def when(self, condition: Number) -> Iterator[None]:
-        self._append("if", *self._moving(condition))
-        with self._body():
+        operands, condition = self._affine(condition)
+        with self._region("if", operands, {"condition": condition}):
             yield
-        self._append("end_if", {}, {})
 
     def otherwise(self) -> None:
         """Within `when`, starts the other path."""
-        self._append("else", {}, {})
-        self._computed[-1] = {}
+        self._then[-1] = Block(tuple(self.ops), macs=self._macs)
+        self.ops, self._macs, self._computed[-1] = [], 0, {}
+
+    def on_core(self, core: int) -> AbstractContextManager[None]:
+        """Those that follow core 0's without a gap run at the same time as that."""
+        return self._region("on_core", {}, {"core": core})
 
     def count_macs(self, macs: int) -> None:
-        """Each run of the block that has just ended adds these to its layer's."""
-        if macs:
-            self.ops[-1] = replace(self.ops[-1], attributes={"macs": macs})
+        """Each run of the body at hand adds these to its layer's."""
+        self._macs += macs
 
-    def take_back(self, count: int, depth: int) -> None:
-        """Keeps only the first `count` operations, which ended at that depth."""
+    def take_back(self, count: int) -> None:
+        """Keeps only the first `count` operations of the body at hand."""
         del self.ops[count:]
-        self.depth, self._computed = depth, [{} for _ in range(depth + 1)]
+        self._computed[-1] = {}
 
     def fence(self) -> None:
-        self._append("fence", {}, {})
+        self._append("barrier", {}, {"scope": "global"})
 
     def check(self, number: Number, low: int, high: int, problem: str) -> None:
         """Ends the run in the fault `check_failed` unless the number lies in the range."""
         least, most = bounds(number)
         if least < low or most > high:
-            at = self.at or NOWHERE
-            operands, attributes = self._moving(number)
+            operands, number = self._affine(number)
             low, high = (max(low, LOWEST), min(high, HIGHEST)) if low <= high else (1, 0)
-            message = str(at.error(problem, "`run --on pto` shows the values"))
-            self._append("check", operands, attributes | {"low": low, "high": high, "message": message})
+            check = self.op("shape_check", (), operands, {})
+            self.ops.append(replace(check, limits=(Limit(number, low, high, problem),)))
 
     def check_none(self, flags: Value, problem: str) -> None:
         """The same, unless every element of the unsigned `flags` is 0."""
@@ -172,23 +199,32 @@ class Emitter(Builder):
         """An int32 tensor of one element."""
         if not isinstance(number, Scalar):
             return self.constant(np.array([wrap(number)], np.int32))
-        operands, attributes = self._moving(number)
-        if attributes["moving"].steps:
+        if any(atom.kind == "counter" for atom, _ in number.terms):
             return self.full((1,), "i32", number)
-        return self.elementwise("add", operands["at"], number.constant) if number.constant else operands["at"]
+        total = self._affine(number)[0]["at"]
+        return self.elementwise("add", total, number.constant) if number.constant else total
 
     @contextmanager
-    def _body(self) -> Iterator[None]:
-        self.depth += 1
+    def _region(
+        self, name: str, operands: Mapping[str, Value], attributes: Mapping[str, Any]
+    ) -> Iterator[None]:
+        op, outer = self.op(name, (), operands, attributes), (self.ops, self._macs)
+        self.ops, self._macs, self.depth = [], 0, self.depth + 1
         self._computed.append({})
-        yield
-        self._computed.pop()
-        self.depth -= 1
+        self._then.append(None)
+        try:
+            yield
+            blocks = [*filter(None, self._then[-1:]), Block(tuple(self.ops), macs=self._macs)]
+        finally:
+            del self._computed[-1], self._then[-1]
+            (self.ops, self._macs), self.depth = outer, self.depth - 1
+        blocks += [Block(())] * (name == "if" and len(blocks) == 1)
+        self.ops.append(replace(op, blocks=tuple(blocks)))
 
     def _append(
         self, name: str, operands: Mapping[str, Value], attributes: Mapping[str, Any], *results: Value
     ) -> None:
-        self.ops.append(Op(name, results, operands, attributes, self.layer, at=self.at))
+        self.ops.append(self.op(name, results, operands, attributes))
 
     def _place(
         self, memory: Value, shape: Sequence[int], offset: Number, strides: Sequence[int], dtype: str
@@ -197,23 +233,26 @@ class Emitter(Builder):
         first = -sum(min(reach, 0) for reach in reaches)
         last = memory.type.bytes // item_bytes(dtype) - 1 - sum(max(reach, 0) for reach in reaches)
         if first > last:
-            raise (self.at or NOWHERE).error(f"{self.subject} is larger than its memory", "shrink the tile")
+            raise self.at.error(f"{self.subject} is larger than its memory", "shrink the tile")
         if isinstance(offset, int):
             # An offset beyond these follows a check that always fails.
             return {}, {"offset": min(max(offset, first), last), "strides": tuple(strides)}
-        operands, attributes = self._moving(combine("-", offset, first))
-        return operands, attributes | {"offset": first, "strides": tuple(strides)}
+        operands, offset = self._affine(offset)
+        return operands, {"offset": offset, "strides": tuple(strides)}
 
-    def _moving(self, number: Number) -> tuple[dict[str, Value], dict[str, Any]]:
-        """Counters stay with the sequencer, and all else is worked out on the vector unit."""
+    def _affine(self, number: Number) -> tuple[dict[str, Value], Number]:
+        """Counters stay with the sequencer. The vector unit adds up all else, as the operand `at`."""
         if not isinstance(number, Scalar):
-            return {}, {"moving": Moving(wrap(number))}
-        steps = tuple((atom.name, factor) for atom, factor in number.terms if atom.kind == "counter")
-        total = None
+            return {}, wrap(number)
+        terms, total = [term for term in number.terms if term[0].kind == "counter"], None
         for atom, factor in (term for term in number.terms if term[0].kind != "counter"):
             part = self._atom(atom) if factor == 1 else self.elementwise("mul", self._atom(atom), factor)
             total = part if total is None else self.elementwise("add", total, part)
-        return {"at": total} if total else {}, {"moving": Moving(number.constant, steps)}
+        if total is None:
+            return {}, number
+        return {"at": total}, Scalar(
+            number.constant, (*terms, (Atom("value", LOWEST, HIGHEST, total.name), 1))
+        )
 
     def _atom(self, atom: Atom) -> Value:
         if atom.kind == "value":

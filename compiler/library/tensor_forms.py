@@ -9,10 +9,9 @@ from tilewright.compiler.library.emitter import Emitter
 from tilewright.compiler.library.quantized import layout
 from tilewright.compiler.library.quantized.windows import Slide
 from tilewright.isa.errors import InputError
-from tilewright.isa.pto.ir import Value, dense_strides
+from tilewright.isa.pto.ir import FLOATS, Op, Value, dense_strides
 from tilewright.isa.pto.operand_checks import IMAGE_AXES
 from tilewright.isa.pto.scalars import Number, weighted_sum
-from tilewright.isa.pto.typed import FLOATS, Op
 
 _MOST_PADDING = 1 << 22
 
@@ -26,11 +25,8 @@ def on_floats(e: Emitter, op: Op) -> bool:
 
 def walk_of(e: Emitter, x: Value) -> tuple[Value, int, tuple[int, ...]]:
     """The tensor, offset and strides that give `x`. Reading those spares a view its copy."""
-    for op in reversed(e.ops):
-        if x in op.results:
-            if op.name == "view":
-                return op.operands["x"], op.attributes["offset"], op.attributes["strides"]
-            break
+    if (op := e.maker(x)) and op.name == "view":
+        return op.operands["x"], op.attributes["offset"], op.attributes["strides"]
     return x, 0, dense_strides(x.shape)
 
 

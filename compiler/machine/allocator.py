@@ -17,6 +17,8 @@ from tilewright.isa.numbers import ceil_div
 
 Reads = Mapping[str, float]
 _MOST_PREFETCHED_SLOTS = 16
+#: Further slots for a program's own loads, while all take no more than this share of the free scratchpad.
+_DEEPER, _DEEP_SHARE = (2, 3), 0.625
 
 
 class Allocator:
@@ -27,18 +29,18 @@ class Allocator:
         self._bank = np.arange(GRANULES) * arch.banks // GRANULES
 
     def place_stage(
-        self, rings: Sequence[Ring], occupied: Sequence[range], resident_reads: Sequence[tuple[range, Reads]]
+        self,
+        rings: Sequence[Ring],
+        occupied: Sequence[range],
+        resident_reads: Sequence[tuple[range, Reads]],
+        deep: bool,
     ) -> list[tuple[Buffer, int]] | None:
         """Every buffer's address, or None if even the fewest slots do not fit beside `occupied`."""
         self._stage += 1
         taken = np.zeros(GRANULES, bool)
         for span in occupied:
             taken[self._granules(span)] = True
-        least = [ring.least_slots for ring in rings]
-        doubled = [min(count + 1, len(ring.buffers)) for ring, count in zip(rings, least, strict=True)]
-        wishes = [doubled, least] if self._options.ping_pong else [least]
-        if self._options.prefetch and self._options.ping_pong:
-            wishes.insert(0, self._with_room_to_prefetch(rings, doubled, int((~taken).sum())))
+        wishes = self._wishes(rings, int((~taken).sum()), deep)
         for counts in wishes:
             for tight in (False, True):
                 if (slots := self._try(rings, counts, taken.copy(), resident_reads, tight)) is not None:
@@ -48,7 +50,48 @@ class Allocator:
                         for ring, starts in zip(rings, slots, strict=True)
                         for pair in self._deal(ring, starts)
                     ]
+        if hinted := next((ring for ring in rings if ring.hinted_at), None):
+            needed = sum(self._length(ring) * count for ring, count in zip(rings, wishes[-1], strict=True))
+            problem = f"with {hinted.stages} stages, this loop's tiles need {needed * self._granule:,} bytes"
+            free = int((~taken).sum()) * self._granule
+            raise hinted.hinted_at.error(
+                f"{problem}, and the scratchpad has {free:,} free",
+                "ask for fewer stages, or use smaller tiles",
+            )
         return None
+
+    def _wishes(self, rings: Sequence[Ring], free: int, deep: bool) -> list[list[int]]:
+        """Counts of slots, from the fastest to the fewest. A program's own loads run `deep`er if there is room."""
+
+        def counts(loaded: int, others: int) -> list[int]:
+            extra = (
+                ring.stages - 1
+                if ring.hinted_at
+                else max(loaded, (ring.stages - 1) * others)
+                if ring.is_loaded
+                else others
+                for ring in rings
+            )
+            return [
+                min(ring.least_slots + more, len(ring.buffers))
+                for ring, more in zip(rings, extra, strict=True)
+            ]
+
+        if not self._options.ping_pong:
+            return [counts(0, 0)]
+        wishes = [counts(1, 1), *[counts(1, 0)] * deep, counts(0, 0)]
+        if self._options.prefetch:
+            for start in [wishes[0], *(counts(more, 1) for more in _DEEPER if deep)]:
+                if (
+                    start is wishes[0]
+                    or sum(self._length(r) * n for r, n in zip(rings, start, strict=True))
+                    <= free * _DEEP_SHARE
+                ):
+                    wishes.insert(0, self._with_room_to_prefetch(rings, start, free))
+        return [
+            [n if ring.hinted_at else ring.periodic(n) for ring, n in zip(rings, wish, strict=True)]
+            for wish in wishes
+        ]
 
     def _granules(self, span: range) -> slice:
         return slice(span.start // self._granule, ceil_div(span.stop, self._granule))

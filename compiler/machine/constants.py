@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from tilewright.isa.dtypes import DTYPES, Array
-from tilewright.isa.pto.ir import Op
+from tilewright.isa.pto.ir import Op, dense_strides
+from tilewright.isa.pto.scalars import Atom, Number, Scalar, split, weighted_sum
 
 
 class ConstantPool:
@@ -16,9 +17,18 @@ class ConstantPool:
         self._whole: dict[str, int] = {}
         self.data = bytearray()
 
-    def add(self, loads: Sequence[Op]) -> int:
-        """The offset of the tiles of those loads, end to end."""
-        return self._append(b"".join(map(self._tile, loads)))
+    def add(self, loads: Sequence[Op]) -> Number:
+        """The offset of the tiles of those loads, end to end. In a loop, each round's follow the last one's."""
+        counters = list(
+            dict.fromkeys(atom for load in loads for atom, _ in split(load.attributes["offset"])[1])
+        )[::-1]
+        counts = tuple(atom.high + 1 for atom in counters)
+        packed = np.concatenate([self._tiles(load, counters) for load in loads], axis=1)
+        steps = [
+            (Scalar.of(atom), stride * packed.shape[1])
+            for atom, stride in zip(counters, dense_strides(counts), strict=True)
+        ]
+        return weighted_sum((self._append(packed.tobytes()), 1), *steps)
 
     def add_whole(self, name: str) -> int:
         if name not in self._whole:
@@ -32,10 +42,13 @@ class ConstantPool:
             self.data += packed
         return self._offsets[packed]
 
-    def _tile(self, load: Op) -> bytes:
-        tensor = load.operands["tensor"]
+    def _tiles(self, load: Op, counters: Sequence[Atom]) -> Array:
+        """The bytes of its tile in each round."""
+        tensor, (offset, terms) = load.operands["from"], split(load.attributes["offset"])
         flat = self._constants[tensor.name].view(DTYPES[tensor.dtype])
-        strides = tuple(stride * flat.itemsize for stride in load.attributes["strides"])
-        return np.ndarray(
-            load.result.shape, flat.dtype, flat, load.attributes["offset"] * flat.itemsize, strides
-        ).tobytes()
+        shape = (*(atom.high + 1 for atom in counters), *load.result.shape)
+        strides = (*(dict(terms).get(atom, 0) for atom in counters), *load.attributes["strides"])
+        tiles = np.ndarray(
+            shape, flat.dtype, flat, offset * flat.itemsize, [s * flat.itemsize for s in strides]
+        )
+        return np.ascontiguousarray(tiles).reshape(-1).view(np.uint8).reshape(-1, load.result.type.bytes)

@@ -41,9 +41,6 @@ def find_dependences(ops: Sequence[MachineOp], machine: Machine) -> list[Needs]:
             if (unit, writes) not in last[memory]:
                 last[memory][unit, writes] = np.full(sizes[memory], -1, np.int32)
             last[memory][unit, writes][cells] = position
-        if op.spec.action == "fetch":
-            # A unit's `sync` comes first, as only the units learn of what earlier runs of instructions did.
-            needs = {ops[position - 1].spec.unit: position - 1}
         result.append(needs)
     return result
 
@@ -63,10 +60,6 @@ def hold_loads_to_their_stage(ops: Sequence[MachineOp], needs: Sequence[Needs]) 
 
 
 def cell_accesses(op: MachineOp) -> Iterator[tuple[int | None, slice, bool]]:
-    """Each as its segment (None for the scratchpad), the cells that it spans, and whether it writes."""
-    for place in op.places.values():
-        if place.space != "accumulator":
-            memory = op.fields["segment"] if place.space == "external" else None
-            yield memory, slice(place.base // _CELL_BYTES, ceil_div(place.end, _CELL_BYTES)), place.writes
-    for span in op.spans:
-        yield span.segment, slice(span.start // _CELL_BYTES, ceil_div(span.stop, _CELL_BYTES)), span.writes
+    """Its accesses, in cells."""
+    for memory, span, writes in op.accesses:
+        yield memory, slice(span.start // _CELL_BYTES, ceil_div(span.stop, _CELL_BYTES)), writes

@@ -13,27 +13,26 @@ from typing import NamedTuple
 import numpy as np
 
 from tilewright.compiler.machine.dependences import cell_accesses
-from tilewright.compiler.machine.ir import MachineOp, Marker
+from tilewright.compiler.machine.ir import Item, MachineOp, each_item
 from tilewright.isa.binary import encoding
 from tilewright.isa.binary.program import CONSTANT_SEGMENT
 from tilewright.isa.dtypes import Array
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
 
-Items = Sequence[MachineOp | Marker]
+Items = Sequence[Item]
 
 
 class _Transfer(NamedTuple):
-    """A load or a store. Tokens must pair up, so they go outside its loops and choices:
-    an await before `first` and a post after `last`."""
+    """A load or a store. Tokens must pair up, so they go outside its loops and
+    conditionals, which stand at `position`."""
 
     op: MachineOp
     core: int
-    first: int
-    last: int
+    position: int
 
 
-def add_exchanges(cores: Mapping[int, Items], machine: Machine) -> dict[int, list[MachineOp | Marker]]:
+def add_exchanges(cores: Mapping[int, Items], machine: Machine) -> dict[int, list[Item]]:
     """The cores of one stage write different elements and read none of them, so only stages need ordering."""
     if len(cores) == 1:
         return {core: list(items) for core, items in cores.items()}
@@ -69,12 +68,12 @@ def _needs(cores: Mapping[int, Items]) -> dict[tuple[int, int], dict[int, int]]:
                     and (wrote or writes)
                     and (found := int(positions[cells].max(initial=-1))) >= 0
                 ):
-                    own = needs[one.core, one.first]
+                    own = needs[one.core, one.position]
                     own[core] = max(own.get(core, 0), found)
         for one, segment, cells, writes in accesses:
             if (one.core, writes) not in latest[segment]:
                 latest[segment][one.core, writes] = np.full(sizes[segment], -1, np.int32)
-            latest[segment][one.core, writes][cells] = one.last
+            latest[segment][one.core, writes][cells] = one.position
     return needs
 
 
@@ -87,17 +86,10 @@ def _external(op: MachineOp) -> list[tuple[int, slice, bool]]:
 
 
 def _transfers(core: int, items: Items) -> Iterator[_Transfer]:
-    depth = first = 0
-    inside: list[MachineOp] = []
     for position, item in enumerate(items):
-        first = first if depth else position
-        if isinstance(item, Marker):
-            depth += (item.op.name in ("loop", "if")) - (item.op.name in ("end_loop", "end_if"))
-        elif _external(item):
-            inside.append(item)
-        if not depth:
-            yield from (_Transfer(op, core, first, position) for op in inside)
-            inside = []
+        for op in each_item([item]):
+            if isinstance(op, MachineOp) and _external(op):
+                yield _Transfer(op, core, position)
 
 
 def _with_tokens(
@@ -106,7 +98,7 @@ def _with_tokens(
     awaits: Mapping[tuple[int, int], int],
     posts: Mapping[tuple[int, int], int],
     machine: Machine,
-) -> Iterator[MachineOp | Marker]:
+) -> Iterator[Item]:
     """Awaits are in the load queue and posts in the store queue, so the other queue is tied to each."""
     last_await = last_load = None
     for position, item in enumerate(items):
@@ -122,7 +114,7 @@ def _with_tokens(
             yield replace(_token(machine, "to_cores", consumers, item), follows=last_load)
 
 
-def _token(machine: Machine, field: str, cores: int, beside: MachineOp | Marker) -> MachineOp:
+def _token(machine: Machine, field: str, cores: int, beside: Item) -> MachineOp:
     spec = next((spec for spec in machine.instructions.values() if field in spec.fields), None)
     if spec is None:
         raise InputError(f"no instruction of the specification has the field {field}; add --disable sharding")

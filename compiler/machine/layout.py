@@ -1,15 +1,18 @@
 """Lays a kernel's instructions out as code, with its loops, branches and fences."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import count, groupby
 
-from tilewright.compiler.machine.dependences import find_dependences, hold_loads_to_their_stage
-from tilewright.compiler.machine.events import place_events
-from tilewright.compiler.machine.ir import MachineOp, Marker
-from tilewright.compiler.machine.registers import SCALAR_REGISTER, Registers
-from tilewright.compiler.machine.schedule import program_order
+from tilewright.compiler.machine.dependences import Needs, find_dependences, hold_loads_to_their_stage
+from tilewright.compiler.machine.events import Events, place_events, place_loop_events
+from tilewright.compiler.machine.ir import Control, Item, MachineOp, each_item
+from tilewright.compiler.machine.registers import SCRATCH, Registers, find_spec
+from tilewright.compiler.notes import Note
 from tilewright.compiler.options import Options
+from tilewright.compiler.plan.cost import ISSUE_CYCLES, timeline
+from tilewright.golden.timing.rates import MEMORY_LATENCY
 from tilewright.isa.binary import encoding
 from tilewright.isa.binary.encoding import Instruction
 from tilewright.isa.binary.program import Origin
@@ -19,145 +22,217 @@ from tilewright.isa.spec.expression import INT32
 _SEQUENCER = "sequencer"
 
 
+@dataclass(frozen=True)
+class Code:
+    """`checks` says what each illegal word stands for. `cycles` is an estimate; a run-time count is one."""
+
+    words: bytes
+    origins: Mapping[int, Origin]
+    checks: Mapping[int, str]
+    notes: Sequence[Note]
+    cycles: int
+
+
 @dataclass
 class _Label:
     pc: int = 0
 
 
-def assemble_kernel(
-    cores: Mapping[int, Sequence[MachineOp | Marker]],
-    registers: Registers,
-    machine: Machine,
-    options: Options,
-) -> tuple[bytes, Mapping[int, Origin], Mapping[int, str]]:
-    """The code, each instruction's origin, and what each of its illegal words stands for."""
-    code = _Code(registers, machine)
-    entries = {core: _Label() for core in sorted(cores)}
+def assemble_kernel(cores: Mapping[int, Sequence[Item]], machine: Machine, options: Options) -> Code:
+    layout, entries = _Layout(machine, options), {core: _Label() for core in sorted(cores)}
     for core in filter(None, entries):
-        code.spawn(core, entries[core], Origin(cores[core][0].origin.layer))
-    for core, entry in entries.items():
-        code.program(cores[core], entry, options)
-    return code.finish()
+        layout.spawn(core, entries[core], Origin(cores[core][0].origin.layer))
+    return layout.finish(
+        MEMORY_LATENCY + max(layout.program(cores[core], entry) for core, entry in entries.items())
+    )
 
 
-class _Code:
-    def __init__(self, registers: Registers, machine: Machine) -> None:
-        self._registers, self._machine = registers, machine
+def _is_straight(item: Item) -> bool:
+    """A check only leaves the code, so the instructions on both sides of it may overlap."""
+    return isinstance(item, MachineOp) or item.op.name == "shape_check"
+
+
+class _Layout:
+    """Each method that lays out instructions gives an estimate of their cycles."""
+
+    def __init__(self, machine: Machine, options: Options) -> None:
+        self._machine, self._options, self._registers = machine, options, Registers(machine)
         self._units: list[str] = []
         self._pc = 0
         self._emitted: list[tuple[Instruction, Mapping[str, _Label]]] = []
         self._origins: dict[int, Origin] = {}
-        self._open: list[tuple[Marker, _Label, _Label]] = []
         self._traps: dict[str, _Label] = {}
         self._unfenced: dict[str, Origin] = {}
+        self._notes: list[Note] = []
 
     def spawn(self, core: int, entry: _Label, origin: Origin) -> None:
-        self._emit(
-            self._registers.op("spawn", origin, core=core, target=0).instruction(), origin, target=entry
-        )
+        self._emit(self._registers.instruction("spawn", core=core, target=0), origin, target=entry)
 
-    def program(self, items: Sequence[MachineOp | Marker], entry: _Label, options: Options) -> None:
+    def program(self, items: Sequence[Item], entry: _Label) -> int:
         """All that one core runs."""
-        self._units = sorted({item.spec.unit for item in items if isinstance(item, MachineOp)} - {_SEQUENCER})
+        self._units = sorted(
+            {op.spec.unit for op in each_item(items) if isinstance(op, MachineOp)} - {_SEQUENCER}
+        )
         entry.pc, self._unfenced = self._pc, {}
-        # A check only leaves the code, so the instructions on both sides of it may overlap.
-        for is_boundary, group in groupby(
-            items, lambda item: isinstance(item, Marker) and item.op.name != "check"
-        ):
-            if is_boundary:
-                self.fence()
-                for marker in group:
-                    assert isinstance(marker, Marker)
-                    self.control(marker)
-            else:
-                self.run(list(group), options)
+        cycles = self._body(items)
         self._emit(Instruction(self._machine.halt.name), None)
+        return cycles
 
-    def run(self, items: Sequence[MachineOp | Marker], options: Options) -> None:
-        """Instructions with no loop or choice among them. Their waits and signals pair up within the run."""
+    def _body(self, items: Sequence[Item]) -> int:
+        cycles = 0
+        for is_straight, group in groupby(items, _is_straight):
+            if is_straight:
+                cycles += self._run(list(group))
+                continue
+            for control in group:
+                assert isinstance(control, Control)
+                self._fence()
+                if control.bodies:
+                    cycles += self._loop(control) if control.op.name == "loop" else self._conditional(control)
+        return cycles
+
+    def _run(self, items: Sequence[Item]) -> int:
+        """Instructions with no loop or conditional among them. Their waits and signals pair up within the run."""
         ops = [item for item in items if isinstance(item, MachineOp)]
-        needs = find_dependences(ops, self._machine)
-        if not options.prefetch:
-            needs = hold_loads_to_their_stage(ops, needs)
-        instructions = place_events(ops, needs, prune=options.wait_pruning)
-        if any(op.spec.unit == _SEQUENCER for op in ops):
-            # Registers tie these to their order.
-            positions = count()
-            for item in items:
-                if isinstance(item, Marker):
-                    self.control(item)
-                else:
-                    self._emit(instructions[next(positions)], item.origin)
-        else:
-            for position in program_order(ops, needs, self._machine):
-                self._emit(instructions[position], ops[position].origin)
-        self._unfenced = {op.spec.unit: op.origin for op in ops if op.spec.unit != _SEQUENCER}
+        needs = self._needs(ops)
+        if any(op.spec.unit == _SEQUENCER and not wanted for op, wanted in zip(ops, needs, strict=True)):
+            self._catch_up(ops[0].origin)
+        return self._interleave(items, place_events(ops, needs, prune=self._options.wait_pruning), needs)
 
-    def fence(self) -> None:
+    def _needs(self, ops: Sequence[MachineOp]) -> list[Needs]:
+        needs = find_dependences(ops, self._machine)
+        return needs if self._options.prefetch else hold_loads_to_their_stage(ops, needs)
+
+    def _interleave(self, items: Sequence[Item], events: Events, needs: Sequence[Needs]) -> int:
+        """By estimated start, so that the sequencer hands out each instruction before it is due."""
+        ops = [item for item in items if isinstance(item, MachineOp)]
+        starts, cycles = timeline(self._machine, [(op.spec, op.fields) for op in ops], needs)
+        # A fetched scalar and a check tie the instructions to their order.
+        is_tied = len(ops) < len(items) or any(op.spec.unit == _SEQUENCER for op in ops)
+        order = iter(range(len(ops)) if is_tied else sorted(range(len(ops)), key=starts.__getitem__))
+        for item in items:
+            if isinstance(item, Control):
+                self._check(item)
+                continue
+            op = ops[position := next(order)]
+            before, patches = self._registers.patches(op)
+            self._emit_all(before, replace(op.origin, probe=None))
+            self._emit(op.instruction(*events[position], patches), op.origin)
+        self._unfenced = {op.spec.unit: op.origin for op in ops if op.spec.unit != _SEQUENCER}
+        return cycles
+
+    def _fence(self) -> None:
         """Every unit waits for all that the run before did. The sequencer does not, so it can run ahead."""
         busy, self._unfenced = self._unfenced, {}
         for unit, origin in busy.items():
-            others = frozenset(self._units) - {unit}
-            self._emit(Instruction(self._registers.spec("sync", unit).name, signal=others), origin)
+            self._sync(unit, origin, signal=set(self._units) - {unit})
         for unit in self._units:
-            if others := frozenset(busy) - {unit}:
-                self._emit(
-                    Instruction(self._registers.spec("sync", unit).name, wait=others), busy[min(others)]
-                )
+            if others := set(busy) - {unit}:
+                self._sync(unit, busy[min(others)], wait=others)
 
-    def control(self, marker: Marker) -> None:
-        given, origin = marker.op.attributes, marker.origin
-        counted = replace(origin, macs=given.get("macs"))
-        match marker.op.name:
-            case "loop":
-                self._open_loop(marker)
-            case "end_loop":
-                self._close_loop(*self._open.pop(), counted)
-            case "if":
-                self._open.append((marker, otherwise := _Label(), _Label()))
-                self._branch("eq", SCALAR_REGISTER, 0, otherwise, origin)
-            case "else":
-                opening, otherwise, end = self._open.pop()
-                self._branch("eq", 0, 0, end, counted)
-                otherwise.pc = self._pc
-                self._open.append((opening, end, end))
-            case "end_if":
-                if counted.macs:
-                    self._emit(self._registers.add(origin, SCALAR_REGISTER).instruction(), counted)
-                self._open.pop()[1].pc = self._pc
-            case "check":
-                trap = self._traps.setdefault(given["message"], _Label())
-                if given["low"] > INT32[0]:
-                    self._branch("lt", SCALAR_REGISTER, given["low"], trap, origin)
-                if given["high"] < INT32[1]:
-                    self._branch("ge", SCALAR_REGISTER, given["high"] + 1, trap, origin)
+    def _catch_up(self, origin: Origin) -> None:
+        """The sequencer waits for the last fence, as it is to fetch what was written before that."""
+        for unit in self._units[-1:]:
+            self._sync(unit, origin, signal={_SEQUENCER})
+            self._sync(_SEQUENCER, origin, wait={unit})
 
-    def _open_loop(self, marker: Marker) -> None:
-        registers, origin, start, end = self._registers, marker.origin, _Label(), _Label()
-        own = registers.loops[marker.op.attributes["counter"]]
-        self._emit(registers.add(origin, own.counter).instruction(), origin)
-        if own.left is None:
-            loop = registers.op("loop", origin, ("count", SCALAR_REGISTER), count=0, end=0)
-            self._emit(loop.instruction(), origin, end=end)
-        else:
-            self._emit(registers.add(origin, own.left, SCALAR_REGISTER).instruction(), origin)
+    def _sync(self, unit: str, origin: Origin, wait: Iterable[str] = (), signal: Iterable[str] = ()) -> None:
+        name = find_spec(self._machine, "sync", unit).name
+        self._emit(
+            Instruction(name, wait=frozenset(wait), signal=frozenset(signal)), replace(origin, probe=None)
+        )
+
+    def _loop(self, loop: Control) -> int:
+        (body,), origin, rounds, registers = (
+            loop.bodies,
+            loop.origin,
+            loop.op.attributes["count"],
+            self._registers,
+        )
+        ops = [item for item in body if isinstance(item, MachineOp)]
+        obstacle = "it holds a loop, an `if` or a global barrier" if not all(map(_is_straight, body)) else ""
+        obstacle = obstacle if self._options.pipelining else "that is disabled"
+        crossing = Counter[tuple[str, str]]()
+        if not obstacle:
+            twice = self._needs(ops * 2)
+            needs = [{unit: at - len(ops) for unit, at in wanted.items()} for wanted in twice[len(ops) :]]
+            events, crossing = place_loop_events(ops, needs)
+            if any(op.spec.unit == _SEQUENCER for op in ops):
+                self._catch_up(origin)
+        for producer, consumer in crossing.elements():
+            self._sync(producer, origin, signal={consumer})
+        start, end = _Label(), _Label()
+        own, entering = registers.enter(loop)
+        self._emit_all(
+            [*entering, *(() if isinstance(rounds, int) and not own.left else registers.work_out(rounds))],
+            origin,
+        )
+        if own.left:
+            self._emit(registers.add(own.left, SCRATCH), origin)
             self._branch("eq", own.left, 0, end, origin)
+        elif isinstance(rounds, int):
+            self._emit(registers.instruction("loop", count=rounds, end=0), origin, end=end)
+        else:
+            self._emit(registers.instruction("loop", ("count", SCRATCH), count=0, end=0), origin, end=end)
         start.pc = self._pc
-        self._open.append((marker, start, end))
-
-    def _close_loop(self, marker: Marker, start: _Label, end: _Label, counted: Origin) -> None:
-        registers, origin = self._registers, marker.origin
-        own = registers.loops[marker.op.attributes["counter"]]
-        self._emit(registers.add(origin, own.counter, own.counter, constant=1).instruction(), counted)
-        if own.left is not None:
-            self._emit(registers.add(origin, own.left, own.left, constant=-1).instruction(), origin)
+        if obstacle:
+            first = each = self._body(body) + MEMORY_LATENCY
+            self._fence()
+        else:
+            first = self._interleave(body, events, twice[: len(ops)])
+            both = timeline(self._machine, [(op.spec, op.fields) for op in ops * 2], twice)[1]
+            each = max(both - first, sum(op.spec.words + ISSUE_CYCLES for op in ops) + MEMORY_LATENCY)
+        *steps, last = registers.leave()
+        self._emit_all(steps, origin)
+        self._emit(last, replace(origin, macs=loop.op.blocks[0].macs or None))
+        if own.left:
+            self._emit(registers.add(own.left, own.left, constant=-1), origin)
             self._branch("ne", own.left, 0, start, origin)
         end.pc = self._pc
+        for producer, consumer in crossing.elements():
+            self._sync(consumer, origin, wait={producer})
+        self._fence()
+        if loop.op.at:
+            count_text = f"{rounds:,}" if isinstance(rounds, int) else "a run-time count of"
+            overlap = f"not pipelined, as {obstacle}" if obstacle else "pipelined"
+            text = f"{'branch' if own.left else 'hardware'}, {count_text} iterations; {overlap}"
+            self._notes.append(Note("loop", loop.op.at.line, "loop", text))
+        return first + each * (rounds - 1 if isinstance(rounds, int) else 0)
+
+    def _conditional(self, control: Control) -> int:
+        origin, otherwise, end, cycles = control.origin, _Label(), _Label(), 0
+        self._emit_all(self._registers.work_out(control.op.attributes["condition"]), origin)
+        self._branch("eq", SCRATCH, 0, otherwise, origin)
+        for position, (body, block) in enumerate(zip(control.bodies, control.op.blocks, strict=True)):
+            cycles = max(cycles, self._body(body))
+            self._fence()
+            if block.macs:
+                self._emit(self._registers.add(SCRATCH), replace(origin, macs=block.macs))
+            if not position:
+                if control.bodies[1] or control.op.blocks[1].macs:
+                    self._branch("eq", 0, 0, end, origin)
+                otherwise.pc = self._pc
+        end.pc = self._pc
+        return cycles
+
+    def _check(self, check: Control) -> None:
+        (limit,), at, origin = check.op.limits, check.op.at, check.origin
+        message = str(at.error(limit.problem, "`run --on pto` shows the values")) if at else limit.problem
+        trap = self._traps.setdefault(message, _Label())
+        self._emit_all(self._registers.work_out(limit.number), origin)
+        if limit.low > INT32[0]:
+            self._branch("lt", SCRATCH, limit.low, trap, origin)
+        if limit.high < INT32[1]:
+            self._branch("ge", SCRATCH, limit.high + 1, trap, origin)
 
     def _branch(self, condition: str, register: int, value: int, target: _Label, origin: Origin) -> None:
         code = self._machine.enums["condition"][condition]
-        branch = self._registers.op("branch", origin, condition=code, ra=register, imm=value, target=0)
-        self._emit(branch.instruction(), origin, target=target)
+        branch = self._registers.instruction("branch", condition=code, ra=register, imm=value, target=0)
+        self._emit(branch, origin, target=target)
+
+    def _emit_all(self, instructions: Iterable[Instruction], origin: Origin) -> None:
+        for instruction in instructions:
+            self._emit(instruction, origin)
 
     def _emit(self, instruction: Instruction, origin: Origin | None, **labels: _Label) -> None:
         self._emitted.append((instruction, labels))
@@ -165,7 +240,7 @@ class _Code:
             self._origins[self._pc] = origin
         self._pc += encoding.length(self._machine, instruction)
 
-    def finish(self) -> tuple[bytes, Mapping[int, Origin], Mapping[int, str]]:
+    def finish(self, cycles: int) -> Code:
         machine = self._machine
         for pc, label in enumerate(self._traps.values(), self._pc):
             label.pc = pc
@@ -178,4 +253,10 @@ class _Code:
         unused = next(opcode for opcode in count() if opcode not in machine.by_opcode)
         illegal = encoding.pack(machine.header, {"opcode": unused}).to_bytes(WORD_BYTES, "little")
         code = encoding.encode_all(machine, list(instructions)) + illegal * len(self._traps)
-        return code, self._origins, {label.pc: message for message, label in self._traps.items()}
+        return Code(
+            code,
+            self._origins,
+            {label.pc: message for message, label in self._traps.items()},
+            self._notes,
+            cycles,
+        )

@@ -1,179 +1,266 @@
 """Places each stage's tiles and selects its instructions."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from tilewright.compiler.machine.allocator import Allocator
-from tilewright.compiler.machine.buffers import Buffer, find_buffers
+from tilewright.compiler.machine.buffers import PIECES_HELD, Buffer, find_buffers
 from tilewright.compiler.machine.constants import ConstantPool
-from tilewright.compiler.machine.ir import MachineOp, Marker, Place, Span
+from tilewright.compiler.machine.ir import Control, Item, MachineOp, Place, Shift
 from tilewright.compiler.machine.nests import copy_fields
-from tilewright.compiler.machine.registers import SCALAR_REGISTER, Registers
+from tilewright.compiler.machine.registers import FETCHED, find_spec
 from tilewright.compiler.machine.select_matrix import matrix_fields
 from tilewright.compiler.machine.select_vector import Fields, as_raw, fold_fields, map_fields, move_fields
 from tilewright.compiler.options import Options
 from tilewright.compiler.plan.residency import MemoryPlan
 from tilewright.compiler.tensor.expand_missing import missing_instructions
 from tilewright.isa.binary import encoding
-from tilewright.isa.binary.program import CONSTANT_SEGMENT, Binding, Origin, Probe
+from tilewright.isa.binary.program import CONSTANT_SEGMENT, Origin, Probe
 from tilewright.isa.dtypes import item_bytes
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import InstructionSpec, Machine
-from tilewright.isa.pto.ir import Function, Op, Region, Type, Value, tensor_info
-from tilewright.isa.pto.operations import CONTROL, DECLARE, SCALAR, TILE_MATRIX, selection_key
+from tilewright.isa.pto.ir import Function, Op, Region, Type, Value, walk
+from tilewright.isa.pto.operations import TILE_MATRIX, selection_key
+from tilewright.isa.pto.scalars import Number, split, weighted_sum
+
+
+class TilesDoNotFit(Exception):
+    """Those stages of a program's own tiles must be cut like tensors."""
+
+    def __init__(self, stages: Sequence[int]) -> None:
+        self.stages = stages
 
 
 def lower_tiles(
     function: Function, plan: MemoryPlan, machine: Machine, options: Options
-) -> tuple[dict[int, list[MachineOp | Marker]], bytes]:
+) -> tuple[dict[int, list[Item]], bytes]:
     """Each core's instructions in an order that is right if run one at a time, and the constants segment."""
-    stages: list[list[Op]] = []
+    pool = ConstantPool(function.constants, machine.arch.bus_bytes)
+    allocators = [Allocator(machine.arch, options) for _ in range(machine.arch.cores)]
+    failed: list[int] = []
+
+    def items(ops: Sequence[Op], together: int | None) -> Iterator[Item]:
+        for op in ops:
+            if op.name != "stage":
+                bodies = [list(items(block.ops, together)) for block in op.blocks]
+                yield Control(op, _origin(op), bodies)
+            elif op.blocks[0].ops:
+                stage = _Stage(function, plan, pool, machine, options, op, together)
+                try:
+                    yield from stage.lower(allocators[op.attributes["core"]])
+                except TilesDoNotFit as error:
+                    failed.extend(error.stages)
+
+    cores: dict[int, list[Item]] = {0: []}
+    index = together = 0
     for op in function.ops:
-        if op.name == DECLARE:
-            stages.append([])
-        stages[-1].append(op)
-    lowering = _Lowering(function, plan, machine, options)
-    cores: dict[int, list[MachineOp | Marker]] = {0: []}
-    index = -1
-    for ops in stages:
-        core = ops[0].attributes.get("core", 0)
-        index += core == 0
-        cores.setdefault(core, []).extend(lowering.stage(index, core, ops))
-    return cores, bytes(lowering.pool.data)
+        index = op.attributes.get("index", index)
+        if op.name == "on_core":
+            together = together if op.attributes["core"] else index
+        lowered = list(items(op.blocks[0].ops, together) if op.name == "on_core" else items([op], None))
+        if lowered:
+            cores.setdefault(op.attributes.get("core", 0), []).extend(lowered)
+    if failed:
+        raise TilesDoNotFit(failed)
+    return cores, bytes(pool.data)
 
 
-class _Lowering:
-    def __init__(self, function: Function, plan: MemoryPlan, machine: Machine, options: Options) -> None:
-        self.function, self.plan, self.machine, self.options = function, plan, machine, options
-        self.pool = ConstantPool(function.constants, machine.arch.bus_bytes)
-        self.allocators = [Allocator(machine.arch, options) for _ in range(machine.arch.cores)]
+def _origin(op: Op, probe: Probe | None = None) -> Origin:
+    return Origin(op.layer, probe)
+
+
+class _Stage:
+    """The stages of a parallel loop count as one, which is `together`."""
+
+    def __init__(
+        self,
+        function: Function,
+        plan: MemoryPlan,
+        pool: ConstantPool,
+        machine: Machine,
+        options: Options,
+        stage: Op,
+        together: int | None,
+    ) -> None:
+        self.function, self.plan, self.pool, self.machine, self.options = (
+            function,
+            plan,
+            pool,
+            machine,
+            options,
+        )
+        self.stage, self.index = stage, stage.attributes["index"] if together is None else together
+        self.found = find_buffers(stage, plan.resident, function.constants, machine.arch, options)
+        self.rolled = any(op.blocks for op in stage.blocks[0].ops)
         self.places: dict[str, Place] = {}
         self.buffers: dict[str, Buffer] = {}
-        self.holds: dict[str, Region | None] = {}
-        self.in_tensor: dict[str, Op] = {}
-        self.registers = Registers(function, machine)
-        self.index, self.declaration = 0, Op(DECLARE, ())
+        self.in_place = set(self.found.in_tensor.values())
+        self.products = {user: (product, width) for product, (user, width) in self.found.in_pieces.items()}
 
-    def stage(self, index: int, core: int, stage: Sequence[Op]) -> Iterator[MachineOp | Marker]:
-        self.index, (self.declaration, *ops) = index, stage
-        self._place_tiles(ops, self.allocators[core])
-        for op in ops:
-            if op.name in CONTROL:
-                yield Marker(op, Origin(op.layer))
-            elif op.name == SCALAR:
-                address = self.places[op.operands["at"].name].address if op.operands else None
-                yield from self.registers.work_out(op, address, index)
-            elif op.name == "TLOAD":
-                yield from self._load(op)
-            elif op.name == "TSTORE":
-                yield from self._store(op)
-            else:
-                yield from self._compute(op)
-
-    def _place_tiles(self, ops: Sequence[Op], allocator: Allocator) -> None:
-        found = find_buffers(
-            ops, self.plan.resident, self.function.constants, self.machine.arch, self.options
-        )
-        occupied = {span.start: span for span in self.plan.occupied[self.index]}
-        reads = [(occupied[self.plan.resident[name]], ports) for name, ports in found.resident_reads.items()]
-        placed = allocator.place_stage(found.rings, list(occupied.values()), reads)
+    def lower(self, allocator: Allocator) -> list[Item]:
+        plan, found, ops = self.plan, self.found, self.stage.blocks[0].ops
+        occupied = {span.start: span for span in plan.occupied[self.stage.attributes["index"]]}
+        reads = [(occupied[plan.resident[name]], ports) for name, ports in found.resident_reads.items()]
+        placed = allocator.place_stage(found.rings, list(occupied.values()), reads, self.stage.on_tiles)
         if placed is None:
             raise self._error(ops[0], "its tiles do not fit the scratchpad; raise sram.kib")
-        self.places = {name: self._region(op) for name, op in found.in_tensor.items()}
-        self.holds = {name: op.holds for name, op in found.in_tensor.items()}
-        self.in_tensor = found.in_tensor
-        self.buffers = {}
         for buffer, address in placed:
+            for op in buffer.successors:
+                self.places[op.result.name] = Place.dense(address, op.result.type)
             for op in buffer.ops:
                 self.places[op.result.name] = Place.dense(address, op.result.type)
                 self.buffers[op.result.name] = buffer
                 address += op.result.type.bytes
+        for op in (op for op in walk(ops) if op.results):
+            if access := found.in_tensor.get(op.result.name):
+                self.places[op.result.name] = self._region(access).reshaped(op.result.shape)
+            elif op.name == "tw.reshape" and op.operands["x"].name in self.places:
+                self.places[op.result.name] = self.places[op.operands["x"].name].reshaped(op.result.shape)
+        return list(self._items(ops))
 
-    def _binding(self, tensor: Value) -> Binding | None:
-        """A constant lies whole in its segment only if it is read at run-time offsets."""
+    def _items(self, ops: Sequence[Op]) -> Iterator[Item]:
+        for op in ops:
+            if op.name in ("loop", "shape_check"):
+                yield Control(op, _origin(op), [list(self._items(block.ops)) for block in op.blocks])
+            elif op.name == "element":
+                place = self.places[op.operands["x"].name]
+                yield from self._emit(
+                    find_spec(self.machine, "fetch"),
+                    op,
+                    [{"rd": FETCHED, "sram": place.address}],
+                    None,
+                    sram=place,
+                )
+            elif op.name == "TLOAD":
+                yield from self._load(op)
+            elif op.name == "TSTORE":
+                yield from self._store(op)
+            elif op in self.products:
+                yield from self._in_pieces(*self.products[op], op)
+            elif op.name != "tw.reshape" and op not in self.found.in_pieces:
+                operands = {role: self.places[v.name] for role, v in op.operands.items() if role != "sums"}
+                result = self.places.get(op.result.name)
+                yield from self._compute(
+                    op, result, operands, self._result_probe(op, result) if result else None
+                )
+
+    def _home(self, tensor: Value) -> tuple[int, int | None]:
+        """Its address and segment. A constant lies whole in its segment only if it is read at run-time offsets."""
         if tensor.name in self.function.constants:
-            return Binding(tensor_info(tensor), CONSTANT_SEGMENT, self.pool.add_whole(tensor.name))
-        return self.plan.external.get(tensor.name)
+            return self.pool.add_whole(tensor.name), CONSTANT_SEGMENT
+        if binding := self.plan.external.get(tensor.name):
+            return binding.offset, binding.segment
+        return self.plan.resident[tensor.name], None
 
     def _region(self, op: Op) -> Place:
         """The part of a tensor that a load or store names."""
-        tensor, tile = op.operands["tensor"], op.result if op.results else op.operands["a"]
-        binding, size = self._binding(tensor), item_bytes(tensor.dtype)
-        address = (binding.offset if binding else self.plan.resident[tensor.name]) + op.attributes[
-            "offset"
-        ] * size
+        tensor, tile = (
+            (op.operands["from"], op.result) if op.results else (op.operands["into"], op.operands["a"])
+        )
+        (start, segment), size = self._home(tensor), item_bytes(tensor.dtype)
+        address, shift = _addressed(
+            weighted_sum((start, 1), (op.attributes["offset"], size)), range(start, start + tensor.type.bytes)
+        )
         strides = tuple(stride * size for stride in op.attributes["strides"])
-        return Place(address, tile.shape, strides, tensor.dtype, binding.segment if binding else None)
+        return Place(address, tile.shape, strides, tensor.dtype, segment, shift)
 
     def _load(self, op: Op) -> Iterator[MachineOp]:
-        name, inside = op.operands["tensor"].name, self.places[op.result.name]
-        if name in self.plan.resident:
+        inside, buffer = self.places[op.result.name], self.buffers.get(op.result.name)
+        if self.found.in_tensor.get(op.result.name) is op or (buffer and op is not buffer.ops[0]):
             return
-        buffer = self.buffers.get(op.result.name)
-        if name not in self.function.constants or op.attributes.get("shifted"):
-            outside = self._region(op)
-        elif buffer is None:
-            outside = Place.dense(self.pool.add([op]), op.result.type, CONSTANT_SEGMENT)
-        elif op is buffer.ops[0]:
-            raw = Type((buffer.bytes,), "u8")
-            inside, outside = (
-                Place.dense(inside.address, raw),
-                Place.dense(self.pool.add(buffer.ops), raw, CONSTANT_SEGMENT),
-            )
+        probe = self._result_probe(op, inside) if not buffer or len(buffer.ops) == 1 else None
+        if op in self.found.packed:
+            kind = Type((buffer.bytes,), "u8") if buffer else op.result.type
+            address, shift = _addressed(self.pool.add(buffer.ops if buffer else [op]), range(1))
+            inside = Place.dense(inside.address, kind) if buffer else inside
+            outside = replace(Place.dense(address, kind, CONSTANT_SEGMENT), shift=shift)
         else:
-            return
-        spec = self._spec("TLOAD", op)
-        probe = _probe(self.holds.get(op.result.name), inside)
-        each = self._emit(spec, op, copy_fields(spec, inside, outside, merge=self.options.coalescing), probe)
-        yield from self._shifted(each, offset=op, sram=self.in_tensor.get(op.result.name))
+            outside = self._region(op)
+        yield from self._copy(op, inside, outside, probe)
 
     def _store(self, op: Op) -> Iterator[MachineOp]:
-        tile, target = self.places[op.operands["a"].name], self._region(op)
-        source = self.in_tensor.get(op.operands["a"].name)
-        if target.segment is not None:
-            spec = self._spec("TSTORE", op)
-            fields = copy_fields(spec, tile, target, merge=self.options.coalescing)
-            yield from self._shifted(
-                self._emit(spec, op, fields, _probe(op.holds, target)), offset=op, sram=source
-            )
-        elif source is not op:
+        target = self._region(op)
+        if op not in self.in_place:
+            yield from self._copy(op, target, self.places[op.operands["a"].name], self._probe(op, target))
+
+    def _copy(self, op: Op, target: Place, source: Place, probe: Probe | None) -> Iterator[MachineOp]:
+        if target.segment is None and source.segment is None:
             spec = self._spec("TMOV", op)
-            each = self._emit(
-                spec, op, move_fields(self.machine, spec, target, tile), _probe(op.holds, target)
+            return self._emit(
+                spec, op, move_fields(self.machine, spec, target, source), probe, d=target, a=source
             )
-            yield from self._shifted(each, d=op, a=source)
+        inside, outside = (target, source) if target.segment is None else (source, target)
+        spec = self._spec(op.name, op)
+        fields = copy_fields(spec, inside, outside, merge=self.options.coalescing)
+        return self._emit(spec, op, fields, probe, sram=inside, offset=outside)
 
-    def _shifted(self, each: Iterable[MachineOp], **accesses: Op | None) -> Iterator[MachineOp]:
-        """Adds the stage's scalar to each address field whose load or store is `shifted`."""
-        patches, spans = [], []
-        for field, access in accesses.items():
-            if access and access.attributes.get("shifted"):
-                tensor = access.operands["tensor"]
-                binding = self._binding(tensor)
-                start = binding.offset if binding else self.plan.resident[tensor.name]
-                patches.append((field, SCALAR_REGISTER))
-                segment = binding.segment if binding else None
-                spans.append(Span(segment, start, start + tensor.type.bytes, access.name == "TSTORE"))
-        return (replace(op, patches=tuple(patches), spans=tuple(spans)) if patches else op for op in each)
-
-    def _compute(self, op: Op) -> Iterator[MachineOp]:
-        spec, result = self._spec(selection_key(op), op), self.places.get(op.result.name)
-        operands = {role: self.places[value.name] for role, value in op.operands.items() if role != "sums"}
+    def _compute(
+        self, op: Op, result: Place | None, operands: Mapping[str, Place], probe: Probe | None
+    ) -> Iterator[MachineOp]:
+        spec, attributes, shifts = self._spec(selection_key(op), op), op.attributes, {}
         if op.name in TILE_MATRIX:
             fields = matrix_fields(self.machine, spec, op, result, operands, pack=self.options.tap_packing)
         elif spec.action == "fold":
-            fields = fold_fields(spec, self.places[op.result.name], operands["x"], op.attributes)
+            assert result
+            fields = fold_fields(spec, result, operands["x"], attributes)
         else:
-            target = self.places[op.result.name]
+            assert result
+            if op.name == "TEXPANDS":
+                scalar, terms = split(attributes["scalar"])
+                attributes, shifts = {"scalar": scalar}, {"imm": Shift(terms)} if terms else {}
             fields = map_fields(
-                self.machine, spec, target if operands else as_raw(target), operands, op.attributes
+                self.machine, spec, result if operands else as_raw(result), operands, attributes
             )
-        for emitted in self._emit(spec, op, fields, _probe(op.holds, result) if result else None):
-            yield (
-                replace(emitted, patches=(("imm", SCALAR_REGISTER),))
-                if op.attributes.get("shifted")
-                else emitted
+        places = {{"x": "a"}.get(role, role): place for role, place in operands.items()} | (
+            {"d": result} if result else {}
+        )
+        for emitted in self._emit(spec, op, fields, probe, **places):
+            yield replace(emitted, shifts={**emitted.shifts, **shifts}) if shifts else emitted
+
+    def _in_pieces(self, product: Op, width: int, user: Op) -> Iterator[MachineOp]:
+        """The vector unit takes each piece of a product while the array works on the next."""
+        (_, rows, columns), held = product.result.shape, self.places[product.result.name]
+        x, w, result = (
+            self.places[v.name] for v in (product.operands["x"], product.operands["w"], user.result)
+        )
+
+        def part(place: Place, first: int, count: int) -> Place:
+            return replace(
+                place, address=place.address + first * place.strides[-1], shape=(*place.shape[:-1], count)
             )
+
+        for number, first in enumerate(range(0, columns, width)):
+            count, start = (
+                min(width, columns - first),
+                number % PIECES_HELD * rows * width * item_bytes(held.dtype),
+            )
+            piece = Place.dense(held.address + start, Type((1, rows, count), held.dtype))
+            yield from self._compute(product, piece, {"x": x, "w": part(w, first, count)}, None)
+            operands = {
+                role: piece.reshaped((*v.shape[:-1], count))
+                if self.found.roots[v.name] == product.result.name
+                else part(self.places[v.name], first, count)
+                for role, v in user.operands.items()
+            }
+            yield from self._compute(
+                user, part(result, first, count), operands, self._result_probe(user, result)
+            )
+
+    def _result_probe(self, op: Op, place: Place) -> Probe | None:
+        store = self.found.in_tensor.get(op.result.name)
+        if store and store.holds and not (op.holds and op.holds.tensor != store.holds.tensor):
+            return self._probe(store, self._region(store))
+        return None if self.rolled or place.shift else _probe(op.holds, place)
+
+    def _probe(self, store: Op, target: Place) -> Probe | None:
+        """In a loop a store writes other elements each time, which their addresses tell."""
+        if not store.holds or not target.shift:
+            return _probe(store.holds, target)
+        tensor = store.holds.tensor
+        flat = Type((tensor.type.elements,), tensor.dtype)
+        return _probe(
+            Region(tensor, 0, flat.shape, (1,)), Place.dense(target.shift.within.start, flat, target.segment)
+        )
 
     def _spec(self, name: str, op: Op) -> InstructionSpec:
         if name not in self.machine.selection:
@@ -181,23 +268,34 @@ class _Lowering:
         return self.machine.selection[name]
 
     def _emit(
-        self, spec: InstructionSpec, op: Op, each: Iterable[Fields], probe: Probe | None
+        self, spec: InstructionSpec, op: Op, each: Iterable[Fields], probe: Probe | None, **places: Place
     ) -> Iterator[MachineOp]:
+        """`places` are by the fields that hold their addresses."""
+        shifts = {name: place.shift for name, place in places.items() if place.shift}
         for fields in each:
             try:
-                complete = encoding.with_defaults(spec, fields)
+                # A patch wraps at the field's width, so what it is added to may too.
+                wrapped = {name: fields[name] % (1 << spec.fields[name].bits) for name in shifts}
+                complete = encoding.with_defaults(spec, fields | wrapped)
             except encoding.EncodingError as error:
                 raise self._error(op, str(error)) from None
             if reason := encoding.illegality(spec, complete):
                 raise self._error(op, f"in {spec.name}, {reason}")
-            yield MachineOp(spec, complete, Origin(op.layer, probe), self.index)
+            yield MachineOp(spec, complete, _origin(op, probe), self.index, shifts)
 
-    def _error(self, op: Op, reason: str) -> InputError:
-        if at := self.declaration.at:
+    def _error(self, op: Op, reason: str) -> Exception:
+        if self.stage.on_tiles:
+            return TilesDoNotFit([self.stage.attributes["index"]])
+        if at := self.stage.at:
             return at.error(
                 f"cannot compile this: {reason}", "make its operands smaller, or choose a larger machine"
             )
         return InputError(f"cannot compile layer {op.layer} ({self.function.layers[op.layer].op}): {reason}")
+
+
+def _addressed(address: Number, within: range) -> tuple[int, Shift | None]:
+    constant, terms = split(address)
+    return constant, Shift(terms, within) if terms else None
 
 
 def _probe(region: Region | None, place: Place) -> Probe | None:

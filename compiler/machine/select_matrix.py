@@ -8,6 +8,7 @@ from tilewright.compiler.plan.array_mapping import depthwise_run
 from tilewright.isa.dtypes import item_bytes
 from tilewright.isa.machine import InstructionSpec, Machine
 from tilewright.isa.pto.ir import Op
+from tilewright.isa.pto.operations import TILE_PRODUCTS
 
 _PARAMETER_FLAGS = {
     "bias": "has_bias",
@@ -28,7 +29,7 @@ def matrix_fields(
 ) -> Iterator[Fields]:
     """Without a `result`, the sums stay in the accumulator."""
     x, w, d = operands["x"], operands["w"], result or Place.dense(0, op.result.type)
-    if op.name == "tw.matmul":
+    if op.name in TILE_PRODUCTS:
         x, w, d = x.with_unit_axis(1), w.with_unit_axis(0), d.with_unit_axis(1)
     fields = _ends(machine, spec, op, operands) | _rows(op, x, w, d)
     if result:
@@ -53,7 +54,7 @@ def matrix_fields(
 def _ends(machine: Machine, spec: InstructionSpec, op: Op, operands: Mapping[str, Place]) -> Fields:
     """How bytes enter the array, how sums start, and what the drain does."""
     attributes = {key: value for key, value in op.attributes.items() if key != "groups"}
-    start = "zero" if "sums" not in op.operands else "shifted" if attributes["sums_shift"] else "keep"
+    start = "zero" if "sums" not in op.operands else "shifted" if attributes.get("sums_shift") else "keep"
     fields = attribute_fields(spec, attributes) | {"start": machine.enums["start"][start]}
     x_type, w_type = operands["x"].dtype, operands["w"].dtype
     if spec.action == "float_conv":

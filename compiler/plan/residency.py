@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
 from tilewright.compiler.options import Options
-from tilewright.compiler.plan.stages import Staged
+from tilewright.compiler.plan.stages import END, Staged
 from tilewright.isa.binary.program import FIRST_TENSOR_SEGMENT, SCRATCH_SEGMENT, Binding
 from tilewright.isa.machine import Architecture, Machine
 from tilewright.isa.numbers import round_up
@@ -45,8 +45,10 @@ def lifetimes(staged: Staged) -> list[Lifetime]:
     lives: dict[str, Lifetime] = {}
     matrix_uses: dict[str, int] = {}
     loops: list[tuple[int, set[str]]] = []
+    opened: list[str] = []
     for index, stage in enumerate(staged.stages):
-        kind = stage.ops[0].name
+        is_matrix = any(op.name in MATRIX for op in stage.ops)
+        changed = {op.operands["into"].name for op in stage.ops if op.name == "write"}
         read = {staged.storage(value).name for value in stage.operands} & lives.keys()
         made = [staged.storage(value) for value in stage.made]
         for tensor in made:
@@ -57,20 +59,21 @@ def lifetimes(staged: Staged) -> list[Lifetime]:
         for name in used:
             # In a loop, a stage mostly takes a part of an outer tensor.
             lives[name].traffic += lives[name].tensor.type.bytes * _TURNS_OF_A_LOOP ** lives[name].depth
-            matrix_uses[name] = matrix_uses.get(name, 0) + (kind in MATRIX)
-        for name in read:
-            lives[name].read_with |= read
-        if kind == "end_loop":
+            matrix_uses[name] = matrix_uses.get(name, 0) + is_matrix
+        for name in read - changed:
+            lives[name].read_with |= read - changed
+        if stage.ops[0] is END and opened.pop() == "loop":
             start, inside = loops.pop()
             used |= {name for name in inside if lives[name].stages.start < start}
         if loops:
             loops[-1][1].update(used)
-        if kind == "loop":
+        opened += [stage.ops[0].name] * bool(stage.ops[0].blocks)
+        if stage.ops[0].name == "loop":
             loops.append((index, set()))
         for name in used:
             lives[name].stages = range(lives[name].stages.start, index + 1)
 
-    before = [0, *accumulate(stage.ops[0].name in MATRIX for stage in staged.stages)]
+    before = [0, *accumulate(any(op.name in MATRIX for op in stage.ops) for stage in staged.stages)]
     for name, life in lives.items():
         life.waits = before[life.stages.stop] - before[life.stages.start] > matrix_uses[name]
     return list(lives.values())

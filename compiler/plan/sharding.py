@@ -1,53 +1,48 @@
 """Chooses which cores work on each stage, and the part of its result that each computes."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise, product
 
 from tilewright.compiler.notes import Note
 from tilewright.compiler.options import Options
+from tilewright.compiler.plan.cost import EXCHANGE_CYCLES
 from tilewright.compiler.plan.residency import plan_memory
 from tilewright.compiler.plan.stages import Stage, Staged
 from tilewright.compiler.tile.boxes import Box
 from tilewright.compiler.tile.builder import StageBuilder
 from tilewright.compiler.tile.matrix import matrix_cycles
 from tilewright.compiler.tile.vector import vector_cycles
-from tilewright.golden.timing.rates import MEMORY_LATENCY
 from tilewright.isa.machine import Machine
 from tilewright.isa.numbers import ceil_div
-from tilewright.isa.pto.operations import CONTROL, ELEMENTWISE, MATRIX, POOLS
+from tilewright.isa.pto.operations import CONTROL, ELEMENTWISE, MATRIX, POOLS, PRODUCTS
 
 #: A box of the result for each core, from core 0 on. None leaves the whole stage to core 0.
 Shares = tuple[Box, ...] | None
 
-#: A store, a token and a load, between a stage and the next.
-_EXCHANGE_CYCLES = 6 * MEMORY_LATENCY
 #: An estimated gain that the cost model's errors do not reach.
 _SURE_GAIN = 1.8
 #: The cycle model would take many seconds over more.
 _LONGEST_TRIAL_CYCLES = 2_000_000
-_COMPUTING = (*MATRIX, *POOLS, *ELEMENTWISE)
 
 
 def choose_shares(staged: Staged, machine: Machine, options: Options) -> list[Shares]:
-    """Copies are bound by the bus. Loops and choices stay with the core that has the scalars."""
+    """Copies are bound by the bus. Loops and conditionals stay with the core that has the scalars."""
     shares: list[Shares] = [None] * len(staged.stages)
     if machine.arch.cores == 1 or not options.sharding:
         return shares
     alone, apart = (plan_memory(staged, machine, own) for own in (options, replace(options, residency=False)))
-    depth = 0
     for index, stage in enumerate(staged.stages):
-        name = stage.ops[0].name
-        depth += (name in ("loop", "if")) - (name in ("end_loop", "end_if"))
-        if depth or name not in _COMPUTING:
+        if stage.depth or stage.core is not None or not stage.computes:
             continue
         builder = StageBuilder(staged, index, alone, machine, options)
         # What would have been resident must also be moved by the stages at its other end.
         evicted = sum(
             value.type.bytes for value in (*stage.operands, stage.result) if builder.is_resident(value)
         )
-        best = _cycles(builder) - _EXCHANGE_CYCLES - evicted / machine.arch.bus_bytes / 2
+        best = _cycles(builder) - EXCHANGE_CYCLES - evicted / machine.arch.bus_bytes / 2
         for boxes in _splits(stage, machine) if best > 0 else ():
             cycles = _cycles(StageBuilder(staged, index, apart, machine, options, boxes))
             if cycles < best:
@@ -60,7 +55,9 @@ def is_in_doubt(staged: Staged, shares: Sequence[Shares], machine: Machine, opti
 
     Stages are judged one by one, but a cut stage takes the bus from the weights of later ones.
     """
-    if not any(shares) or any(stage.ops[0].name in CONTROL for stage in staged.stages):
+    if not any(shares) or any(
+        stage.on_tiles or stage.ops[0].blocks or stage.ops[0].name in CONTROL for stage in staged.stages
+    ):
         return False
     alone, cut = (_total_cycles(staged, own, machine, options) for own in ([None] * len(shares), shares))
     return alone < min(_SURE_GAIN * cut, _LONGEST_TRIAL_CYCLES)
@@ -70,9 +67,9 @@ def _total_cycles(staged: Staged, shares: Sequence[Shares], machine: Machine, op
     plan = plan_memory(staged, machine, options, shared_tensors(staged, shares))
     return sum(
         _cycles(StageBuilder(staged, index, plan, machine, options, boxes or ()))
-        + _EXCHANGE_CYCLES * bool(boxes)
+        + EXCHANGE_CYCLES * bool(boxes)
         for index, boxes in enumerate(shares)
-        if staged.stages[index].ops[0].name in _COMPUTING
+        if staged.stages[index].computes
     )
 
 
@@ -83,28 +80,34 @@ def _cycles(builder: StageBuilder) -> float:
 def shared_tensors(staged: Staged, shares: Sequence[Shares]) -> set[str]:
     """Cores exchange tensors through external memory."""
     stages = (stage for stage, boxes in zip(staged.stages, shares, strict=True) if boxes)
-    return {staged.storage(value).name for stage in stages for value in (*stage.operands, stage.result)}
+    shared = {staged.storage(value).name for stage in stages for value in (*stage.operands, stage.result)}
+    users: dict[str, set[int]] = defaultdict(set)
+    for stage in staged.stages:
+        for value in (*stage.operands, *stage.made):
+            users[staged.storage(value).name].add(stage.core or 0)
+    return shared | {name for name, cores in users.items() if len(cores) > 1}
 
 
 def sharding_notes(staged: Staged, shares: Sequence[Shares]) -> Iterator[Note]:
     """One for each stage that computes, but that a layer's stages on core 0 give the same note."""
     layers = staged.function.layers
     for stage, boxes in zip(staged.stages, shares, strict=True):
-        if (op := stage.ops[0]).name not in _COMPUTING:
+        op = next((op for op in stage.ops if op.name in (*MATRIX, *POOLS, *ELEMENTWISE)), None)
+        if op is None or stage.core is not None:
             continue
         text = "on core 0"
         if boxes:
             shape = stage.result.shape
             parts = (len(set(ranges)) for ranges in zip(*boxes, strict=True))
             cuts = [f"{axis} in {n}" for axis, n in zip(_axis_names(stage), parts, strict=True) if n > 1]
-            text = f"{op.name} {'x'.join(map(str, shape))} on {len(boxes)} cores, by {' and '.join(cuts)}"
+            text = f"{op.name.lstrip('qf') if op.name in MATRIX else op.name} {'x'.join(map(str, shape))} on {len(boxes)} cores, by {' and '.join(cuts)}"
         yield Note("sharding", op.at.line if op.at else 0, layers[op.layer].op, f"layer {op.layer}: {text}")
 
 
 def _axis_names(stage: Stage) -> Sequence[str]:
     if (name := stage.ops[0].name) in ELEMENTWISE:
         return [f"axis {axis}" for axis in range(len(stage.result.shape))]
-    return ("batch", "rows", "columns") if name == "matmul" else ("batch", "rows", "columns", "channels")
+    return ("batch", "rows", "columns") if name in PRODUCTS else ("batch", "rows", "columns", "channels")
 
 
 def _splits(stage: Stage, machine: Machine) -> Iterator[tuple[Box, ...]]:

@@ -1,38 +1,51 @@
 """Groups a kernel's operations into stages, each of which fills one tensor."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from tilewright.compiler.tensor.partition import copy_of
 from tilewright.compiler.tensor.rewriter import count_uses
-from tilewright.isa.pto.ir import Function, Op, Value
-from tilewright.isa.pto.operations import CONTROL, ELEMENTWISE, MEMORY, MOVES
+from tilewright.isa.pto.ir import Function, Op, Value, map_blocks, walk
+from tilewright.isa.pto.operations import ELEMENTWISE, MATRIX, POOLS
 
 LONGEST_STAGE = 13
+#: In the list of stages, these follow a body, and the first body of an `if`.
+END, ELSE = Op("end"), Op("else")
+
+
+class BrokenChain(Exception):
+    """The accumulator cannot hold a tile's `sums` from one operation to the next."""
 
 
 @dataclass(frozen=True)
 class Stage:
-    """An operation, and the element-wise ones that take each of its tiles in turn."""
+    """An operation, and the element-wise ones that take each of its tiles in turn; or a run of operations
+    `on_tiles`. `made` has the tensors that it makes for later stages. It stands in `depth` loops and
+    conditionals, and in a parallel loop it has a `core`."""
 
     ops: tuple[Op, ...]
+    made: tuple[Value, ...] = ()
+    on_tiles: bool = False
+    depth: int = 0
+    core: int | None = None
 
     @property
     def result(self) -> Value:
         return self.ops[-1].result
 
     @property
-    def made(self) -> tuple[Value, ...]:
-        """The new tensor, unless the stage is one of control or writes to an old one."""
-        return self.ops[-1].results
-
-    @property
     def chain(self) -> tuple[Op, ...]:
         return tuple(op for op in self.ops if op.name in ELEMENTWISE)
 
     @property
+    def computes(self) -> bool:
+        """Whether the tiler cuts it, and it does more than copy."""
+        return not self.on_tiles and self.ops[0].name in (*MATRIX, *POOLS, *ELEMENTWISE)
+
+    @property
     def operands(self) -> list[Value]:
-        """The tensors that the stage reads."""
+        """The tensors that the stage reads or changes."""
         own = {value.name for op in self.ops for value in op.results}
         return [value for op in self.ops for value in op.operands.values() if value.name not in own]
 
@@ -44,25 +57,78 @@ class Staged:
     function: Function
     stages: tuple[Stage, ...]
     aliases: Mapping[str, Value]
+    #: The tensors that a `write` changes.
+    changing: frozenset[str] = frozenset()
 
     def storage(self, value: Value) -> Value:
         return self.aliases.get(value.name, value)
 
 
-def make_stages(function: Function, *, fuse: bool) -> Staged:
+def make_stages(
+    function: Function, *, fuse: bool, is_tile: Callable[[Op], bool] = lambda op: False
+) -> Staged:
+    """`is_tile` says which of the operations `on_tiles` the machine takes whole."""
     ops, aliases = _resolve_reshapes(function)
-    uses = count_uses(function)
-    stages, start = [], 0
-    while start < len(ops):
-        length = _stage_length(ops[start : start + LONGEST_STAGE], uses) if fuse else 1
-        stages.append(Stage(tuple(ops[start : start + length])))
-        start += length
-    return Staged(function, tuple(stages), aliases)
+    written = {op.operands["into"].name for op in walk(ops) if op.name == "write"}
+    changing = frozenset(aliases[name].name if name in aliases else name for name in written)
+    staged, uses = Staged(function, (), aliases, changing), count_uses(function)
+    reads = Counter(staged.storage(value).name for op in walk(ops) for value in op.operands.values())
+    reads.update(staged.storage(value).name for value in function.outputs)
+    # Only a tensor has an alignment.
+    reads.update(aliases[name].name if name in aliases else name for name in function.alignments)
+
+    def run_length(ops: Sequence[Op], start: int) -> int:
+        """A view of a tile ends the run, so that the tile becomes a tensor."""
+        own: set[str] = set()
+        for at in range(start, len(ops)):
+            op = ops[at]
+            viewed = (
+                op.operands.get("from" if op.name == "read" else "x") if op.name in ("read", "view") else None
+            )
+            is_variable = op.name == "segment" and ("fill" not in op.attributes or op.result.name in written)
+            if (
+                not (op.on_tiles and is_tile(op))
+                or is_variable
+                or (viewed and staged.storage(viewed).name in own)
+            ):
+                return at - start
+            own.update(staged.storage(value).name for value in op.results)
+        return len(ops) - start
+
+    def stages(ops: Sequence[Op], depth: int, core: int | None) -> Iterator[Stage]:
+        start = 0
+        while start < len(ops):
+            if length := run_length(ops, start):
+                run = tuple(ops[start : start + length])
+                within = Counter(staged.storage(value).name for op in run for value in op.operands.values())
+                made = [
+                    v
+                    for op in run
+                    for v in op.results
+                    if reads[name := staged.storage(v).name] > within[name]
+                ]
+                yield Stage(run, tuple(made), True, depth, core)
+            else:
+                length = _stage_length(ops[start : start + LONGEST_STAGE], uses) if fuse else 1
+                op = ops[start]
+                if "sums" in op.operands:
+                    raise BrokenChain
+                yield Stage(
+                    tuple(ops[start : start + length]), ops[start + length - 1].results, False, depth, core
+                )
+                for block in op.blocks:
+                    yield from stages(
+                        block.ops, depth + (op.name != "on_core"), op.attributes.get("core", core)
+                    )
+                    yield Stage((END if block is op.blocks[-1] else ELSE,), depth=depth, core=core)
+            start += length
+
+    return replace(staged, stages=tuple(stages(ops, 0, None)))
 
 
 def _stage_length(ops: Sequence[Op], uses: Mapping[str, int]) -> int:
     """The most operations, from the first on, of which only the last has a result that any other reads."""
-    if ops[0].name in (*MOVES, *MEMORY, *CONTROL):
+    if ops[0].name not in (*MATRIX, *POOLS, *ELEMENTWISE):
         return 1
     longest, unread = 1, {ops[0].result.name: uses[ops[0].result.name]}
     for length, op in enumerate(ops[1:], 2):
@@ -83,17 +149,20 @@ def _resolve_reshapes(function: Function) -> tuple[list[Op], dict[str, Value]]:
     housed = {value.name for value in function.inputs} | function.constants.keys() | outputs
     roots: dict[str, Value] = {}
     homes: dict[str, Value] = {}
-    ops = []
-    for op in function.ops:
-        if op.name != "reshape":
-            ops.append(op)
-            continue
-        root = roots.get(op.operands["x"].name, op.operands["x"])
-        if op.result.name in outputs and root.name in housed:
-            ops.append(copy_of(op.operands["x"], op.result, op.layer, op.at))
-            continue
-        roots[op.result.name] = root
-        if op.result.name in outputs:
-            homes[root.name] = op.result
-            housed.add(root.name)
+
+    def resolved(ops: Sequence[Op]) -> Iterator[Op]:
+        for op in ops:
+            if op.name != "reshape":
+                yield map_blocks(op, resolved)
+                continue
+            root = roots.get(op.operands["x"].name, op.operands["x"])
+            if op.result.name in outputs and root.name in housed:
+                yield copy_of(op.operands["x"], op.result, op.layer, op.at)
+                continue
+            roots[op.result.name] = root
+            if op.result.name in outputs:
+                homes[root.name] = op.result
+                housed.add(root.name)
+
+    ops = list(resolved(function.ops))
     return ops, homes | {name: homes.get(root.name, root) for name, root in roots.items()}

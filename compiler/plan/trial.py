@@ -12,6 +12,13 @@ from tilewright.isa.machine import Machine
 from tilewright.isa.numbers import round_up
 from tilewright.isa.pto.ir import Type
 
+# The cycle model sees bank conflicts, which weigh most in short kernels, and is quick on those.
+_WORTH_MODELLING = 10_000
+
+
+def estimate_cycles(kernel: Kernel, estimate: int, machine: Machine) -> int:
+    return trial_cycles(kernel, machine) if estimate <= _WORTH_MODELLING else estimate
+
 
 def trial_cycles(kernel: Kernel, machine: Machine) -> int:
     """The kernel's time must not depend on its data, as only its code is laid out."""

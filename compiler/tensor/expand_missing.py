@@ -8,7 +8,7 @@ from tilewright.compiler.tensor.rewriter import Rewriter, rewrite
 from tilewright.isa.dtypes import DTYPES
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
-from tilewright.isa.pto.ir import Function, Op, Value
+from tilewright.isa.pto.ir import Function, Op, Value, walk
 from tilewright.isa.pto.operations import ELEMENTWISE, MATRIX, POOLS, selection_key, tile_name
 from tilewright.isa.spec.expression import INT32
 
@@ -22,7 +22,7 @@ def expand_missing(function: Function, machine: Machine) -> Function:
 
     function = rewrite(function, "x", pattern)
     missing: dict[str, int] = {}
-    for op in function.ops:
+    for op in walk(function.ops):
         if op.name in (*ELEMENTWISE, *MATRIX, *POOLS) and selection_key(op) not in machine.selection:
             missing.setdefault(selection_key(op), op.layer)
     if missing:
@@ -74,13 +74,15 @@ def _centred(rewriter: Rewriter, value: Value | int, zero: int, factor: int) -> 
     if isinstance(value, int):
         return (value - zero) * factor
     attributes: dict[str, Any] = _WIDEN | {"a_zero": zero, "scalar": factor}
-    return rewriter.emit("scale", replace(value.type, dtype="i32"), {"a": value}, **attributes)
+    return rewriter.emit("requantize", replace(value.type, dtype="i32"), {"a": value}, **attributes)
 
 
 def _requantise(rewriter: Rewriter, op: Op, name: str, a: Value, b: Value | int) -> None:
     total = _binary(rewriter, name, replace(op.result.type, dtype="i32"), a, b)
     ending = {key: op.attributes[key] for key in ("shift", "rounding", "zero", "low", "high")}
-    rewriter.emit("scale", op.result, {"a": total}, a_zero=0, scalar=op.attributes["multiplier"], **ending)
+    rewriter.emit(
+        "requantize", op.result, {"a": total}, a_zero=0, scalar=op.attributes["multiplier"], **ending
+    )
 
 
 def _qmul(rewriter: Rewriter, op: Op) -> None:
@@ -95,7 +97,7 @@ def _qadd(rewriter: Rewriter, op: Op) -> None:
     if isinstance(b, int):
         b = rewriter.constant(DTYPES["i32"].type(b).reshape((1,) * len(a.shape)))
     scaling = {"scalar": given["b_multiplier"], "shift": given["b_shift"], "rounding": given["rounding"]}
-    b = rewriter.emit("scale", b.type, {"a": b}, **(_WIDEN | scaling))
+    b = rewriter.emit("requantize", b.type, {"a": b}, **(_WIDEN | scaling))
     _requantise(rewriter, op, "sub" if given.get("b_negate") else "add", a, b)
 
 

@@ -22,12 +22,14 @@ def fit_matrix(function: Function, machine: Machine, options: Options) -> Functi
     def pattern(rewriter: Rewriter, op: Op) -> None:
         if op.name not in MATRIX or op.operands["x"].dtype in FLOATS:
             return
+        if op.on_tiles and op.operands["x"].dtype != "i16":
+            return
         one_input_each = op.attributes.get("groups", 1) > 1 and op.operands["w"].shape[2] == 1
         if one_input_each and has_depthwise_mode(machine, options):
             if op.result.shape[3] > op.attributes["groups"]:
                 return _repeat_channels(rewriter, op)
             _pad_kernel(rewriter, op, machine.arch)
-        elif op.name == "conv2d" and options.tap_packing:
+        elif op.name == "qconv2d" and options.tap_packing:
             _pair_pixels(rewriter, op, machine.arch)
         if not rewriter.ops and op.operands["x"].dtype == "i16":
             _split_bytes(rewriter, op)
@@ -102,6 +104,6 @@ def _split_bytes(rewriter: Rewriter, op: Op) -> None:
     """The array takes an int16 as a pass over the signed high bytes and one over the unsigned low bytes."""
     x = op.operands["x"]
     shift = {"a_zero": 0, "scalar": 1, "shift": 8, "rounding": "floor", "zero": 0, "low": -128, "high": 127}
-    high = rewriter.emit("scale", replace(x.type, dtype="i8"), {"a": x}, **shift)
+    high = rewriter.emit("requantize", replace(x.type, dtype="i8"), {"a": x}, **shift)
     low = rewriter.emit("cast", replace(x.type, dtype="u8"), {"a": x})
     rewriter.emit(op.name, op.result, {**op.operands, "x": high, "x_low": low}, **op.attributes)

@@ -12,7 +12,7 @@ def fold_padding(function: Function) -> Function:
     copies = {op.result.name: op for op in function.ops if op.name == "assemble" and len(op.operands) == 1}
     ops = []
     for op in function.ops:
-        copy = copies.get(op.operands["x"].name) if op.name == "conv2d" else None
+        copy = copies.get(op.operands["x"].name) if op.name == "qconv2d" else None
         if (
             copy
             and copy.attributes.get("fill") == op.attributes.get("x_zero", "")

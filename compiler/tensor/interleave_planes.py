@@ -15,7 +15,12 @@ _MOST_CYCLES_AN_ELEMENT = 0.5
 
 def interleave_planes(function: Function, arch: Architecture) -> Function:
     def pattern(rewriter: Rewriter, op: Op) -> None:
-        if op.name != "view" or op.result.dtype not in ("i8", "u8") or not (sizes := _planes(op)):
+        if (
+            op.name != "view"
+            or op.on_tiles
+            or op.result.dtype not in ("i8", "u8")
+            or not (sizes := _planes(op))
+        ):
             return
         batch, planes, pixels = sizes
 
@@ -53,7 +58,7 @@ def _as_convolution(rewriter: Rewriter, op: Op, shape: tuple[int, int, int, int]
     image = rewriter.emit("reshape", Type(shape, dtype), {"x": op.operands["x"]})
     limits = np.iinfo(DTYPES[dtype])
     pixels = rewriter.emit(
-        "conv2d",
+        "qconv2d",
         Type((batch, 1, width, run * planes), dtype),
         {"x": image, "w": rewriter.constant(np.ascontiguousarray(picks))},
         **{"stride": (1, 1), "dilation": (1, 1), "padding": (0, 0, 0, 0), "groups": 1},

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from itertools import groupby
 
-from tilewright.isa.pto.ir import Function, Op, Value, dense_strides
-from tilewright.isa.pto.syntax import Location
+from tilewright.isa.pto.ir import Function, Op, Value, dense_strides, walk
+from tilewright.isa.pto.syntax import NOWHERE, Location
 
 
 def materialise_constant_outputs(function: Function) -> Function:
@@ -32,7 +32,7 @@ def materialise_constant_outputs(function: Function) -> Function:
     return replace(function, ops=tuple(ops), outputs=outputs, layers=tuple(layers))
 
 
-def copy_of(source: Value, result: Value, layer: int, at: Location | None = None) -> Op:
+def copy_of(source: Value, result: Value, layer: int, at: Location = NOWHERE) -> Op:
     return Op(
         "view", (result,), {"x": source}, {"offset": 0, "strides": dense_strides(result.shape)}, layer, at=at
     )
@@ -42,7 +42,10 @@ def partition(function: Function) -> list[Function | Op]:
     """Host operations, and between them the kernels, whose inputs and outputs are what they exchange."""
     runs = [tuple(ops) for _, ops in groupby(function.ops, key=lambda op: op.name == "host")]
     last_use = {
-        value.name: index for index, ops in enumerate(runs) for op in ops for value in op.operands.values()
+        value.name: index
+        for index, ops in enumerate(runs)
+        for op in walk(ops)
+        for value in op.operands.values()
     }
     last_use |= {value.name: len(runs) for value in function.outputs}
     steps: list[Function | Op] = []
@@ -50,8 +53,10 @@ def partition(function: Function) -> list[Function | Op]:
         if ops[0].name == "host":
             steps += ops
             continue
-        made = {value.name: value for op in ops for value in op.results}
-        read = {value.name: value for op in ops for value in op.operands.values() if value.name not in made}
+        made = {value.name: value for op in walk(ops) for value in op.results}
+        read = {
+            value.name: value for op in walk(ops) for value in op.operands.values() if value.name not in made
+        }
         inputs = tuple(value for name, value in read.items() if name not in function.constants)
         outputs = tuple(value for name, value in made.items() if last_use.get(name, index) > index)
         constants = {name: function.constants[name] for name in read if name in function.constants}

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from tilewright.compiler.tensor.pattern_matching import Step
-from tilewright.golden.pto.primitives import evaluate
-from tilewright.golden.pto.primitives.user import run_lane
+from tilewright.golden.pto.interpreter import evaluate
+from tilewright.golden.pto.user_lanes import run_lane
 from tilewright.isa.dtypes import DTYPES, FLOATS, Array, dtype_name, item_bytes
 from tilewright.isa.pto.ir import Op, Type, Value
 from tilewright.isa.spec.user_instructions import Name, UserInstruction

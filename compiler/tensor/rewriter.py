@@ -1,12 +1,12 @@
 """What the passes share."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from tilewright.isa.dtypes import Array, dtype_name
-from tilewright.isa.pto.ir import Function, Op, Type, Value
+from tilewright.isa.pto.ir import Function, Op, Type, Value, map_blocks, walk
 
 
 class Rewriter:
@@ -26,7 +26,9 @@ class Rewriter:
         self, name: str, result: Type | Value, operands: Mapping[str, Value], **attributes: Any
     ) -> Value:
         value = result if isinstance(result, Value) else self._fresh(result)
-        self.ops.append(Op(name, (value,), operands, attributes, self.op.layer, at=self.op.at))
+        self.ops.append(
+            replace(self.op, name=name, results=(value,), operands=operands, attributes=attributes)
+        )
         return value
 
     def _fresh(self, kind: Type) -> Value:
@@ -36,20 +38,27 @@ class Rewriter:
 
 def rewrite(function: Function, tag: str, pattern: Callable[[Rewriter, Op], object]) -> Function:
     """Offers each operation to `pattern`, which replaces it by emitting others. Those are offered in turn."""
-    constants, ops = dict(function.constants), []
-    pending = [(op, 0) for op in reversed(function.ops)]
-    while pending:
-        op, depth = pending.pop()
-        rewriter = Rewriter(constants, op, tag + "_" * depth)
-        pattern(rewriter, op)
-        if rewriter.ops:
-            pending += [(new, depth + 1) for new in reversed(rewriter.ops)]
-        else:
-            ops.append(op)
-    return replace(function, ops=tuple(ops), constants=constants)
+    constants = dict(function.constants)
+
+    def rewritten(ops: Sequence[Op], depth: int = 0) -> Iterator[Op]:
+        for op in ops:
+            rewriter = Rewriter(constants, op, tag + "_" * depth)
+            pattern(rewriter, op)
+            yield from rewritten(rewriter.ops, depth + 1) if rewriter.ops else [map_blocks(op, rewritten)]
+
+    return replace(function, ops=tuple(rewritten(function.ops)), constants=constants)
+
+
+def in_each_body(function: Function, change: Callable[[Sequence[Op]], Iterable[Op]]) -> Function:
+    """Applies `change` to the function's own operations, and to those of every body."""
+
+    def changed(ops: Sequence[Op]) -> Iterable[Op]:
+        return change([map_blocks(op, changed) for op in ops])
+
+    return replace(function, ops=tuple(changed(function.ops)))
 
 
 def count_uses(function: Function) -> Counter[str]:
     """Being an output is a use."""
-    operands = [value for op in function.ops for value in op.operands.values()]
+    operands = [value for op in walk(function.ops) for value in op.operands.values()]
     return Counter(value.name for value in (*operands, *function.outputs))

@@ -1,7 +1,7 @@
 """Puts an overlay's instructions in place of the patterns that they state."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import Any
@@ -11,10 +11,10 @@ import numpy as np
 from tilewright.compiler.notes import Note
 from tilewright.compiler.tensor.pattern_checks import counter_example, with_inner_floats
 from tilewright.compiler.tensor.pattern_matching import Match, Matcher, Step
-from tilewright.compiler.tensor.rewriter import count_uses
+from tilewright.compiler.tensor.rewriter import count_uses, in_each_body
 from tilewright.isa.dtypes import FLOATS
 from tilewright.isa.machine import Machine
-from tilewright.isa.pto.ir import Function, Op, Value
+from tilewright.isa.pto.ir import Function, Op, Value, walk
 from tilewright.isa.pto.operations import CONTROL, ELEMENTWISE, LANE
 from tilewright.isa.spec.user_instructions import Pattern, UserInstruction, user_instructions
 
@@ -28,18 +28,20 @@ def use_patterns(function: Function, machine: Machine) -> tuple[Function, tuple[
         return function, ()
     offers.sort(key=lambda offer: -offer[1].term.size)
     rewriting = _Rewriting(function)
-    ops: list[Op] = []
-    # No read may move across a write, or into another body.
-    for _, group in groupby(function.ops, lambda op: op.name in (*CONTROL, "write", "host")):
-        run = list(group)
-        makers = {op.result.name: op for op in run if op.name in ELEMENTWISE}
-        kept = [
-            rewriting.replacement(op, offers, makers) if op.name in ELEMENTWISE else op
-            for op in reversed(run)
-            if op not in rewriting.absorbed
-        ]
-        ops += reversed(kept)
-    return replace(function, ops=tuple(ops)), tuple(dict.fromkeys(reversed(rewriting.notes)))
+
+    def replaced(ops: Sequence[Op]) -> Iterator[Op]:
+        # No read may move across a write, or into another body.
+        for _, group in groupby(ops, lambda op: bool(op.blocks) or op.name in (*CONTROL, "write", "host")):
+            run = list(group)
+            makers = {op.result.name: op for op in run if op.name in ELEMENTWISE}
+            kept = [
+                rewriting.replacement(op, offers, makers) if op.name in ELEMENTWISE else op
+                for op in reversed(run)
+                if op not in rewriting.absorbed
+            ]
+            yield from reversed(kept)
+
+    return in_each_body(function, replaced), tuple(dict.fromkeys(reversed(rewriting.notes)))
 
 
 class _Rewriting:
@@ -49,7 +51,7 @@ class _Rewriting:
         self._function, self._uses = function, count_uses(function)
         self._verdicts: dict[object, bool] = {}
         self._reshaped: dict[str, str] = {}
-        for op in (op for op in function.ops if op.name == "reshape"):
+        for op in (op for op in walk(function.ops) if op.name == "reshape"):
             source = op.operands["x"].name
             self._reshaped[op.result.name] = self._reshaped.get(source, source)
 
@@ -112,7 +114,7 @@ def _call(instruction: UserInstruction, match: Match, root: Op) -> Op:
         for name, field in instruction.fields.items()
     }
     attributes |= {"scalar": given["b"]} if given.keys() - operands.keys() else {}
-    return Op(LANE, root.results, operands, attributes | {"instruction": instruction}, root.layer, at=root.at)
+    return replace(root, name=LANE, operands=operands, attributes=attributes | {"instruction": instruction})
 
 
 def _reads(ops: set[Op]) -> Counter[str]:

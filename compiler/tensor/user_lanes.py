@@ -1,5 +1,7 @@
 """Fits the calls of an overlay's instructions to the machine."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tilewright.compiler.tensor.rewriter import Rewriter, rewrite
@@ -20,7 +22,7 @@ def fit_user_lanes(function: Function, machine: Machine) -> Function:
             scalar = attributes.pop("scalar")
             data = np.full((1,) * len(op.result.shape), scalar, DTYPES[instruction.scalar_dtype(scalar)])
             operands = {**op.operands, "b": rewriter.constant(data)}
-            rewriter.ops.append(Op(op.name, op.results, operands, attributes, op.layer, at=op.at))
+            rewriter.ops.append(replace(op, operands=operands, attributes=attributes))
 
     return rewrite(function, "u", pattern)
 

@@ -1,22 +1,31 @@
 """Emits the tile operations of one stage."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from tilewright.compiler.options import Options
 from tilewright.compiler.plan.residency import MemoryPlan, granule_bytes
 from tilewright.compiler.plan.stages import Stage, Staged
-from tilewright.compiler.tile.boxes import Box, box_shape, boxes
+from tilewright.compiler.tile.boxes import Box, box_shape, pieces
+from tilewright.compiler.tile.rolling import differences, moved, steps_alike
 from tilewright.isa.dtypes import item_bytes
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
-from tilewright.isa.pto.ir import Op, Region, Type, Value, dense_strides
-from tilewright.isa.pto.operations import DECLARE, tile_name
+from tilewright.isa.pto.ir import SCALAR, Block, Op, Region, Type, Value, dense_strides
+from tilewright.isa.pto.operations import tile_name
+from tilewright.isa.pto.scalars import HIGHEST, LOWEST, Atom, Number, Scalar, split, weighted_sum
+
+Item = TypeVar("Item")
+
+#: A stage of more operations than this gets loops, if each spares this many.
+_MOST_UNROLLED, _LEAST_ROLLED = 1200, 96
+#: Iterations that may be peeled, in search of a run of like ones.
+_MOST_PEELED = 8
 
 
 @dataclass(frozen=True)
-class Ending:
+class Epilogue:
     """What each element of a stage's result costs from its first tile on, in bytes."""
 
     held: int
@@ -50,10 +59,12 @@ class StageBuilder:
         self.machine, self.options, self.is_first = machine, options, index == 0
         self._staged, self._plan, self._index = staged, plan, index
         self._loaded: dict[Hashable, dict[Region, Value]] = {}
-        first = self.stage.ops[0]
         self._shares, self._core, self.sharers = shares, core, max(len(shares), 1)
-        made, attributes = ((), {"core": core}) if core else (tuple(map(staged.storage, self.stage.made)), {})
-        self.ops = [Op(DECLARE, made, {}, attributes, first.layer, at=first.at)]
+        self.ops: list[Op] = []
+        #: The place in the source for which it emits.
+        self.at = self.stage.ops[0].at
+        #: How many operations it has emitted, and how often the loops at hand repeat the next.
+        self._emitted, self._rounds = 0, 1
         tables = sum(op.operands["table"].type.bytes for op in self.stage.ops if "table" in op.operands)
         rounding = 2 * sum(len(op.operands) + 1 for op in self.stage.ops) * granule_bytes(machine.arch)
         gap = plan.largest_gap(index, machine.arch)
@@ -63,9 +74,78 @@ class StageBuilder:
     def share(self) -> Box:
         return self._shares[self._core] if self._shares else tuple(map(range, self.stage.result.shape))
 
-    def tiles(self, sizes: tuple[int, ...]) -> Iterator[Box]:
-        """Boxes of those sizes that cover the share."""
-        return map(self.in_share, boxes(box_shape(self.share), sizes))
+    def each(self, items: Sequence[Item], emit: Callable[[Item], object], *, rolls: bool = True) -> None:
+        """Emits each item, and a long run of like ones as a loop.
+
+        Only a few are looked at, so `items` must lie along one axis and differ in kind only towards its ends.
+        """
+        outer, position = self._rounds, 0
+        self._rounds *= len(items)
+        while position < len(items):
+            start, before = len(self.ops), self._emitted
+            emit(items[position])
+            position += 1
+            size = self._emitted - before
+            left = size * (len(items) - position)
+            if rolls and position <= _MOST_PEELED and left >= _LEAST_ROLLED and left * outer > _MOST_UNROLLED:
+                # The copies let rings of two or three slots come round.
+                copies = 1 if any(op.blocks for op in self.ops[start:]) else 6 if size <= 16 else 2
+                position += self._roll(items[position:], emit, copies)
+        self._rounds = outer
+
+    def _roll(self, items: Sequence[Item], emit: Callable[[Item], object], copies: int) -> int:
+        """Gives how many of the items it made a loop of."""
+        ops, loaded, emitted = self.ops, self._loaded, self._emitted
+
+        def body(turn: int) -> list[Op]:
+            self.ops, self._emitted = [], emitted
+            self._loaded = {role: dict(known) for role, known in loaded.items()}
+            for item in items[turn * copies : (turn + 1) * copies]:
+                emit(item)
+            return self.ops
+
+        turns, first = len(items) // copies, body(0)
+        size, replaced = (
+            self._emitted - emitted,
+            [role for role, known in loaded.items() if self._loaded[role] != known],
+        )
+        steps = differences(first, body(1)) if turns > 2 else None
+        while steps is not None and turns > 2 and not steps_alike(first, body(turns - 1), steps, turns - 1):
+            turns -= 1 if len(items) // copies - turns < _MOST_PEELED else turns // 2
+        self.ops, self._loaded, self._emitted = ops, loaded, emitted
+        if steps is None or turns <= 2:
+            return 0
+        counter = Atom("counter", 0, turns - 1, self._name() + "i")
+        given = {"count": turns, "counter": counter.name}
+        ops.append(
+            Op("loop", (), {}, given, first[0].layer, blocks=(Block(moved(first, iter(steps), counter)),))
+        )
+        self._emitted += size
+        for role in replaced:
+            # The tile from before the loop has given up its slot, unless it is one of many that are kept.
+            loaded[role] = loaded[role] if len(loaded[role]) > 1 else {}
+        return turns * copies
+
+    def each_box(
+        self,
+        shape: Sequence[int],
+        sizes: Sequence[int],
+        emit: Callable[[Box], object],
+        rolls: Sequence[bool] = (),
+    ) -> None:
+        """For boxes of those sizes that cover the shape. `rolls` may bar a loop along each axis."""
+
+        def along(box: Box) -> None:
+            if (axis := len(box)) == len(shape):
+                emit(box)
+            else:
+                self.each(
+                    pieces(shape[axis], sizes[axis]),
+                    lambda part: along((*box, part)),
+                    rolls=not rolls or rolls[axis],
+                )
+
+        along(())
 
     def in_share(self, box: Box) -> Box:
         return tuple(own[axis.start : axis.stop] for own, axis in zip(self.share, box, strict=True))
@@ -80,13 +160,18 @@ class StageBuilder:
         whole = Region(self._staged.storage(value), 0, value.shape, dense_strides(value.shape))
         return whole if box is None else sub_region(whole, box)
 
+    def is_changing(self, value: Value) -> bool:
+        return self._staged.storage(value).name in self._staged.changing
+
     def load(self, role: Hashable, region: Region, layer: int, *, keep: bool = False) -> Value:
         """Reuses the role's last tile if it is the same, or with `keep`, any of its earlier ones."""
         known = self._loaded.setdefault(role, {})
         if region not in known or not self.options.load_reuse:
             if not keep:
                 known.clear()
-            known[region] = self.emit("TLOAD", region, {"tensor": region.tensor}, placement(region), layer)
+            known[region] = self.emit(
+                "TLOAD", tile_of(region), {"from": region.tensor}, placement(region), layer
+            )
         return known[region]
 
     def emit(
@@ -98,22 +183,57 @@ class StageBuilder:
         layer: int,
     ) -> Value:
         """The result is given as the region of a tensor that it is, or else as a type."""
-        kind = result if isinstance(result, Type) else Type(result.shape, result.tensor.dtype, "tile")
-        tile = Value(f"{self._index}.{len(self.ops)}" + f".{self._core}" * (self._core > 0), kind)
-        holds = result if isinstance(result, Region) and name != "TLOAD" else None
-        self.ops.append(Op(name, (tile,), operands, attributes, layer, holds))
+        tile = Value(self._name(), result if isinstance(result, Type) else tile_of(result))
+        self.append(
+            Op(
+                name,
+                (tile,),
+                operands,
+                attributes,
+                layer,
+                result if isinstance(result, Region) else None,
+                self.at,
+            )
+        )
         return tile
 
-    def store(self, tile: Value, region: Region, layer: int) -> None:
-        self.ops.append(
-            Op("TSTORE", (), {"a": tile, "tensor": region.tensor}, placement(region), layer, region)
+    def store(self, tile: Value, region: Region, layer: int, shift: Number = 0) -> None:
+        holds = None if self.is_changing(region.tensor) else region
+        self.append(
+            Op(
+                "TSTORE",
+                (),
+                {"a": tile, "into": region.tensor},
+                placement(region, shift),
+                layer,
+                holds,
+                self.at,
+            )
         )
+
+    def append(self, op: Op) -> None:
+        self.ops.append(op)
+        self._emitted += 1
+
+    def scalar(self, op: Op, number: Number, at: Value | None = None) -> Number:
+        """`number`, with its operand `at` fetched as an `element`. Only the latest of those can be used."""
+        if "at" not in op.operands:
+            return number
+        at = at or self.load("at", self.region(op.operands["at"]), op.layer)
+        fetched = Atom("value", LOWEST, HIGHEST, self.emit("element", SCALAR, {"x": at}, {}, op.layer).name)
+        constant, terms = split(number)
+        return Scalar(
+            constant, tuple((fetched if atom.kind == "value" else atom, factor) for atom, factor in terms)
+        )
+
+    def _name(self) -> str:
+        return f"{self._index}.{self._emitted}" + f".{self._core}" * (self._core > 0)
 
     def finish(self, box: Box, first: Value | None = None) -> None:
         """Runs the element-wise chain on a box and stores it. `first` is the tile of the operation before."""
         tiles = {} if first is None else {self.stage.ops[0].result.name: first}
         for position, op in enumerate(self.stage.chain):
-            operands = {}
+            operands, self.at = {}, op.at
             for role, value in op.operands.items():
                 part = None if role == "table" else _broadcast(box, value.shape)
                 operands[role] = tiles.get(value.name) or self.load(
@@ -125,8 +245,9 @@ class StageBuilder:
         self.store(
             tiles[self.stage.result.name], self.region(self.stage.result, box), self.stage.ops[-1].layer
         )
+        self.at = self.stage.ops[0].at
 
-    def ending(self) -> Ending:
+    def epilogue(self) -> Epilogue:
         own = {op.result.name for op in self.stage.ops}
         sides = [
             value
@@ -139,7 +260,7 @@ class StageBuilder:
         between = sum(item_bytes(op.result.dtype) for op in self.stage.ops[:-1])
         loaded = sum(item_bytes(value.dtype) for value in sides if value.shape == result.shape)
         held = between + stored + sum(item_bytes(value.dtype) for value in sides)
-        return Ending(held, loaded, stored, len(self.stage.chain))
+        return Epilogue(held, loaded, stored, len(self.stage.chain))
 
     def does_not_fit(self) -> InputError:
         index, at = self.stage.ops[0].layer, self.stage.ops[0].at
@@ -154,8 +275,12 @@ class StageBuilder:
         )
 
 
-def placement(region: Region) -> dict[str, Any]:
-    return {"offset": region.offset, "strides": region.strides}
+def tile_of(region: Region) -> Type:
+    return Type(region.shape, region.tensor.dtype, "tile")
+
+
+def placement(region: Region, shift: Number = 0) -> dict[str, Any]:
+    return {"offset": weighted_sum((region.offset, 1), (shift, 1)), "strides": region.strides}
 
 
 def _broadcast(box: Box, shape: tuple[int, ...]) -> Box:

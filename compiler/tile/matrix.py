@@ -1,7 +1,7 @@
 """Tiles for convolutions and matrix products."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -14,6 +14,7 @@ from tilewright.compiler.tile.matrix_plan import Plan, Problem, output_tiles
 from tilewright.compiler.tile.matrix_search import choose_plan
 from tilewright.isa.dtypes import FLOATS, item_bytes
 from tilewright.isa.pto.ir import Op, Region, Type, Value
+from tilewright.isa.pto.operations import PRODUCTS, tile_name
 from tilewright.isa.spec.expression import INT32
 
 _BY_CHANNEL = ("bias", "multipliers", "shifts")
@@ -33,7 +34,8 @@ def tile_matrix(builder: StageBuilder) -> None:
     if "table" in op.operands and builder.options.load_reuse:
         builder.load("table", builder.region(op.operands["table"]), op.layer)
     so_far: dict[Box, Value] = {}
-    for box, channels in _steps(own, plan):
+
+    def step(box: Box, channels: range) -> None:
         given = builder.in_share(_as_given(op, box))
         tile = _emit_sum(builder, op, problem, plan, _with_rows(given), channels)
         is_last = channels.stop == own.channels
@@ -44,6 +46,8 @@ def tile_matrix(builder: StageBuilder) -> None:
             builder.finish(given, tile)
         else:
             so_far[box] = tile
+
+    _sweep(builder, own, plan, step)
 
 
 def matrix_cycles(builder: StageBuilder) -> float:
@@ -63,7 +67,7 @@ def _share_of(p: Problem, builder: StageBuilder) -> Problem:
 
 def _problem(builder: StageBuilder, op: Op) -> Problem:
     x, w = op.operands["x"], op.operands["w"]
-    if op.name == "matmul":
+    if op.name in PRODUCTS:
         (batch, out_w, outputs), out_h, kernel = op.result.shape, 1, (1, 1, w.shape[1])
         axes = [WindowAxis(1), WindowAxis(out_w)]
     else:
@@ -91,7 +95,7 @@ def _problem(builder: StageBuilder, op: Op) -> Problem:
         floats=x.dtype in FLOATS,
         loads_input=not all(map(builder.is_resident, inputs)),
         loads_weights=not builder.is_resident(w),
-        weights_by_batch=op.name == "matmul" and w.shape[0] > 1,
+        weights_by_batch=op.name in PRODUCTS and w.shape[0] > 1,
         constant_weights=builder.is_constant(w),
         weights_come_early=builder.options.prefetch and builder.is_constant(w) and not builder.is_first,
         parameter_bytes=sum(
@@ -102,7 +106,7 @@ def _problem(builder: StageBuilder, op: Op) -> Problem:
         and op.operands.keys() == {"x", "w"}
         and all(op.attributes.get(key, value) == value for key, value in _NO_DRAIN.items())
         and _ADD in builder.machine.selection,
-        ending=builder.ending(),
+        epilogue=builder.epilogue(),
         budget=builder.budget,
     )
 
@@ -111,7 +115,7 @@ def _sampling(builder: StageBuilder, op: Op) -> tuple[int, ...]:
     """The strides that a load can take over: with one tap, the pixels between are never read."""
     x, w = op.operands["x"], op.operands["w"]
     # Short pixels would each cost a whole bus word.
-    if op.name != "conv2d" or builder.is_resident(x) or x.shape[3] < 2 * builder.machine.arch.bus_bytes:
+    if op.name in PRODUCTS or builder.is_resident(x) or x.shape[3] < 2 * builder.machine.arch.bus_bytes:
         return (1, 1)
     stride, padding = op.attributes["stride"], op.attributes["padding"]
     return tuple(stride[i] if w.shape[i] == 1 and not any(padding[i::2]) else 1 for i in range(2))
@@ -122,32 +126,63 @@ def _sampled(whole: Region, steps: tuple[int, ...]) -> Region:
     return replace(whole, strides=(batch, row * steps[0], column * steps[1], channel))
 
 
-def _steps(problem: Problem, plan: Plan) -> Iterator[tuple[Box, range]]:
-    """Each tile of the result, with the channels of an addend. The corner takes one addend at a time."""
-    tiles, corner = list(_result_boxes(problem, plan)), plan.lead**2
-    addends = pieces(problem.channels, problem.channels // plan.addends)
-    yield from ((box, channels) for channels in addends for box in tiles[:corner])
-    yield from product(tiles[corner:], addends)
+def _sweep(builder: StageBuilder, p: Problem, plan: Plan, step: Callable[[Box, range], None]) -> None:
+    """Each tile of the result, with the channels of each addend."""
+    addends = pieces(p.channels, p.channels // plan.addends)
+    shape, sizes = (p.batch, p.out_h, p.out_w), (1, plan.out_h, plan.out_w)
+    first = _first_sweep(p, plan, list(boxes(shape, sizes))) if plan.lead > 1 else []
+    corner, done = first[: plan.lead**2], set(first)
+    # The corner takes one addend at a time.
+    for box, channels in [
+        *((box, each) for each in addends for box in corner),
+        *product(first[len(corner) :], addends),
+    ]:
+        step(box, channels)
 
+    def tile(box: Box) -> None:
+        for channels in addends if box not in done else ():
+            step(box, channels)
 
-def _result_boxes(problem: Problem, plan: Plan) -> Iterator[Box]:
-    pixels = list(boxes((problem.batch, problem.out_h, problem.out_w), (1, plan.out_h, plan.out_w)))
-    channels = output_tiles(problem, plan.outputs)
+    def over_pixels(emit: Callable[[Box], object], rolls: bool) -> None:
+        windows = ((p.y, p.kh, plan.kh, plan.out_h), (p.x, p.kw, plan.kw, plan.out_w))
+        # Tiles that lie wholly in the padding look alike at both ends of an axis.
+        alike = [
+            axis.pad <= size * axis.stride or (part == taps and axis.pad < axis.extent(1, taps))
+            for axis, taps, part, size in windows
+        ]
+        builder.each_box(shape, sizes, emit, [rolls and each for each in (True, *alike)])
+
+    def over_outputs(emit: Callable[[range], object], rolls: bool) -> None:
+        builder.each(
+            output_tiles(p, plan.outputs), lambda group: builder.each(group, emit, rolls=rolls), rolls=rolls
+        )
+
+    # A tile that is kept has a place of its own, which no loop could name.
     if plan.pixels_outermost:
-        return ((*pixels[i], channels[j]) for i, j in _sweeps(len(pixels), len(channels), plan.lead))
-    return ((*pixels[i], channels[j]) for j, i in _sweeps(len(channels), len(pixels), plan.lead))
+        over_pixels(
+            lambda pixels: over_outputs(lambda outputs: tile((*pixels, outputs)), not plan.keep), True
+        )
+    else:
+        over_outputs(
+            lambda outputs: over_pixels(lambda pixels: tile((*pixels, outputs)), not plan.keep), True
+        )
 
 
-def _sweeps(outer: int, inner: int, lead: int) -> Iterator[tuple[int, int]]:
-    """The first sweep is over `lead` outer tiles, and grows from a corner."""
-    first = product(range(min(lead, outer)), range(inner))
-    yield from sorted(first, key=lambda pair: (max(pair), pair[1], pair[0]))
-    yield from product(range(lead, outer), range(inner))
+def _first_sweep(p: Problem, plan: Plan, pixels: list[Box]) -> list[Box]:
+    """It is over `lead` outer tiles, and grows from a corner."""
+    channels = [piece for group in output_tiles(p, plan.outputs) for piece in group]
+    outer, inner = (len(pixels), len(channels))[:: 1 if plan.pixels_outermost else -1]
+    pairs = sorted(
+        product(range(min(plan.lead, outer)), range(inner)), key=lambda pair: (max(pair), *pair[::-1])
+    )
+    return [
+        (*pixels[i], channels[j]) for i, j in (pair[:: 1 if plan.pixels_outermost else -1] for pair in pairs)
+    ]
 
 
 def _as_given(op: Op, box: Box) -> Box:
     """A matrix product has no axis for rows of pixels."""
-    return (box[0], *box[2:]) if op.name == "matmul" else box
+    return (box[0], *box[2:]) if op.name in PRODUCTS else box
 
 
 def _with_rows(box: Box) -> Box:
@@ -163,13 +198,13 @@ def _emit_sum(builder: StageBuilder, op: Op, p: Problem, plan: Plan, box: Box, a
     parts = list(product(planes, pieces(p.kh, plan.kh), pieces(p.kw, plan.kw), runs))
     keep_weights = plan.lead > 1 or (plan.keep and plan.pixels_outermost)
     keep_input = plan.lead > 1 or (plan.keep and not plan.pixels_outermost)
-    name = "tw.depthwise" if p.depthwise else f"tw.{op.name}"
+    name = "tw.depthwise" if p.depthwise else tile_name(op)
 
     def load(role: str, part: Box | None, keep: bool) -> Value:
         value = op.operands[role]
-        if part and op.name == "matmul" and len(part) == 3 and value.shape[0] == 1:
+        if part and op.name in PRODUCTS and len(part) == 3 and value.shape[0] == 1:
             part = (range(1), *part[1:])
-        if part and role in planes and op.name == "conv2d":
+        if part and role in planes and op.name not in PRODUCTS:
             region = sub_region(_sampled(builder.region(value), _sampling(builder, op)), part)
             return builder.load(role, region, op.layer, keep=keep)
         return builder.load(role, builder.region(value, part), op.layer, keep=keep)
@@ -180,7 +215,7 @@ def _emit_sum(builder: StageBuilder, op: Op, p: Problem, plan: Plan, box: Box, a
         (rows, top), (columns, left) = p.y.inputs(out_rows, ky), p.x.inputs(out_columns, kx)
         inputs = range(groups.start * p.channels + channels.start, groups[-1] * p.channels + channels.stop)
         # Constants come first, so that they can load while the layer before is still writing the input.
-        kernel = (batch, channels, outputs) if op.name == "matmul" else (ky, kx, channels, outputs)
+        kernel = (batch, channels, outputs) if op.name in PRODUCTS else (ky, kx, channels, outputs)
         operands = {"w": load("w", kernel, keep_weights)}
         attributes: dict[str, Any] = {key: op.attributes[key] for key in _EDGE if key in op.attributes}
         if is_last:
@@ -191,7 +226,7 @@ def _emit_sum(builder: StageBuilder, op: Op, p: Problem, plan: Plan, box: Box, a
                 operands["table"] = load("table", None, False)
             attributes |= {key: op.attributes[key] for key in _DRAIN if key in op.attributes}
         operands = {"x": load(plane, _as_given(op, (batch, rows, columns, inputs)), keep_input), **operands}
-        if op.name == "conv2d":
+        if op.name not in PRODUCTS:
             attributes |= {"stride": (p.y.stride, p.x.stride), "dilation": op.attributes["dilation"]}
             attributes |= {"padding": (top, left), "groups": len(groups)}
         if sums:

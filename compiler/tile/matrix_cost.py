@@ -5,18 +5,13 @@ from itertools import product
 
 from tilewright.compiler.options import Options
 from tilewright.compiler.plan.array_mapping import depthwise_run
+from tilewright.compiler.plan.cost import DRAIN_OVERHEAD, STEP_CODE_BYTES, STEP_CYCLES, STEP_ISSUE_CYCLES
 from tilewright.compiler.plan.residency import granule_bytes
 from tilewright.compiler.tile.matrix_plan import Plan, Problem
 from tilewright.golden.timing.rates import MEMORY_LATENCY, depthwise_row_steps, drain_steps, vector_lanes
 from tilewright.isa.machine import Architecture, Machine
 from tilewright.isa.numbers import ceil_div
 from tilewright.isa.pipeline import float_lanes
-
-# Sequencer cycles, and bytes fetched, for the instructions of one step.
-_STEP_ISSUE_CYCLES = 80
-_STEP_CODE_BYTES = 128
-# Each step risks a stall, so fewer are better when all else is equal.
-_STEP_CYCLES = 12
 
 
 def estimate(machine: Machine, p: Problem, plan: Plan, options: Options) -> float | None:
@@ -60,7 +55,7 @@ def estimate(machine: Machine, p: Problem, plan: Plan, options: Options) -> floa
     if plan.addends > 1:
         # The corner's first sums wait for their second, and either kind has a slot to spare.
         kept += (plan.lead**2 + 3) * (elements * p.result_bytes + granule)
-    if x_held * x_bytes + w_held * w_bytes + results_held * elements * p.ending.held + kept > p.budget:
+    if x_held * x_bytes + w_held * w_bytes + results_held * elements * p.epilogue.held + kept > p.budget:
         return None
 
     def bus(size: int, row: int) -> float:
@@ -79,16 +74,16 @@ def estimate(machine: Machine, p: Problem, plan: Plan, options: Options) -> floa
     )
     x_cycles, w_cycles = bus(x_bytes, x_row), bus(w_bytes, w_row)
     side_cycles, store_cycles = (
-        bus(elements * size, result_row) for size in (p.ending.loaded, p.ending.stored)
+        bus(elements * size, result_row) for size in (p.epilogue.loaded, p.epilogue.stored)
     )
     loading = (
         x_cycles * (x_tiles if x_once else steps)
         + w_cycles * (w_tiles if w_once else steps)
-        + (side_cycles / parts + _STEP_CODE_BYTES * plan.addends * p.sharers / arch.bus_bytes) * steps
+        + (side_cycles / parts + STEP_CODE_BYTES * plan.addends * p.sharers / arch.bus_bytes) * steps
     )
     summing = _array_cycles(machine, p, plan, options) * parts
     vector_cycles = (
-        p.ending.vector_operations * elements / (float_lanes(arch) if p.floats else arch.vector_lanes)
+        p.epilogue.vector_operations * elements / (float_lanes(arch) if p.floats else arch.vector_lanes)
     )
     vector_cycles += (plan.addends - 1) * elements / vector_lanes(arch, p.result_bytes)
     first = x_cycles + w_cycles * (0.25 if p.weights_come_early else 1)
@@ -101,7 +96,7 @@ def estimate(machine: Machine, p: Problem, plan: Plan, options: Options) -> floa
     last = vector_cycles + store_cycles
     if not plan.double_buffered and steps > 1:
         return summing + loading + (last / parts + 3 * MEMORY_LATENCY) * steps
-    issue_cycles = _STEP_ISSUE_CYCLES * plan.addends
+    issue_cycles = STEP_ISSUE_CYCLES * plan.addends
     busiest = max(summing, steps * max(issue_cycles, vector_cycles / parts, store_cycles / parts))
     if reuses and x_tiles > 1 and w_tiles > 1 and p.groups == 1 and not p.constant_weights:
         busiest += _turning_stalls(p, plan, summing, x_cycles, w_cycles)
@@ -110,7 +105,7 @@ def estimate(machine: Machine, p: Problem, plan: Plan, options: Options) -> floa
             busiest += steps * w_bytes / arch.cols / 2
     # The small charge on loading leaves the bus free for the next layer's weights, which fit the scratchpad.
     has_time = p.loads_both and busiest - loading > arch.sram_bytes * p.sharers / arch.bus_bytes
-    charges = (0.01 if has_time else 0.05) * loading + _STEP_CYCLES * steps * plan.addends
+    charges = (0.01 if has_time else 0.05) * loading + STEP_CYCLES * steps * plan.addends
     return max(first + busiest, loading + summing / steps) + last + charges
 
 
@@ -171,7 +166,9 @@ def _array_cycles(machine: Machine, p: Problem, plan: Plan, options: Options) ->
         if p.depthwise:
             run = depthwise_run(machine, plan.kw, p.x.stride, p.x.dilation, out_w)
             runs, row_steps = plan.kw // run, depthwise_row_steps(out_w, p.x.stride if run > 1 else 1, run, 0)
-        draining = out_h * out_w * drain_steps(arch, min(plan.outputs, arch.cols), p.result_bytes) + 24
+        draining = (
+            out_h * out_w * drain_steps(arch, min(plan.outputs, arch.cols), p.result_bytes) + DRAIN_OVERHEAD
+        )
         passes = plan.kh * runs * max(out_h * row_steps, arch.rows)
         total += rows * columns * max(passes, draining * plan.addends)
     return total * column_groups * p.batch

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tilewright.compiler.tile.boxes import WindowAxis, pieces
-from tilewright.compiler.tile.builder import Ending
+from tilewright.compiler.tile.builder import Epilogue
 from tilewright.isa.machine import Architecture
 
 
@@ -37,7 +37,7 @@ class Problem:
     parameter_bytes: int
     result_bytes: int
     plain_sums: bool
-    ending: Ending
+    epilogue: Epilogue
     budget: int
     sharers: int = 1
 
@@ -80,7 +80,7 @@ class Plan:
     addends: int = 1
 
 
-def output_tiles(problem: Problem, size: int) -> list[range]:
-    """A tile holds whole groups, or lies within one."""
+def output_tiles(problem: Problem, size: int) -> list[list[range]]:
+    """A tile holds whole groups, or lies within one; each list is then a group's."""
     span = problem.group_outputs if size < problem.group_outputs else problem.outputs
-    return [piece for start in range(0, problem.outputs, span) for piece in pieces(span, size, start)]
+    return [pieces(span, size, start) for start in range(0, problem.outputs, span)]

@@ -1,4 +1,4 @@
-"""Tiles for operations that only move data."""
+"""Tiles for operations that only move data, or fill a tensor."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -6,38 +6,97 @@ from itertools import pairwise
 
 import numpy as np
 
-from tilewright.compiler.tile.boxes import Box, boxes, innermost_first
-from tilewright.compiler.tile.builder import StageBuilder, sub_region
+from tilewright.compiler.tile.boxes import Box, innermost_first
+from tilewright.compiler.tile.builder import StageBuilder, placement, sub_region, tile_of
 from tilewright.compiler.tile.vector import tile_elements
 from tilewright.isa.dtypes import Array, item_bytes
-from tilewright.isa.pto.ir import Op, Region
+from tilewright.isa.pto.ir import Op, Region, Type
+from tilewright.isa.pto.scalars import Number
 
 
 def tile_move(builder: StageBuilder) -> None:
     (op,) = builder.stage.ops
-    result, size = builder.region(op.result), item_bytes(op.result.dtype)
+    result = builder.region(op.result)
     pairs = list(_COPIES[op.name](builder, op, result))
     for source, target in pairs:
-        direct = builder.is_resident(source.tensor) or builder.is_resident(target.tensor)
-        for box in move_tiles(builder, target, 0 if direct else size):
-            builder.store(
-                builder.load("x", sub_region(source, box), op.layer), sub_region(target, box), op.layer
-            )
+        _copy(builder, source, target)
     if op.attributes.get("fill") is not None:
         for gap in _uncovered(_coverage(result, [target for _, target in pairs])):
-            target = sub_region(result, gap)
-            for box in move_tiles(builder, target, 0 if builder.is_resident(op.result) else size):
-                part = sub_region(target, box)
-                builder.store(
-                    builder.emit("TEXPANDS", part, {}, {"scalar": op.attributes["fill"]}, op.layer),
-                    part,
-                    op.layer,
-                )
+            _fill(builder, sub_region(result, gap), op.attributes["fill"])
 
 
-def move_tiles(builder: StageBuilder, region: Region, bytes_per_element: int) -> Iterator[Box]:
+def tile_segment(builder: StageBuilder) -> None:
+    (op,) = builder.stage.ops
+    if "fill" in op.attributes:
+        _fill(builder, builder.region(op.result), builder.scalar(op, op.attributes["fill"]))
+
+
+def tile_access(builder: StageBuilder) -> None:
+    (op,) = builder.stage.ops
+    dense = builder.region(op.results[0] if op.results else op.operands["x"])
+    shift = builder.scalar(op, op.attributes["offset"])
+    if op.results:
+        _copy(builder, accessed(builder, op), dense, shifts=(shift, 0))
+    else:
+        _copy(builder, dense, accessed(builder, op), shifts=(0, shift))
+
+
+def accessed(builder: StageBuilder, op: Op) -> Region:
+    """What a `view`, `read` or `write` names, but for its offset. It may see the tensor as another type."""
+    moved, role = (
+        op.results[0] if op.results else op.operands["x"],
+        {"view": "x", "read": "from", "write": "into"}[op.name],
+    )
+    memory = builder.region(op.operands[role]).tensor
+    if memory.dtype != moved.dtype:
+        memory = replace(memory, type=Type((memory.type.bytes // item_bytes(moved.dtype),), moved.dtype))
+    return Region(memory, 0, moved.shape, tuple(op.attributes["strides"]))
+
+
+def _copy(
+    builder: StageBuilder, source: Region, target: Region, shifts: tuple[Number, Number] = (0, 0)
+) -> None:
+    layer = builder.stage.ops[0].layer
+
+    def copy(box: Box) -> None:
+        part = sub_region(source, box)
+        if shifts[0] == 0:
+            tile = builder.load("x", part, layer)
+        else:
+            tile = builder.emit(
+                "TLOAD", tile_of(part), {"from": part.tensor}, placement(part, shifts[0]), layer
+            )
+        builder.store(tile, sub_region(target, box), layer, shifts[1])
+
+    is_direct = builder.is_resident(source.tensor) or builder.is_resident(target.tensor)
+    # An instruction cannot step backwards, so each index of such an axis is a tile of its own.
+    forwards = tuple(
+        1 if min(steps) < 0 else size
+        for size, *steps in zip(target.shape, source.strides, target.strides, strict=True)
+    )
+    builder.each_box(target.shape, _tile_sizes(builder, forwards, target, is_direct), copy)
+
+
+def _fill(builder: StageBuilder, target: Region, bits: Number) -> None:
+    layer = builder.stage.ops[0].layer
+
+    def fill(box: Box) -> None:
+        part = sub_region(target, box)
+        result = tile_of(part) if builder.is_changing(part.tensor) else part
+        builder.store(builder.emit("TEXPANDS", result, {}, {"scalar": bits}, layer), part, layer)
+
+    builder.each_box(
+        target.shape, _tile_sizes(builder, target.shape, target, builder.is_resident(target.tensor)), fill
+    )
+
+
+def _tile_sizes(
+    builder: StageBuilder, shape: tuple[int, ...], target: Region, is_direct: bool
+) -> tuple[int, ...]:
     # Twice the size, because copies and fills each have their own tiles.
-    return boxes(region.shape, innermost_first(region.shape, tile_elements(builder, 2 * bytes_per_element)))
+    return innermost_first(
+        shape, tile_elements(builder, 0 if is_direct else 2 * item_bytes(target.tensor.dtype))
+    )
 
 
 def _bitcast(builder: StageBuilder, op: Op, result: Region) -> Iterator[tuple[Region, Region]]:

@@ -2,7 +2,7 @@
 
 import math
 
-from tilewright.compiler.tile.boxes import WindowAxis, box_shape, even_size, innermost_first
+from tilewright.compiler.tile.boxes import Box, WindowAxis, box_shape, even_size, innermost_first
 from tilewright.compiler.tile.builder import StageBuilder
 from tilewright.golden.timing.rates import vector_lanes
 from tilewright.isa.dtypes import FLOATS, item_bytes
@@ -35,17 +35,16 @@ def vector_cycles(builder: StageBuilder) -> float:
     outside = sum(value.type.bytes for value in stage.operands if not builder.is_resident(value))
     word = min(arch.bus_bytes, row * item_bytes(stage.result.dtype))
     moving = (
-        max(outside, builder.ending().stored * stage.result.type.elements) * part * builder.sharers / word
+        max(outside, builder.epilogue().stored * stage.result.type.elements) * part * builder.sharers / word
     )
     # The first load and the last store overlap nothing.
     return max(working, moving) + min(moving, _STREAMING_BYTES * builder.sharers / word)
 
 
 def tile_elementwise(builder: StageBuilder) -> None:
-    for box in builder.tiles(
-        innermost_first(box_shape(builder.share), tile_elements(builder, builder.ending().held))
-    ):
-        builder.finish(box)
+    shape = box_shape(builder.share)
+    sizes = innermost_first(shape, tile_elements(builder, builder.epilogue().held))
+    builder.each_box(shape, sizes, lambda box: builder.finish(builder.in_share(box)))
 
 
 def tile_pool(builder: StageBuilder) -> None:
@@ -56,7 +55,7 @@ def tile_pool(builder: StageBuilder) -> None:
     )
     axes = [WindowAxis(x.shape[1 + i], stride[i], 1, padding[i]) for i in range(2)]
     input_bytes = 0 if builder.is_resident(x) else item_bytes(x.dtype)
-    held, shape = builder.ending().held, box_shape(builder.share)
+    held, shape = builder.epilogue().held, box_shape(builder.share)
 
     def space(sizes: list[int]) -> int:
         inputs = math.prod(axes[i].most_inputs(sizes[1 + i], window[i]) for i in range(2))
@@ -71,7 +70,7 @@ def tile_pool(builder: StageBuilder) -> None:
     if space(sizes) > builder.budget:
         raise builder.does_not_fit()
 
-    for box in builder.tiles(tuple(sizes)):
+    def pool(box: Box) -> None:
         (rows, top), (columns, left) = (axes[i].inputs(box[1 + i], range(window[i])) for i in range(2))
         tile = builder.load("x", builder.region(x, (box[0], rows, columns, box[3])), op.layer)
         attributes = {"window": window, "stride": stride, "padding": (top, left)}
@@ -79,3 +78,5 @@ def tile_pool(builder: StageBuilder) -> None:
             box,
             builder.emit(tile_name(op), builder.region(op.result, box), {"x": tile}, attributes, op.layer),
         )
+
+    builder.each_box(shape, sizes, lambda box: pool(builder.in_share(box)))

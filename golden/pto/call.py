@@ -4,8 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from tilewright.isa.dtypes import DTYPES, Array
-from tilewright.isa.pto.typed import Op, Type
+from tilewright.isa.pto.ir import Op, Type
 
 #: Computes the results of a `host` operation.
 Host = Callable[[Op, Sequence[Array]], Sequence[Array]]
@@ -39,9 +42,9 @@ class Call:
         """That of the first result."""
         return self.op.results[0].type
 
-    def wrapped(self, value: Array) -> Array:
+    def wrapped(self, value: ArrayLike) -> Array:
         """Integers cut, or floats rounded, to the first result's type."""
-        return value.astype(DTYPES[self.type.dtype])
+        return np.asarray(value).astype(DTYPES[self.type.dtype])
 
 
 Semantics = Callable[[Call], Array | tuple[Array, ...]]

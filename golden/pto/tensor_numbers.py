@@ -9,8 +9,8 @@ import numpy as np
 from tilewright.golden.pto.call import Call
 from tilewright.isa.dtypes import Array
 from tilewright.isa.pto.float_order import FOLD_PIECE, INTERLEAVED_FROM, PARTIAL_SUMS
+from tilewright.isa.pto.ir import FLOATS
 from tilewright.isa.pto.operand_checks import IMAGE_AXES
-from tilewright.isa.pto.typed import FLOATS
 
 
 def is_float(call: Call) -> bool:

@@ -7,9 +7,9 @@ from typing import Any
 from tilewright.isa.diagnostics import quote, suggest
 from tilewright.isa.machine import Machine
 from tilewright.isa.pto import syntax as s
+from tilewright.isa.pto.ir import Type, Value
 from tilewright.isa.pto.scope import Scope, check_type
 from tilewright.isa.pto.signature import REQUIRED, Signature, Site, signatures
-from tilewright.isa.pto.typed import Type, Value
 from tilewright.isa.pto.user_signatures import user_signature
 from tilewright.isa.spec.user_instructions import usages, user_instructions
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from tilewright.isa.binary.program import Layer
 from tilewright.isa.dtypes import FLOATS, Array, dtype_name
-from tilewright.isa.pto.ir import Function, Op, Type, Value
-from tilewright.isa.pto.syntax import Location
+from tilewright.isa.pto.ir import Function, Op, Type, Value, walk
+from tilewright.isa.pto.syntax import NOWHERE
 
 Evaluator = Callable[[Op, Mapping[str, Array]], Array]
 
@@ -24,7 +24,7 @@ class Builder:
 
     def __init__(self, *, fold: Evaluator | None = None) -> None:
         self.layer = 0
-        self.at: Location | None = None
+        self.at, self.on_tiles = NOWHERE, False
         self.ops: list[Op] = []
         self._fold = fold
         self._inputs: list[Value] = []
@@ -48,6 +48,17 @@ class Builder:
         """The elements of a constant, or None for any other value."""
         return self._constants.get(value.name)
 
+    def op(
+        self,
+        name: str,
+        results: Sequence[Value],
+        operands: Mapping[str, Value],
+        attributes: Mapping[str, Any],
+    ) -> Op:
+        return Op(
+            name, tuple(results), dict(operands), attributes, self.layer, at=self.at, on_tiles=self.on_tiles
+        )
+
     def emit(
         self, name: str, shape: Sequence[int], dtype: str, operands: Mapping[str, Value], **attributes: Any
     ) -> Value:
@@ -62,9 +73,14 @@ class Builder:
         attributes: Mapping[str, Any],
     ) -> Value:
         """For attributes whose names a user chose."""
-        op = Op(name, (self.fresh(name, shape, dtype),), dict(operands), attributes, self.layer, at=self.at)
+        op = self.op(name, [self.fresh(name, shape, dtype)], operands, attributes)
         known = {role: self._constants[v.name] for role, v in operands.items() if v.name in self._constants}
-        if self._fold and len(known) == len(operands) and op.result.type.elements <= _FOLD_LIMIT:
+        if (
+            self._fold
+            and "sums" not in operands
+            and len(known) == len(operands)
+            and op.result.type.elements <= _FOLD_LIMIT
+        ):
             return self.constant(self._fold(op, known))
         self.ops.append(op)
         return op.result
@@ -88,7 +104,7 @@ class Builder:
     ) -> tuple[Value, ...]:
         values = tuple(self.fresh("host", result.shape, result.dtype) for result in results)
         operands = {f"x{index}": value for index, value in enumerate(inputs)}
-        self.ops.append(Op("host", values, operands, {"kind": kind, **attributes}, self.layer, at=self.at))
+        self.ops.append(self.op("host", values, operands, {"kind": kind, **attributes}))
         return values
 
     def finish(
@@ -100,7 +116,7 @@ class Builder:
         output_labels: Sequence[str] = (),
     ) -> Function:
         """The function so far, without the constants that nothing reads."""
-        used = {value.name for op in self.ops for value in op.operands.values()}
+        used = {value.name for op in walk(self.ops) for value in op.operands.values()}
         used.update(value.name for value in outputs)
         return Function(
             tuple(self._inputs),

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tilewright.isa.dtypes import Array, item_bytes
+from tilewright.isa.pto.ir import Function, Op, Value, walk
 from tilewright.isa.pto.scalars import Atom, Number, Scalar, evaluate
 from tilewright.isa.pto.signature import signatures
-from tilewright.isa.pto.typed import Checked, Op, Value, walk
 
 #: After this many accesses within loops, each loop is followed for two more iterations only.
 MAX_ACCESSES = 40_000
@@ -28,18 +28,18 @@ class _Segment:
     stores: list[tuple[Op, Array]] = field(default_factory=list)
 
 
-def check_hazards(program: Checked) -> frozenset[str]:
+def check_hazards(program: Function) -> frozenset[str]:
     """Gives the segments of which an element might be seen before it is stored."""
     walker = _Walker(program)
     walker.follow(program.ops, sure=True)
-    partial = {port.value.name for port in program.outputs} & walker.segments.keys()
+    partial = {value.name for value in program.outputs} & walker.segments.keys()
     return frozenset(
         walker.needs_zeros | {name for name in partial if not walker.segments[name].stored.all()}
     )
 
 
 class _Walker:
-    def __init__(self, program: Checked) -> None:
+    def __init__(self, program: Function) -> None:
         written = {
             op.operands["into"].name: op.operands["into"] for op in walk(program.ops) if "into" in op.operands
         }
@@ -47,9 +47,7 @@ class _Walker:
             name: _Segment(np.zeros(value.type.elements, bool), np.zeros(value.type.elements, bool))
             for name, value in written.items()
         }
-        values = [port.value for port in program.outputs] + [
-            v for op in walk(program.ops) for v in op.results
-        ]
+        values = [*program.outputs, *(v for op in walk(program.ops) for v in op.results)]
         self.needs_zeros = {value.name for value in values if value.type.kind == "segment"} - written.keys()
         #: The segments that may have stores since the last barrier.
         self._dirty: dict[str, _Segment] = {}

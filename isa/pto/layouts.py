@@ -6,7 +6,7 @@ import numpy as np
 
 from tilewright.isa.dtypes import Array, item_bytes
 from tilewright.isa.numbers import ceil_div
-from tilewright.isa.pto.typed import Type
+from tilewright.isa.pto.ir import Type
 
 BLOCK_ROWS, BLOCK_BYTES = 16, 32
 #: The least and the most axes that each layout takes.

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 
 from tilewright.isa.dtypes import item_bytes
+from tilewright.isa.pto.ir import FLOATS, INTEGERS, NUMBERS, Type
 from tilewright.isa.pto.signature import Attribute, Site
-from tilewright.isa.pto.typed import FLOATS, INTEGERS, NUMBERS, Type
 
 ACCUMULATOR = {"accum_dtype": Attribute("word", choices=("i32", "u32", "f32", "i16", "u16", "i8", "u8"))}
 RESULT_DTYPE = {"dtype": Attribute("word", None, choices=NUMBERS)}
@@ -70,7 +70,7 @@ def image_shape(site: Site) -> tuple[int, ...]:
 
 
 def image_type(layout: str, dtype: str, nhwc: Sequence[int]) -> Type:
-    return Type("tensor", dtype, tuple(nhwc[IMAGE_AXES[layout].index(axis)] for axis in range(4)), layout)
+    return Type(tuple(nhwc[IMAGE_AXES[layout].index(axis)] for axis in range(4)), dtype, "tensor", layout)
 
 
 def window_positions(site: Site, spans: Sequence[int]) -> list[int]:

@@ -1,4 +1,4 @@
-"""The families of PTO operations, and the tile operation that each tensor operation becomes."""
+"""The families of primitives, and their names on tensors and on tiles."""
 
 from collections.abc import Mapping
 
@@ -8,39 +8,50 @@ from tilewright.isa.pto.ir import Op
 _WITH_SCALAR_FORM = ("add", "sub", "mul", "max", "min", "and", "or", "xor", "shl", "shr")
 FLOAT_BINARY = ("fadd", "fsub", "fmul", "fdiv", "fmax", "fmin", "fcmp")
 FLOAT_UNARY = ("fsqrt", "frecip", "frsqrt", "fexp", "flog", "ftanh", "ferf", "fcvt", "itof", "ftoi")
+_LANES = ("requantize", "qadd", "qmul", "lookup", "clz", "round_shift")
+_FLOAT_LANES = (*FLOAT_BINARY, *FLOAT_UNARY, "reinterpret")
 #: Calls the overlay's instruction that is its attribute `instruction`.
 LANE = "lane"
-
-ELEMENTWISE: Mapping[str, str] = {
-    **{name: f"T{name.upper()}" for name in _WITH_SCALAR_FORM},
-    "cast": "TCVT",
-    **{name: f"tw.{name}" for name in ("clz", "round_shift", "scale", "qmul", "qadd", "lookup", LANE)},
-    **{name: f"tw.{name}" for name in (*FLOAT_BINARY, *FLOAT_UNARY, "reinterpret")},
-}
-MATRIX = ("conv2d", "matmul")
+PRODUCTS, CONVOLUTIONS = ("qmatmul", "fmatmul"), ("qconv2d", "fconv2d")
+MATRIX = (*PRODUCTS, *CONVOLUTIONS)
 POOLS = ("pool_sum", "pool_max", "pool_min", "pool_prod")
 MOVES = ("bitcast", "view", "take", "assemble")
 #: These make, read and write tensors that change.
-MEMORY = ("variable", "read", "write")
-CONTROL = ("loop", "end_loop", "if", "else", "end_if", "check", "fence")
+MEMORY = ("segment", "read", "write")
+CONTROL = ("loop", "if", "shape_check", "barrier")
 
-#: Declares a tensor at the tile level, and opens the stage that fills it.
-DECLARE = "tw.tensor"
-#: Works out the `Moving` scalar that the stage's control operation, or its `shifted` operations, use.
-SCALAR = "tw.scalar"
-TILE_MATRIX = ("tw.conv2d", "tw.depthwise", "tw.matmul")
+_ON_TILES: Mapping[str, str] = {
+    **{name: f"tw.{name}" for name in (*_LANES, *_FLOAT_LANES, LANE, *MATRIX, *POOLS)},
+    **{name: f"T{name.upper()}" for name in _WITH_SCALAR_FORM},
+    **{"cast": "TCVT", "requantize": "tw.scale", "qmatmul": "tw.matmul", "qconv2d": "tw.conv2d"},
+}
+ELEMENTWISE = {name: _ON_TILES[name] for name in (*_WITH_SCALAR_FORM, "cast", *_LANES, LANE, *_FLOAT_LANES)}
+
+
+def _spellings(*primitives: str) -> dict[str, str]:
+    """The primitive behind each operation, on tensors and on tiles."""
+    return {name: each for each in primitives for name in (each, _ON_TILES[each])}
+
+
+MATRIX_NAMES = _spellings("qconv2d", "qmatmul") | {"tw.depthwise": "qconv2d"}
+FLOAT_MATRIX_NAMES = _spellings("fconv2d", "fmatmul")
+POOL_NAMES, LANE_NAMES, FLOAT_LANE_NAMES = _spellings(*POOLS), _spellings(*_LANES), _spellings(*_FLOAT_LANES)
+TILE_MATRIX = (*(_ON_TILES[name] for name in MATRIX), "tw.depthwise")
+TILE_PRODUCTS = tuple(_ON_TILES[name] for name in PRODUCTS)
 
 
 def tile_name(op: Op) -> str:
     """The tile operation for an element-wise, matrix or pooling operation."""
-    if op.name in _WITH_SCALAR_FORM and "scalar" in op.attributes:
-        return ELEMENTWISE[op.name] + "S"
-    return ELEMENTWISE.get(op.name, f"tw.{op.name}")
+    return _ON_TILES.get(op.name, op.name) + "S" * (
+        op.name in _WITH_SCALAR_FORM and "scalar" in op.attributes
+    )
 
 
 def selection_key(op: Op) -> str:
     """What an instruction must list under `implements` to run a tensor or tile operation."""
-    name = op.name if op.name.startswith(("tw.", "T")) else tile_name(op)
+    name = tile_name(op)
     if name == ELEMENTWISE[LANE]:
         return f"tw.{op.attributes['instruction']}"
-    return f"{name}.float" if "x" in op.operands and op.operands["x"].dtype in FLOATS else name
+    if "x" in op.operands and op.operands["x"].dtype in FLOATS:
+        return name.replace("tw.f", "tw.") + ".float"
+    return name

@@ -143,11 +143,13 @@ class _Parser(ExpressionParser):
         start = self._expression()
         self._expect("to", hint)
         stop, step = self._expression(), self._expression() if self._accept("step") else None
+        parallel = bool(self._accept("parallel"))
+        stages = self._expression() if self._accept("stages") else None
         pairs: tuple[tuple[s.Name, s.Name], ...] = ()
         if self._accept("carry"):
             self._expect("(", hint)
             pairs = self._list(carried, ")")
-        return s.Loop(results, index, start, stop, step, pairs, self._block(), at=at)
+        return s.Loop(results, index, start, stop, step, pairs, self._block(), parallel, stages, at=at)
 
     def _operand(self) -> s.Operand:
         at, role = self._here(), None

@@ -8,15 +8,14 @@ from typing import Any, NoReturn
 
 from tilewright.isa.diagnostics import quote, suggest
 from tilewright.isa.dtypes import FLOATS
+from tilewright.isa.pto.ir import INTEGERS, NUMBERS
 from tilewright.isa.pto.operations import ELEMENTWISE, FLOAT_BINARY, FLOAT_UNARY, LANE
-from tilewright.isa.pto.primitive_names import WRITTEN_AS
 from tilewright.isa.pto.signature import REQUIRED, Attribute, signatures
-from tilewright.isa.pto.typed import INTEGERS, NUMBERS
 from tilewright.isa.spec.user_instructions import Name, Pattern, Term, UserInstruction
 from tilewright.isa.spec.yamlfile import Place
 
 MOST_TERMS = 32
-_PRIMITIVES = {WRITTEN_AS.get(name, name): name for name in ELEMENTWISE if name not in ("lookup", LANE)}
+_PRIMITIVES = ELEMENTWISE.keys() - {"lookup", LANE}
 _UNARY = (*FLOAT_UNARY, "cast", "clz", "reinterpret")
 _SYMBOLS: Mapping[type, str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div"},
@@ -36,7 +35,7 @@ _WORDS = {"true": 1, "false": 0, "inf": math.inf}
 def attribute_rules(primitive: str) -> Mapping[str, Attribute]:
     if ELEMENTWISE[primitive].startswith("T"):
         return {}
-    rules = signatures()[WRITTEN_AS.get(primitive, primitive)].attributes
+    rules = signatures()[primitive].attributes
     return {key: rule for key, rule in rules.items() if key != "scalar"}
 
 
@@ -165,7 +164,7 @@ class _Reader:
         primitive = f"f{name}" if f"f{name}" in on_floats and (of_floats or name not in _PRIMITIVES) else name
         if primitive != "reinterpret" and (primitive in on_floats) != of_floats:
             self.fail(f"gives {name} {_kind(of_floats)}, but it takes {_kind(not of_floats)}")
-        return _PRIMITIVES[primitive]
+        return primitive
 
     def _number(self, part: Any, is_float: bool, user: str) -> Any:
         part = float(part) if is_float and isinstance(part, int) else part

@@ -2,9 +2,9 @@
 
 import math
 
+from tilewright.isa.pto.ir import FLOATS
 from tilewright.isa.pto.signature import Attribute, Site
 from tilewright.isa.pto.signatures.tile_elementwise import ROUNDINGS
-from tilewright.isa.pto.typed import FLOATS
 
 POST_PROCESS = {
     "dtype": Attribute("word", None, ("i8", "i16", *FLOATS)),

@@ -54,6 +54,9 @@ def _loop(loop: s.Loop) -> str:
     text = f"loop {_name(loop.index)} = {_expression(loop.start)} to {_expression(loop.stop)}"
     if loop.step is not None:
         text += f" step {_expression(loop.step)}"
+    text += " parallel" * loop.parallel
+    if loop.stages is not None:
+        text += f" stages {_expression(loop.stages)}"
     if loop.carried:
         text += f" carry ({', '.join(f'{_name(name)} = {_name(first)}' for name, first in loop.carried)})"
     return text

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from tilewright.isa.dtypes import DTYPES
+from tilewright.isa.pto.ir import INTEGERS
 from tilewright.isa.pto.scalars import HIGHEST, LOWEST
 from tilewright.isa.pto.signature import Attribute, Site
-from tilewright.isa.pto.typed import INTEGERS
 
 ZERO = Attribute("int", 0, low=-(1 << 16), high=(1 << 16) - 1)
 MULTIPLIER = Attribute("int", 1, low=LOWEST, high=HIGHEST)

@@ -63,6 +63,7 @@ class Scalar:
 
 
 Number = int | Scalar
+Terms = tuple[tuple[Atom, int], ...]
 
 
 def wrap(value: int) -> int:
@@ -85,6 +86,25 @@ def evaluate(number: Number, leaf: Callable[[Atom], int]) -> int:
         return wrap(FUNCTIONS[atom.kind](a, b))
 
     return wrap(number.constant + sum(value(atom) * factor for atom, factor in number.terms))
+
+
+def substitute(number: Number, leaf: Callable[[Atom], Number]) -> Number:
+    """With each counter and value replaced. Raises `ZeroDivisionError` if a divisor becomes zero."""
+    if not isinstance(number, Scalar):
+        return number
+
+    def replaced(atom: Atom) -> Number:
+        if not atom.arguments:
+            return leaf(atom)
+        return combine(atom.kind, *(substitute(argument, leaf) for argument in atom.arguments))
+
+    total = weighted_sum((number.constant, 1), *((replaced(atom), factor) for atom, factor in number.terms))
+    return total if isinstance(total, Scalar) else wrap(total)
+
+
+def split(number: Number) -> tuple[int, Terms]:
+    """Its constant part and the rest."""
+    return (number.constant, number.terms) if isinstance(number, Scalar) else (number, ())
 
 
 def weighted_sum(*parts: tuple[Number, int]) -> Number:

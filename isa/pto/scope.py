@@ -13,11 +13,11 @@ from tilewright.isa.binary.checks import MAX_MEMORY_BYTES
 from tilewright.isa.diagnostics import quote, suggest
 from tilewright.isa.dtypes import DTYPES
 from tilewright.isa.pto import syntax as s
+from tilewright.isa.pto.ir import ELEMENT_TYPES, FLOATS, INTEGERS, LAYOUTS, Kind, Type, Value
 from tilewright.isa.pto.layouts import RANKS
 from tilewright.isa.pto.scalars import Number, Scalar, combine
 from tilewright.isa.pto.signature import Attribute
 from tilewright.isa.pto.syntax import BINDING
-from tilewright.isa.pto.typed import ELEMENT_TYPES, FLOATS, INTEGERS, LAYOUTS, Kind, Type, Value
 
 MAX_SCALAR_SIZE = 200
 _FUNCTIONS = ("min", "max", "ceil_div")
@@ -183,9 +183,9 @@ class Scope:
             )
         pad = _pad(given.get("pad", "null"), dtype, written.at)
         result = Type(
-            _KINDS[written.kind],
-            dtype,
             valid,
+            dtype,
+            _KINDS[written.kind],
             given.get("layout", "row"),
             shape if valid != shape else None,
             pad,

@@ -6,10 +6,10 @@ from functools import cache
 from typing import Any, Literal, NoReturn
 
 from tilewright.isa.diagnostics import quote
+from tilewright.isa.pto.ir import Kind, Limit, Type, Value
 from tilewright.isa.pto.registry import gather
 from tilewright.isa.pto.scalars import Number
 from tilewright.isa.pto.syntax import Location
-from tilewright.isa.pto.typed import Kind, Limit, Type, Value
 
 REQUIRED: Any = object()
 

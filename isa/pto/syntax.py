@@ -13,6 +13,10 @@ class Location:
     source: Source
     offset: int
 
+    def __bool__(self) -> bool:
+        """False for `NOWHERE`, where the operations of a model stand."""
+        return self is not NOWHERE
+
     @property
     def line(self) -> int:
         return self.source.line_at(self.offset)
@@ -116,6 +120,8 @@ class Loop(Node):
     step: Expression | None
     carried: tuple[tuple[Name, Name], ...]
     body: tuple["Statement", ...]
+    parallel: bool = False
+    stages: Expression | None = None
 
 
 @dataclass(frozen=True, slots=True)

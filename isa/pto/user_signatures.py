@@ -7,10 +7,10 @@ import numpy as np
 
 from tilewright.isa.dtypes import FLOATS
 from tilewright.isa.numbers import nearest_f32
+from tilewright.isa.pto.ir import Type
 from tilewright.isa.pto.scalars import LOWEST
 from tilewright.isa.pto.signature import REQUIRED, Attribute, Signature, Site
 from tilewright.isa.pto.signatures.quantized_lanes import need_one_second
-from tilewright.isa.pto.typed import Type
 from tilewright.isa.spec.user_instructions import UserInstruction
 
 
@@ -54,7 +54,7 @@ def _infer(instruction: UserInstruction, site: Site) -> Type:
             site.fail(f"cannot take {scalar:,}", "a scalar has 32 bits", "scalar")
         given["scalar"] = scalar
     given["instruction"] = instruction
-    result = Type(a.kind, dtype, a.shape, a.layout)
+    result = Type(a.shape, dtype, a.kind, a.layout)
     return replace(result, shape=_broadcast(site)) if "b" in site else result
 
 

@@ -10,7 +10,7 @@ from tilewright.isa.pto import syntax as s
 from tilewright.isa.pto.applying import apply, find_signature
 from tilewright.isa.pto.dimensions import with_hints
 from tilewright.isa.pto.hazards import check_hazards
-from tilewright.isa.pto.ir import dense_strides
+from tilewright.isa.pto.ir import SCALAR, Block, Function, Limit, Op, Type, Value, dense_strides
 from tilewright.isa.pto.scalars import (
     HIGHEST,
     LOWEST,
@@ -23,11 +23,11 @@ from tilewright.isa.pto.scalars import (
     weighted_sum,
 )
 from tilewright.isa.pto.scope import Scope, Varies
-from tilewright.isa.pto.typed import SCALAR, Block, Checked, Limit, Op, Port, Type, Value
 
 #: How often the statements of split loops may be checked again, in all.
 MAX_REPEATED_STATEMENTS = 50_000
 MAX_LOOP_DEPTH = 8
+MAX_STAGES = 16
 
 Meaning = Value | Number
 
@@ -35,7 +35,7 @@ Meaning = Value | Number
 @collector_paused()
 def verify(
     module: s.Module, dims: Mapping[str, int] | None = None, machine: Machine | None = None
-) -> Checked:
+) -> Function:
     """Dimensions that `dims` lacks come from `shape_hint`. Raises `SourceError` at the first mistake.
 
     The `machine` only adds the instructions of its overlay to the operations.
@@ -55,8 +55,9 @@ class _Verifier:
         self._doubts = 0
         self._read_only: set[str] = set()
 
-    def module(self, module: s.Module) -> Checked:
-        inputs, outputs = [], []
+    def module(self, module: s.Module) -> Function:
+        inputs: list[tuple[str, Value]] = []
+        outputs: list[tuple[str, Value]] = []
         for parameter in module.parameters:
             kind, label = self.scope.type(parameter.type), parameter.label or parameter.name.text
             if kind.kind == "tile" or (kind.kind == "tensor" and parameter.access != "in"):
@@ -64,19 +65,27 @@ class _Verifier:
                 raise parameter.type.at.error(
                     f"a parameter cannot be an `{parameter.access}` {kind.kind}", hint
                 )
-            port = Port(label, self._value(parameter.name.text, kind), parameter.at)
-            self.scope.define(parameter.name, port.value)
-            inputs += [port] * (parameter.access != "out")
-            outputs += [port] * (parameter.access != "in")
-            self._read_only |= {port.value.name} if parameter.access == "in" else set()
+            value = replace(self._value(parameter.name.text, kind), at=parameter.at)
+            self.scope.define(parameter.name, value)
+            inputs += [(label, value)] * (parameter.access != "out")
+            outputs += [(label, value)] * (parameter.access != "in")
+            self._read_only |= {value.name} if parameter.access == "in" else set()
         for operand in self._statements(module.body, "return"):
             value = self._as_value(self.scope.look_up(operand.name), operand.name)
-            outputs.append(Port(operand.role or operand.name.text, value, operand.at))
+            outputs.append((operand.role or operand.name.text, value))
         if not outputs:
             raise module.at.error(
                 f"@{module.name} has no output", "end it with `return`, or add an `out segment`"
             )
-        return Checked(module.name, tuple(inputs), tuple(outputs), tuple(self.ops), self.scope.dims)
+        return Function(
+            tuple(value for _, value in inputs),
+            tuple(value for _, value in outputs),
+            tuple(self.ops),
+            input_labels=tuple(label for label, _ in inputs),
+            output_labels=tuple(label for label, _ in outputs),
+            dims=self.scope.dims,
+            end=(module.body[-1] if module.body else module).at,
+        )
 
     def _statements(self, body: Sequence[s.Statement], ending: str) -> tuple[s.Operand, ...]:
         """Gives the operands of the statement that ends the body."""
@@ -115,7 +124,7 @@ class _Verifier:
             self._value(name.text, kind) for name, kind in zip(operation.results, types, strict=True)
         )
         limits = tuple(limit for limit in site.limits if self._stays_open(limit, site.at))
-        self.ops.append(Op(site.name, results, site.operands, site.attributes, site.at, limits))
+        self.ops.append(Op(site.name, results, site.operands, site.attributes, at=site.at, limits=limits))
         for name, result in zip(operation.results, results, strict=True):
             self.scope.define(name, _scalar_in(result) if site.name == "element" else result)
 
@@ -146,6 +155,9 @@ class _Verifier:
         if len(loop.results) != len(loop.carried):
             problem = f"this loop carries {len(loop.carried)} value(s), but has {len(loop.results)} result(s)"
             raise loop.at.error(problem, "write `%last = loop %i = 0 to N carry (%each = %first) {`")
+        if loop.parallel and loop.carried:
+            hint = "drop `parallel`, or let each iteration store its own part"
+            raise loop.at.error("a parallel loop cannot carry a value between its iterations", hint)
         if self._loops == MAX_LOOP_DEPTH:
             raise loop.at.error(f"loops nest more than {MAX_LOOP_DEPTH} deep", "merge two of them")
         distance = combine("-", stop, start) if step > 0 else combine("-", start, stop)
@@ -199,11 +211,18 @@ class _Verifier:
             self._value(name.text, first.type) for name, first in zip(loop.results, firsts, strict=True)
         )
         operands = {f"x{position}": first for position, first in enumerate(firsts)}
-        block = Block(parameters, tuple(ops), tuple(value for _, value in yields))
-        self.ops.append(
-            Op("loop", results, operands, {"count": count, "counter": counter}, loop.at, blocks=(block,))
-        )
+        block = Block(tuple(ops), parameters, tuple(value for _, value in yields))
+        given = {"count": count, "counter": counter, "parallel": loop.parallel, "stages": self._stages(loop)}
+        self.ops.append(Op("loop", results, operands, given, at=loop.at, blocks=(block,)))
         return list(map(_like, carried, results))
+
+    def _stages(self, loop: s.Loop) -> int | None:
+        if loop.stages is None:
+            return None
+        stages = self.scope.known(self.scope.number(loop.stages), "the count of stages", loop.stages.at)
+        if not 1 <= stages <= MAX_STAGES:
+            raise loop.stages.at.error(f"a loop cannot have {stages} stages", f"give from 1 to {MAX_STAGES}")
+        return stages
 
     def _if(self, choice: s.If) -> list[Meaning]:
         condition = truth(self.scope.number(choice.condition))
@@ -217,14 +236,14 @@ class _Verifier:
         with self._body(doubtful=True) as otherwise:
             others = self._yields(choice, choice.otherwise, [meaning for meaning, _ in yields])
         blocks = tuple(
-            Block((), tuple(ops), tuple(value for _, value in given))
+            Block(tuple(ops), (), tuple(value for _, value in given))
             for ops, given in ((then, yields), (otherwise, others))
         )
         results = tuple(
             self._value(name.text, value.type)
             for name, (_, value) in zip(choice.results, yields, strict=True)
         )
-        self.ops.append(Op("if", results, {}, {"condition": condition}, choice.at, blocks=blocks))
+        self.ops.append(Op("if", results, {}, {"condition": condition}, at=choice.at, blocks=blocks))
         return [_like(meaning, result) for (meaning, _), result in zip(yields, results, strict=True)]
 
     def _fused(self, region: s.Fused) -> list[Meaning]:
@@ -242,7 +261,7 @@ class _Verifier:
             self._value(name.text, value.type)
             for name, (_, value) in zip(region.results, yields, strict=True)
         )
-        block = Block((), tuple(ops), tuple(value for _, value in yields))
+        block = Block(tuple(ops), (), tuple(value for _, value in yields))
         self.ops.append(Op("fused", results, at=region.at, blocks=(block,)))
         return [_like(meaning, result) for (meaning, _), result in zip(yields, results, strict=True)]
 
@@ -304,7 +323,7 @@ class _Verifier:
         shape = segment.type.shape
         value = self._value(segment.written, replace(segment.type, kind="tensor"))
         place = {"offset": 0, "strides": dense_strides(shape), "extent": shape}
-        self.ops.append(Op("read", (value,), {"from": segment}, place, at))
+        self.ops.append(Op("read", (value,), {"from": segment}, place, at=at))
         return value
 
     def _value(self, written: str, kind: Type) -> Value:

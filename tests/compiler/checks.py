@@ -6,7 +6,7 @@ import numpy as np
 
 from tilewright.compiler.pipeline import compile_function
 from tilewright.golden.machine.run import run_golden
-from tilewright.golden.pto.primitives import interpret
+from tilewright.golden.pto.interpreter import interpret
 from tilewright.isa.binary import encoding
 from tilewright.runtime.steps import execute
 from tilewright.verification.fuzz.networks.builder import random_array

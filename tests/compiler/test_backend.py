@@ -5,13 +5,13 @@ import pytest
 
 from tests.compiler.checks import assert_compiles_right, instructions
 from tests.support.random_primitives import random_function, random_machine
-from tilewright.compiler.export import tile_module
 from tilewright.compiler.options import Options
 from tilewright.compiler.pipeline import compile_function
 from tilewright.isa.binary.program import Layer
 from tilewright.isa.pto.builder import Builder
 from tilewright.isa.pto.ir import dense_strides
 from tilewright.isa.pto.printer import print_module
+from tilewright.isa.pto.unparser import unparse
 from tilewright.verification.fuzz.networks.builder import random_array
 
 LAYERS = [Layer("only", "test")]
@@ -32,7 +32,7 @@ def test_random_programs_on_random_machines(seed):
 def test_a_sum_larger_than_the_scratchpad_is_split(tiny):
     builder = Builder()
     operands = {"x": builder.input((1, 3, 40_000), "i8"), "w": builder.input((1, 40_000, 5), "i8")}
-    result = builder.emit("matmul", (1, 3, 5), "i8", operands, x_zero=0, w_zero=0, **DRAIN)
+    result = builder.emit("qmatmul", (1, 3, 5), "i8", operands, x_zero=0, w_zero=0, **DRAIN)
     program = assert_compiles_right(builder.finish([result], layers=LAYERS), tiny)
     assert any(instruction.fields.get("finish") == 0 for instruction in instructions(tiny, program))
 
@@ -57,7 +57,7 @@ def test_the_tile_level_prints(tiny):
     builder = Builder()
     b = builder.constant(random_array(np.random.default_rng(0), (1, 3), "i16"))
     total = builder.elementwise("add", builder.input((2, 3), "i16"), b)
-    module = tile_module(compile_function(builder.finish([total], layers=LAYERS), tiny))
+    module = unparse(compile_function(builder.finish([total], layers=LAYERS), tiny).tile)
     assert print_module(module).splitlines()[3:] == [
         '  layer {name="only", op="test", macs=0}',
         "  %add_3 = segment : segment<i16[2, 3]>",
@@ -78,7 +78,7 @@ def test_a_convolution_takes_in_padding_that_is_its_zero_point(tiny, fill, chann
     operands = {"x": x, "w": builder.input((3, 3, channels, 4), "i8")}
     geometry = {"stride": (1, 1), "dilation": (1, 1), "padding": (0, 1, 0, 0), "groups": 1}
     y = builder.emit(
-        "conv2d", (2, 6, 6, 4), "i8", operands, x_zero=7, w_zero=0, **geometry, **DRAIN | {"shift": 9}
+        "qconv2d", (2, 6, 6, 4), "i8", operands, x_zero=7, w_zero=0, **geometry, **DRAIN | {"shift": 9}
     )
     program = assert_compiles_right(builder.finish([y], layers=LAYERS), tiny)
     assert any(instruction.name == "vfill" for instruction in instructions(tiny, program)) != folds

@@ -11,13 +11,13 @@ from tests.support.pto_checks import assert_gives, interpret, program, reread
 from tests.support.random_primitives import random_function, random_machine
 from tests.support.tiers import sampled
 from tilewright.cli.stages import compile_to_stage
-from tilewright.compiler.export import tensor_module, tile_module
 from tilewright.compiler.pipeline import compile_function
-from tilewright.golden.pto import primitives as interpreter
+from tilewright.golden.pto import interpreter
 from tilewright.isa.dtypes import DTYPES
 from tilewright.isa.errors import SourceError
 from tilewright.isa.pto.parser import parse
 from tilewright.isa.pto.printer import print_module
+from tilewright.isa.pto.unparser import unparse
 from tilewright.runtime.tensors import resolve_inputs
 from tilewright.verification.fuzz.networks.builder import random_array
 from tilewright.verification.fuzz.networks.recipe import random_model
@@ -61,7 +61,7 @@ def test_random_primitives_that_must_be_split(seed, g2):
     inputs = [random_array(rng, value.shape, value.dtype) for value in function.inputs]
     values = interpreter.interpret(function, inputs)
     compilation = compile_function(function, machine)
-    for module in (tensor_module(compilation.tensor), tile_module(compilation)):
+    for module in (unparse(compilation.tensor), unparse(compilation.tile)):
         source = reread(print_module(module))
         for on in ("pto", "golden"):
             outputs = tilewright.run(source, g2, on=on, inputs=inputs).outputs.values()
@@ -97,7 +97,7 @@ def test_what_each_operation_is_lowered_to(index, tiny):
     inputs = [legal_data(np.random.default_rng(index), port) for port in source.bind().inputs]
     compilation = source.bind().compilation(tiny)
     expected = tilewright.run(source, on="pto", inputs=inputs or None).outputs
-    for module in (tensor_module(compilation.tensor), tile_module(compilation)):
+    for module in (unparse(compilation.tensor), unparse(compilation.tile)):
         assert_gives(reread(print_module(module)), tiny, inputs, expected)
 
 
@@ -105,7 +105,7 @@ def test_control_and_a_host_step(tiny, g1, g2, tmp_path):
     (tmp_path / "control.pto").write_text(CONTROL)
     for text in assert_round_trips(tmp_path / "control.pto", g1, g2):
         for part in (
-            "loop %i = 0 to 6 {",
+            "if %n",
             "} else {",
             "scope=global",
             "bitcast=true",
@@ -125,7 +125,7 @@ def test_a_check_still_fails(tiny):
         "%k: tensor<i32[1]>", '%n = element %k\nshape_check {that=%n < 4, message="big"}\nreturn %n'
     )
     compilation = source.bind().compilation(tiny)
-    for module in (tensor_module(compilation.tensor), tile_module(compilation)):
+    for module in (unparse(compilation.tensor), unparse(compilation.tile)):
         again = reread(print_module(module))
         assert interpret(again, np.array([3], np.int32))[0] == 3
         with pytest.raises(SourceError, match=r"test\.pto:4:.*big"):

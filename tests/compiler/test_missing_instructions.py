@@ -30,7 +30,7 @@ def function():
     operands = {"x": x, "w": builder.constant(random_array(np.random.default_rng(0), (3, 3, 1, 7), "i8"))}
     geometry = {"stride": (1, 1), "dilation": (1, 1), "padding": (1, 1, 1, 1), "groups": 7}
     outputs.append(
-        builder.emit("conv2d", x.shape, "i8", operands, x_zero=0, w_zero=0, shift=39, **geometry, **ENDING)
+        builder.emit("qconv2d", x.shape, "i8", operands, x_zero=0, w_zero=0, shift=39, **geometry, **ENDING)
     )
     return builder.finish(outputs, layers=[Layer("only", "TEST")])
 

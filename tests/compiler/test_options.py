@@ -24,7 +24,7 @@ def network():
         geometry = {"stride": (1, 1), "dilation": (1, 1), "padding": (kernel // 2,) * 4, "groups": groups}
         drain = {"multiplier": 1, "shift": 9, "rounding": "up", "zero": 0, "low": -128, "high": 127}
         shape = (*x.shape[:3], outputs)
-        return builder.emit("conv2d", shape, "i8", operands, x_zero=1, w_zero=0, **geometry, **drain)
+        return builder.emit("qconv2d", shape, "i8", operands, x_zero=1, w_zero=0, **geometry, **drain)
 
     first = conv(builder.input((1, 40, 40, 3), "i8"), 3, 32)
     table = builder.constant(random_array(rng, (256,), "i8"))
@@ -33,7 +33,7 @@ def network():
     return builder.finish([total], layers=[Layer("network", "test")])
 
 
-@pytest.mark.parametrize("name", [*Options.names(), "all"])
+@pytest.mark.parametrize("name", [*Options.names()[: Options.names().index("unrolling")], "all"])
 def test_switching_one_off(g2, g3, network, name):
     machine = g3 if name == "sharding" else g2
     without = assert_compiles_right(network, machine, Options.without([name]))

@@ -46,7 +46,7 @@ def test_heads_are_cut_apart(g3):
     builder = Builder()
     operands = {"x": builder.input((8, 64, 128), "i8"), "w": builder.input((8, 128, 64), "i8")}
     function = builder.finish(
-        [builder.emit("matmul", (8, 64, 64), "i8", operands, **DRAIN)], layers=[Layer("a", "b")]
+        [builder.emit("qmatmul", (8, 64, 64), "i8", operands, **DRAIN)], layers=[Layer("a", "b")]
     )
     assert cut_axes(function, g3) == [0]
     assert_compiles_right(function, g3)

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from tilewright.golden.pto.primitives import evaluate, interpret
+from tilewright.golden.pto.interpreter import evaluate, interpret
 from tilewright.isa.dtypes import dtype_name
 from tilewright.isa.errors import InputError
 from tilewright.isa.pto.builder import Builder
@@ -37,7 +37,7 @@ def test_conv2d_equals_plain_loops(groups, outputs):
             channel = o // (outputs // groups) * depth + c
             expected[n, oy, ox, o] += (int(x[n, y, at, channel]) - 7) * (int(w[ky, kx, c, o]) + 2)
     geometry = {"stride": (2, 1), "dilation": (1, 2), "padding": (1, 3, 0, 1), "groups": groups}
-    assert_gives(expected, "conv2d", {"x": x, "w": w}, x_zero=7, w_zero=-2, **geometry, **RAW)
+    assert_gives(expected, "qconv2d", {"x": x, "w": w}, x_zero=7, w_zero=-2, **geometry, **RAW)
 
 
 def test_matmul_ends_with_bias_scale_clamp_and_table():
@@ -51,12 +51,12 @@ def test_matmul_ends_with_bias_scale_clamp_and_table():
     }
     ending = RAW | {"rounding": "away", "zero": 1, "low": -20, "high": 20}
     # 2.5 and -10.5 round to 3 and -11; the second batch is clamped.
-    assert_gives(np.uint8([[[255 - 4, 9]], [[255 - 20, 19]]]), "matmul", operands, **NO_ZEROS, **ending)
+    assert_gives(np.uint8([[[255 - 4, 9]], [[255 - 20, 19]]]), "qmatmul", operands, **NO_ZEROS, **ending)
 
 
 def test_sums_wrap_at_32_bits():
     operands = {"x": np.int8([[[1]]]), "w": np.int8([[[1]]]), "bias": np.int32([2**31 - 1])}
-    assert_gives(np.int32([[[-(2**31)]]]), "matmul", operands, **NO_ZEROS, **RAW)
+    assert_gives(np.int32([[[-(2**31)]]]), "qmatmul", operands, **NO_ZEROS, **RAW)
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,9 @@ def test_unary_operations():
 def test_quantised_arithmetic():
     pair, zeros = {"a": np.int8([11, -9]), "b": np.int8([5, 7])}, {"a_zero": 1, "b_zero": 2}
     ending = RAW | {"rounding": "up", "zero": 100, "high": 120}
-    assert_gives(np.int16([108, 93]), "scale", {"a": pair["a"]}, scalar=3, a_zero=1, **ending | {"shift": 2})
+    assert_gives(
+        np.int16([108, 93]), "requantize", {"a": pair["a"]}, scalar=3, a_zero=1, **ending | {"shift": 2}
+    )
     assert_gives(np.int16([120, 50]), "qmul", pair, **zeros, **ending)
     quarter = {"b_multiplier": 1, "b_shift": 2, "a_negate": 1, "b_negate": 0}
     assert_gives(np.int8([92, 113]), "qadd", pair, **zeros, **quarter, **ending | {"shift": 19})
@@ -124,7 +126,7 @@ def test_host_operations_go_to_the_callback():
     (result,) = builder.host("double", [builder.input((2,), "i8")], [Type((2,), "i8")])
     function, inputs = builder.finish([result]), [np.int8([1, 2])]
     assert interpret(function, inputs, host=lambda op, xs: [xs[0] * 2])[result.name].tolist() == [2, 4]
-    with pytest.raises(InputError, match="runs on the host"):
+    with pytest.raises(InputError, match="has no host"):
         interpret(function, inputs)
 
 

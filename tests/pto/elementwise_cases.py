@@ -8,7 +8,7 @@ import numpy as np
 from tests.pto.elementwise_reference import INFINITY_CODES, NAN_CODES, ends, width
 from tests.support.pto_checks import program
 from tilewright.isa.dtypes import DTYPES, dtype_name
-from tilewright.isa.pto.typed import FLOATS, INTEGERS
+from tilewright.isa.pto.ir import FLOATS, INTEGERS
 
 MODES = ("eq", "ne", "lt", "gt", "le", "ge")
 FOLDS = ("SUM", "PROD", "MAX", "MIN", "ARGMAX", "ARGMIN")

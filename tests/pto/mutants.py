@@ -7,8 +7,8 @@ from functools import cache
 from tests.pto.quantized_cases import CASES, HEAD, TILES
 from tests.pto.samples import CONTROL, operation_examples
 from tests.support.paths import PTO_EXAMPLES
+from tilewright.isa.pto.ir import ELEMENT_TYPES, LAYOUTS
 from tilewright.isa.pto.signature import signatures
-from tilewright.isa.pto.typed import ELEMENT_TYPES, LAYOUTS
 
 _TOKENS = re.compile(r"%?[\w.]+|\s+|.")
 _NUMBERS = (*"0123457", "-1", "16", "33", "256", "65536", "2147483647", "-2147483648", "4294967296", "9" * 19)

@@ -56,7 +56,7 @@ def over_windows(x, kernel, stride, padding, dilation, fold):
 
 def force_lowering(monkeypatch, kind):
     """Makes the cost model take a lowering of that kind wherever there is one."""
-    from tilewright.compiler.frontends.pto import cost
+    from tilewright.compiler.frontends.pto import candidates as cost
 
     def costs(e, op, operands, candidates):
         return {name: int(not name.startswith(kind)) for name in candidates}

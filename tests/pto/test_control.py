@@ -5,7 +5,7 @@ import pytest
 
 import tilewright
 from tests.compiler.checks import instructions
-from tests.support.pto_checks import assert_compiles_right, interpret, notes, program, refusal
+from tests.support.pto_checks import assert_compiles_right, interpret, program, refusal
 from tilewright.isa.binary import twx
 from tilewright.verification.fuzz.kernels.addressing import addressing_source
 
@@ -31,8 +31,10 @@ def test_ragged_edges_become_loops_of_their_own(tiny, shape):
 
 
 def test_a_loop_s_code_does_not_grow_with_its_count(tiny):
-    small, large = (tilewright.compile(transposer(), tiny, dims={"M": size, "N": 101}) for size in (35, 3003))
-    assert [one.name for one in instructions(tiny, large)].count("loop") == 3
+    small, large = (
+        tilewright.compile(transposer(), tiny, dims={"M": size, "N": 101}) for size in (3003, 300_003)
+    )
+    assert "loop" in [one.name for one in instructions(tiny, large)]
     assert len(large.steps[0].code) < 1.5 * len(small.steps[0].code)
 
 
@@ -42,8 +44,11 @@ def test_loops_beyond_the_hardware_s_depth_branch(tiny):
     body = f"%t = read %a {{offset={place}}} : tensor<i8[1]>\nwrite %t, %c {{offset=63 - ({place})}}\n"
     source = program("%a: tensor<i8[64]>, %c: out segment<i8[64]>", opening + body + "}\n" * 6)
     a = np.arange(64, dtype=np.int8)
-    assert np.array_equal(assert_compiles_right(source, tiny, a).outputs["c"], a[::-1])
-    assert [note.text.split(",")[0] for note in notes(source, tiny)] == ["branch"] * 2 + ["hardware"] * 4
+    assert np.array_equal(
+        tilewright.run(source, tiny, inputs=[a], disable=["unrolling"]).outputs["c"], a[::-1]
+    )
+    rolled = source.bind().compilation(tiny, disable=["unrolling"]).notes
+    assert [note.text.split(",")[0] for note in rolled] == ["branch"] * 2 + ["hardware"] * 4
 
 
 @pytest.mark.parametrize("count, expected", [(-3, (0, 1)), (0, (0, 1)), (1, (1, 1)), (10, (55, 89))])

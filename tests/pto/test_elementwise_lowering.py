@@ -9,7 +9,7 @@ from tests.pto.elementwise_reference import ends
 from tests.support.pto_checks import assert_compiles_right, interpret, notes, program, refusal
 from tests.support.tiers import quick
 from tilewright.isa.dtypes import DTYPES
-from tilewright.isa.pto.typed import FLOATS, INTEGERS, NUMBERS
+from tilewright.isa.pto.ir import FLOATS, INTEGERS, NUMBERS
 
 
 def check(uses, inputs, machine, **options):

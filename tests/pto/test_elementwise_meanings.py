@@ -11,8 +11,8 @@ from tests.pto import elementwise_reference as reference
 from tests.pto.elementwise_cases import FOLDS, GROUPS, RUN_TIME, Use, build, edge_values, make_inputs
 from tests.support.pto_checks import interpret
 from tilewright.isa.dtypes import DTYPES
+from tilewright.isa.pto.ir import FLOATS, INTEGERS, NUMBERS
 from tilewright.isa.pto.signatures import tile_elementwise, tile_reductions
-from tilewright.isa.pto.typed import FLOATS, INTEGERS, NUMBERS
 
 ROUNDINGS = ("default", "rne", "rtz", "rtm", "rtp", "rna", "rto", "rhb")
 

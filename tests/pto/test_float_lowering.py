@@ -9,8 +9,8 @@ from tests.pto.elementwise_cases import GROUPS, Use, build, make_inputs
 from tests.pto.tile_float_cases import CASES, FAMILIES, Batch, check_group, in_order
 from tests.support.pto_checks import assert_compiles_right, program, refusal
 from tests.support.tiers import quick
+from tilewright.isa.pto.ir import FLOATS
 from tilewright.isa.pto.parser import parse
-from tilewright.isa.pto.typed import FLOATS
 from tilewright.verification.conformance.pto_status import example_text, examples, form, public_operations
 
 

@@ -7,10 +7,10 @@ import tilewright
 from tests.pto.elementwise_cases import random_values
 from tests.pto.tile_float_cases import FAMILIES, Batch, control
 from tests.support.pto_checks import assert_compiles_right, assert_gives, interpret, program, refusal, reread
-from tilewright.compiler.export import tensor_module, tile_module
 from tilewright.golden.special import special
 from tilewright.isa.dtypes import DTYPES
 from tilewright.isa.pto.printer import print_module
+from tilewright.isa.pto.unparser import unparse
 
 PARAMETERS = {
     "x": ("f16", (2, 5, 6, 4)),
@@ -109,7 +109,7 @@ def assert_round_trips(source, machine, other, inputs):
         source.bind().compilation(machine),
         tilewright.run(source, on="pto", inputs=inputs),
     )
-    texts = [print_module(module) for module in (tensor_module(compilation.tensor), tile_module(compilation))]
+    texts = [print_module(module) for module in (unparse(compilation.tensor), unparse(compilation.tile))]
     for text in texts:
         assert_gives(reread(text), other, inputs, expected.outputs)
     return texts
@@ -132,7 +132,7 @@ def test_what_is_printed_runs_and_compiles_again(tiny, g2f):
 def test_a_printed_chain_of_sums_keeps_its_order(line, x, w, tiny):
     source = program(f"%x: tensor<f16{list(x)}>, %w: tensor<f16{list(w)}>", f"%r = {line}\nreturn %r")
     inputs = [np.random.default_rng(0).normal(size=shape).astype(np.float16) for shape in (x, w)]
-    text = print_module(tile_module(source.bind().compilation(tiny)))
+    text = print_module(unparse(source.bind().compilation(tiny).tile))
     assert "sums=" in text
     assert interpret(reread(text), *inputs)[0].tobytes() == interpret(source, *inputs)[0].tobytes()
 

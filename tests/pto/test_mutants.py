@@ -9,9 +9,9 @@ from tests.pto.mutants import mutant
 from tests.support.pto_checks import assert_compiles_right
 from tilewright import PtoProgram
 from tilewright.isa.errors import InputError, SourceError
+from tilewright.isa.pto.ir import walk
 from tilewright.isa.pto.parser import parse
 from tilewright.isa.pto.printer import print_module
-from tilewright.isa.pto.typed import walk
 from tilewright.isa.pto.verifier import verify
 from tilewright.runtime.tensors import resolve_inputs
 
@@ -33,9 +33,7 @@ def outcome(text):
 def is_small(checked):
     """Whether it is quick to run."""
     ops = list(walk(checked.ops))
-    values = [port.value for port in (*checked.inputs, *checked.outputs)] + [
-        v for op in ops for v in op.results
-    ]
+    values = [*checked.inputs, *checked.outputs, *(v for op in ops for v in op.results)]
     counts = [op.attributes["count"] for op in ops if op.name == "loop"]
     most = [count if isinstance(count, int) else count.bounds[1] for count in counts]
     return max(value.type.elements for value in values) < 20_000 and max(most, default=0) < 100

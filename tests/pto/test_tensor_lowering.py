@@ -7,7 +7,7 @@ import pytest
 import tilewright
 from tests.pto.tensor_cases import force_lowering
 from tests.support.pto_checks import assert_compiles_right, notes, program
-from tilewright.compiler.frontends.pto import cost
+from tilewright.compiler.frontends.pto import candidates as cost
 
 CHOICES = [
     ("direct", "%a: tensor<i32[8, 500]>", "reduce_max %a {axes=[0]}"),
@@ -44,7 +44,7 @@ def test_an_average_pool_runs_on_the_array(g1):
 def test_a_window_larger_than_the_scratchpad_takes_loops(tiny):
     source = program("%a: tensor<i32[1, 1, 9000, 1]>", "%r = max_pool %a {window=[1, 8990]}\nreturn %r")
     assert re.match(r"loops.*direct does not fit", lowering(source, tiny))
-    assert any(note.text == "hardware, 8,990 iterations" for note in notes(source, tiny))
+    assert any(note.text == "hardware, 8,990 iterations; pipelined" for note in notes(source, tiny))
 
 
 @pytest.mark.full

@@ -7,7 +7,7 @@ import pytest
 from tests.pto import tile_statements as statements
 from tests.pto.tile_sheet import ROUND, Sheet
 from tests.support.pto_checks import assert_compiles_right, program
-from tilewright.isa.pto.typed import INTEGERS, NUMBERS
+from tilewright.isa.pto.ir import INTEGERS, NUMBERS
 
 PAIRS = [(f"{sign}{a}", f"{sign}{b}") for sign, a, b in product("iu", (8, 16), (8, 16))]
 USES = [

@@ -7,10 +7,10 @@ import tilewright
 from tests.support.overlays import machine_with
 from tests.support.pto_checks import program
 from tilewright import pto
-from tilewright.compiler.export import tensor_module, tile_module
 from tilewright.isa.errors import InputError
 from tilewright.isa.pto.parser import parse
 from tilewright.isa.pto.printer import print_module
+from tilewright.isa.pto.unparser import unparse
 from tilewright.sources.pto_program import PtoProgram
 
 A = np.random.default_rng(0).integers(-128, 128, (5, 24)).astype(np.int8)
@@ -60,9 +60,7 @@ CASES = [
 def test_calls_agree_with_numpy_and_survive_being_printed(machine, body, expected):
     source = program(PARAMETERS, f"{body}\nreturn %y")
     compilation = source.bind(machine=machine).compilation(machine, allow_host=False)
-    printed = [
-        print_module(module) for module in (tensor_module(compilation.tensor), tile_module(compilation))
-    ]
+    printed = [print_module(module) for module in (unparse(compilation.tensor), unparse(compilation.tile))]
     for each in (source, *(PtoProgram(parse(text, "emitted.pto")) for text in printed)):
         for on in ("pto", "golden"):
             (output,) = tilewright.run(each, machine, on=on, inputs=INPUTS).outputs.values()

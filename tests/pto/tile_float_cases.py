@@ -8,7 +8,7 @@ from tests.pto.elementwise_cases import GROUPS, build, edge_values, make_inputs,
 from tests.pto.tile_sheet import ROUND, Sheet
 from tests.support.pto_checks import assert_compiles_right, program
 from tilewright.isa.dtypes import DTYPES
-from tilewright.isa.pto.typed import NUMBERS
+from tilewright.isa.pto.ir import NUMBERS
 
 
 class Batch(Sheet):

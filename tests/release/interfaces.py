@@ -9,28 +9,20 @@ import inspect
 import io
 import pkgutil
 import re
-import runpy
-import sys
 import textwrap
-from unittest import mock
+
+from tilewright.cli import main
 
 GENERATIONS = ("g1", "g2", "g2f", "g3")
 _SPECIAL_METHODS = {"__call__", "__enter__", "__exit__", "__getitem__", "__iter__", "__len__"}
 
 
 def command(*arguments):
-    """The exit status, stdout and stderr of `python -m tilewright`, run within this process."""
+    """The exit status, stdout and stderr of the command `tilewright`, run within this process."""
     out, err = io.StringIO(), io.StringIO()
-    with (
-        mock.patch.object(sys, "argv", ["tilewright", *arguments]),
-        contextlib.redirect_stdout(out),
-        contextlib.redirect_stderr(err),
-    ):
-        try:
-            runpy.run_module("tilewright", run_name="__main__")
-        except SystemExit as ending:
-            return ending.code or 0, out.getvalue(), err.getvalue()
-    return 0, out.getvalue(), err.getvalue()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        status = main(arguments)
+    return status, out.getvalue(), err.getvalue()
 
 
 def lost(released, now):

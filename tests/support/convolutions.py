@@ -26,5 +26,5 @@ def convolutions(shape, count=2):
     )
     for _ in range(count):
         w = builder.constant(random_array(rng, (3, 3, channels, channels), "i8"))
-        x = builder.emit("conv2d", shape, "i8", {"x": x, "w": w}, **geometry, **DRAIN)
+        x = builder.emit("qconv2d", shape, "i8", {"x": x, "w": w}, **geometry, **DRAIN)
     return builder.finish([x], layers=[Layer("only", "test")])

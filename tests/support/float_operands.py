@@ -7,7 +7,7 @@ import numpy as np
 
 from tilewright import api
 from tilewright.compiler.pipeline import compile_function
-from tilewright.golden.pto.primitives import interpret
+from tilewright.golden.pto.interpreter import interpret
 from tilewright.isa.binary.program import Layer
 from tilewright.isa.dtypes import DTYPES
 from tilewright.isa.pto.builder import Builder

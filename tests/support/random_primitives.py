@@ -118,7 +118,7 @@ class _Maker:
             ):
                 w = self.operand((*kernel, channels // groups, outputs))
                 geometry = {"stride": stride, "dilation": dilation, "padding": padding, "groups": groups}
-                return self.matrix("conv2d", shape, x, w, depth, **geometry)
+                return self.matrix("qconv2d", shape, x, w, depth, **geometry)
         return x
 
     def matmul(self, x, values):
@@ -131,7 +131,7 @@ class _Maker:
         )
         w = self.operand((self.pick(1, batch), depth, columns))
         y = self.matrix(
-            "matmul", (batch, rows, columns), self.builder.reshape(x, (batch, rows, depth)), w, depth
+            "qmatmul", (batch, rows, columns), self.builder.reshape(x, (batch, rows, depth)), w, depth
         )
         return self.builder.reshape(y, (batch, 1, rows, columns))
 

@@ -42,8 +42,8 @@ def compile_to_stage(
     program = load(compilation.program)
     if stage not in ("tensor", "tile"):
         return program, disassemble(machine, program) if stage else None, compilation.notes
-    from tilewright.compiler.export import tensor_module, tile_module
+    from tilewright.isa.pto.unparser import unparse
 
     name = source.module.name if isinstance(source, Variant) else "main"
-    module = tensor_module(compilation.tensor, name) if stage == "tensor" else tile_module(compilation, name)
+    module = unparse(compilation.tensor if stage == "tensor" else compilation.tile, name)
     return program, print_module(module), compilation.notes

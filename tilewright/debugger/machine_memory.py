@@ -14,7 +14,7 @@ from tilewright.isa.binary.program import Kernel, Program, TensorInfo
 from tilewright.isa.dtypes import DTYPES, Array, item_bytes
 from tilewright.isa.execution import Job, Outcome, Retired
 from tilewright.isa.machine import Machine
-from tilewright.isa.pto.typed import Type
+from tilewright.isa.pto.ir import Type
 from tilewright.runtime.steps import KernelRun
 from tilewright.runtime.tensors import byte_size, labels
 from tilewright.verification.compare.probes import outputs_by_storage, probed_write
@@ -119,7 +119,7 @@ class MachineMemory:
 
     def tensor(self, name: str, tensor: TensorInfo, storage: str) -> Variable:
         """From the kernel's memory if it lies there, else as a step left it, else as it was computed."""
-        kind, size = Type("tensor", tensor.dtype, tensor.shape), byte_size(tensor)
+        kind, size = Type(tensor.shape, tensor.dtype), byte_size(tensor)
         memory, base, known, origin = f"tensor {storage}", 0, None, ""
         bindings = (*self._kernel.kernel.inputs, *self._kernel.kernel.outputs) if self._kernel else ()
         if binding := next((b for b in bindings if b.tensor.name == storage), None):
@@ -164,8 +164,8 @@ def of_core(core: int, memory: str) -> str:
 
 def register(core: int, number: int, value: int) -> Variable:
     name = of_core(core, f"r{number}")
-    return Variable(name, Type("tensor", "i32", ()), np.array(value, np.int32), name)
+    return Variable(name, Type((), "i32"), np.array(value, np.int32), name)
 
 
 def _bytes(name: str, data: Array, memory: str) -> Variable:
-    return Variable(name, Type("segment", "u8", data.shape), data, memory)
+    return Variable(name, Type(data.shape, "u8", "segment"), data, memory)

@@ -11,7 +11,7 @@ from tilewright.isa.binary.encoding import Instruction
 from tilewright.isa.dtypes import DTYPES, FLOATS, item_bytes
 from tilewright.isa.footprint import Footprint, footprints
 from tilewright.isa.machine import InstructionSpec, Machine
-from tilewright.isa.pto.typed import Type
+from tilewright.isa.pto.ir import Type
 
 _FIXED_TYPES = {"value": "i32", "bias": "i32", "multipliers": "i32"}
 #: The field whose type says whether each of these is a float.
@@ -38,7 +38,7 @@ def read_operands(machine: Machine, instruction: Instruction, memory: MachineMem
         else:
             array, known = np.ascontiguousarray(window(data, place)).view(DTYPES[dtype]), None
             array = array.reshape([size for size in array.shape[:-1] if size > 1] + [array.shape[-1]])
-        operands[role] = Variable(address, Type("tensor", dtype, array.shape), array, name, 0, known, origin)
+        operands[role] = Variable(address, Type(array.shape, dtype), array, name, 0, known, origin)
     return operands
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from tilewright.isa.pto import syntax as s
-from tilewright.isa.pto.typed import Checked, Op, Value
+from tilewright.isa.pto.ir import Function, Op, Value
 
 
 class Outline:
-    def __init__(self, module: s.Module, program: Checked) -> None:
+    def __init__(self, module: s.Module, program: Function) -> None:
         #: The operations around each one, outermost first.
         self.around: dict[Op, tuple[Op, ...]] = {}
         #: The operations that the user did not write, at which nothing stops.

@@ -25,12 +25,12 @@ from tilewright.debugger.target import (
 from tilewright.debugger.views import as_bytes
 from tilewright.isa.dtypes import DTYPES, Array
 from tilewright.isa.errors import InputError
+from tilewright.isa.pto.ir import SCALAR, Op, Type, Value
 from tilewright.isa.pto.syntax import Location
-from tilewright.isa.pto.typed import SCALAR, Op, Type, Value
 from tilewright.runtime.tensors import labels
 from tilewright.sources.pto_program import Variant
 
-_NUMBER = Type("tensor", "i32", ())
+_NUMBER = Type((), "i32")
 _MAX_LINE = 200
 
 
@@ -46,12 +46,16 @@ class PtoTarget(Target):
         self._lines: dict[int, list[str]] = {}
         self._results: list[Definition] = []
         self._latest: dict[str, Variable] = {}
-        self._labels = {port.label: port.value.written for port in (*program.outputs, *program.inputs)}
-        for port in (*program.inputs, *program.outputs):
-            if (array := self._interpreter.values.get(port.value.name)) is not None:
-                if port.value.written not in self._latest:
-                    self._latest[port.value.written] = _variable(port.value, array)
-                    self._history.add(port.value.written, {}, array)
+        edges = zip(
+            (*program.output_labels, *program.input_labels), (*program.outputs, *program.inputs), strict=True
+        )
+        self._labels = {label: value.written for label, value in edges}
+        for value in (*program.inputs, *program.outputs):
+            if (
+                array := self._interpreter.values.get(value.name)
+            ) is not None and value.written not in self._latest:
+                self._latest[value.written] = _variable(value, array)
+                self._history.add(value.written, {}, array)
         self._op: Op | None = None
         self._move_on()
 

@@ -6,7 +6,7 @@ from tilewright.debugger.views import as_bytes
 from tilewright.golden.pto.call import Call, Fault
 from tilewright.golden.pto.interpreter import Interpreter, semantics
 from tilewright.isa.dtypes import Array, item_bytes
-from tilewright.isa.pto.typed import Op
+from tilewright.isa.pto.ir import Op
 
 
 def bytes_to_be_written(interpreter: Interpreter, op: Op) -> Array:

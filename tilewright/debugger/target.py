@@ -9,7 +9,7 @@ from typing import Any
 from tilewright.isa.diagnostics import quote, suggest
 from tilewright.isa.dtypes import Array
 from tilewright.isa.errors import InputError
-from tilewright.isa.pto.typed import Type
+from tilewright.isa.pto.ir import Type
 
 #: How many lines or instructions a listing shows on each side.
 CONTEXT = 4

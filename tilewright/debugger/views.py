@@ -10,8 +10,8 @@ import numpy as np
 from tilewright.debugger.target import UsageError, Variable, whole_number
 from tilewright.isa.diagnostics import quote, suggest
 from tilewright.isa.dtypes import DTYPES, Array
+from tilewright.isa.pto.ir import FLOATS, Type
 from tilewright.isa.pto.scope import element_type
-from tilewright.isa.pto.typed import FLOATS, Type
 
 MAX_AXES = 16
 #: A larger view's JSON has no `values`.
@@ -82,7 +82,7 @@ class Expression:
     def recast(self, variable: Variable) -> Variable:
         if self.offset is None and self.dtype is None:
             return variable
-        kind, start = Type("tensor", self.dtype or variable.type.dtype, self.shape), self.offset or 0
+        kind, start = Type(self.shape, self.dtype or variable.type.dtype), self.offset or 0
         if (end := start + kind.bytes) > variable.array.nbytes:
             hint = f"{variable.name} has {variable.array.nbytes:,} bytes"
             raise UsageError(f"bytes {start:,} to {end - 1:,} leave {variable.name}", hint)

@@ -6,8 +6,8 @@ Besides the names here, `pto.NAME` is any PTO operation or element type.
 from typing import Any
 
 from tilewright.isa.diagnostics import suggest
+from tilewright.isa.pto.ir import ELEMENT_TYPES
 from tilewright.isa.pto.signature import signatures
-from tilewright.isa.pto.typed import ELEMENT_TYPES
 from tilewright.pto.annotations import In, InOut, Out, Segment, Tensor, Tile, dims
 from tilewright.pto.forms import ceil_div, fused, instruction, load, operation, store
 from tilewright.pto.kernels import Kernel, kernel

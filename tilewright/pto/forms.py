@@ -11,8 +11,8 @@ import numpy as np
 from tilewright.isa.diagnostics import quote, suggest
 from tilewright.isa.errors import InputError
 from tilewright.isa.pto import syntax as s
+from tilewright.isa.pto.ir import Kind
 from tilewright.isa.pto.signature import Attribute, Signature, signatures
-from tilewright.isa.pto.typed import Kind
 from tilewright.pto.annotations import Symbol, Tile
 from tilewright.pto.values import Data, Renaming, describe, expression, type_syntax
 from tilewright.pto.writer import Writer

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from tilewright.isa.pto import syntax as s
-from tilewright.isa.pto.typed import FLOATS
+from tilewright.isa.pto.ir import FLOATS
 from tilewright.pto.annotations import Symbol
 from tilewright.pto.forms import OutsideKernel, Use, apply
 from tilewright.pto.values import SCALAR_OPERATORS, Data, describe, expression, is_static

@@ -1,8 +1,8 @@
 """Runs a model in the PTO interpreter, which involves no machine code."""
 
-from tilewright.golden.pto.primitives import interpret
+from tilewright.golden.pto.interpreter import interpret
 from tilewright.isa.machine import Machine
-from tilewright.isa.pto.ir import Function, labelled
+from tilewright.isa.pto.ir import Function, labelled, walk
 from tilewright.report import LayerReport, Report
 from tilewright.runtime.host import run_host_op
 from tilewright.runtime.overflow import OverflowWatch
@@ -13,7 +13,7 @@ def run_pto(machine: Machine, function: Function, inputs: Inputs, seed: int) -> 
     arrays = resolve_inputs(labelled(function.inputs, function.input_labels), inputs, seed)
     values = interpret(function, arrays, host=run_host_op)
     watch = OverflowWatch(function.layers)
-    for op in function.ops if watch.wanted else ():
+    for op in walk(function.ops) if watch.wanted else ():
         watch.see_primitive(op, values)
     watch.see_outputs(values[value.name] for value in function.outputs)
     names = labels(labelled(function.outputs, function.output_labels))

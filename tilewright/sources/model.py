@@ -58,12 +58,11 @@ class Model:
 
     @staticmethod
     def compiled(imported: "Imported", machine: Machine, disable: Sequence[str] = ()) -> "Compilation":
-        from tilewright.compiler.frontends.pto.pipeline import without_variables
         from tilewright.compiler.options import Options
         from tilewright.compiler.pipeline import compile_function
 
         compilation = compile_function(imported.function, machine, Options.without(disable))
-        program = replace(without_variables(compilation), inputs=imported.inputs)
+        program = replace(compilation.program, inputs=imported.inputs)
         return replace(compilation, program=program, notes=(*imported.notes, *compilation.notes))
 
     def program(self, machine: Machine, *, allow_host: bool = True, disable: Sequence[str] = ()) -> Program:

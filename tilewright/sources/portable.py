@@ -17,7 +17,6 @@ from tilewright.isa.diagnostics import quote
 from tilewright.isa.dtypes import DTYPES
 from tilewright.isa.errors import InputError, SourceError
 from tilewright.isa.machine import Machine
-from tilewright.isa.pto.ir import Function, Op
 from tilewright.isa.pto.parser import parse
 from tilewright.isa.pto.printer import print_module
 from tilewright.isa.spec.loader import load_machine
@@ -33,13 +32,13 @@ def portable_pto(source: Variant | Model, machine: Machine, disable: Sequence[st
     """For `Program.pto`. Of `machine`, only whether it has floats plays a part."""
     if isinstance(source, Variant):
         return pack_pto(_text_of(source), Facts(dims=dict(sorted(source.checked.dims.items()))))
-    from tilewright.compiler.export import tensor_module
+    from tilewright.isa.pto.unparser import unparse
 
     # A front end sizes the blocks of a few float operators, and must not do so for this machine.
     imported = source.imported(load_machine(settings=[f"float={machine.arch.floats:d}"]), disable=disable)
     narrowed = next((layer.narrowed for layer in imported.function.layers if layer.narrowed), "")
     facts = Facts.model_validate({"narrowed": narrowed, "spans": imported.spans, "aliases": imported.aliases})
-    return pack_pto(print_module(tensor_module(_with_every_layer(imported.function))), facts)
+    return pack_pto(print_module(unparse(imported.function, every_layer=True)), facts)
 
 
 @dataclass(frozen=True)
@@ -104,22 +103,6 @@ def _text_of(variant: Variant) -> str:
         return text if parse(text) == variant.module else print_module(variant.module)
     except SourceError:
         return print_module(variant.module)
-
-
-def _with_every_layer(function: Function) -> Function:
-    """Spells out the `layer` statements, as the exporter leaves out a layer without operations."""
-    pending = [
-        Op("layer", (), attributes={"name": layer.name, "op": layer.op, "macs": layer.macs})
-        for layer in function.layers
-    ]
-    ops, reached, depth = [], 0, 0
-    for op in function.ops:
-        if not depth and op.layer >= reached:
-            ops += pending[reached : op.layer + 1]
-            reached = op.layer + 1
-        depth += (op.name in ("loop", "if")) - (op.name in ("end_loop", "end_if"))
-        ops.append(op)
-    return replace(function, ops=(*ops, *pending[reached:]), layers=())
 
 
 def _holds(tensor: TensorInfo, span: tuple[int, int] | None) -> bool:

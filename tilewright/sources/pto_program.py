@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from tilewright.isa.binary.program import HostStep, Program, TensorInfo
+from tilewright.isa.binary.program import Program, TensorInfo
 from tilewright.isa.dtypes import Array
 from tilewright.isa.machine import Machine
-from tilewright.isa.pto import dimensions, typed
+from tilewright.isa.pto import dimensions, ir
 from tilewright.isa.pto.layouts import storage
 from tilewright.isa.pto.parser import read_pto
 from tilewright.isa.pto.syntax import Module
@@ -29,16 +29,16 @@ class Variant:
     """A verified program with its dimensions bound. It compiles once for each machine and options."""
 
     module: Module
-    checked: typed.Checked
+    checked: ir.Function
     _compiled: dict[object, "Compilation"] = field(default_factory=dict, repr=False)
 
     @property
     def inputs(self) -> tuple[TensorInfo, ...]:
-        return tuple(map(_stored, self.checked.inputs))
+        return tuple(map(_stored, self.checked.inputs, self.checked.input_labels))
 
     @property
     def outputs(self) -> tuple[TensorInfo, ...]:
-        return tuple(map(_stored, self.checked.outputs))
+        return tuple(map(_stored, self.checked.outputs, self.checked.output_labels))
 
     def compilation(
         self, machine: Machine, *, allow_host: bool = True, disable: Sequence[str] = ()
@@ -72,8 +72,9 @@ class Variant:
 
     def interpreter(self, arrays: Sequence[Array]) -> "Interpreter":
         from tilewright.golden.pto.interpreter import Interpreter
+        from tilewright.runtime.host import run_host_op
 
-        return Interpreter(self.checked, arrays, host=_run_on_host)
+        return Interpreter(self.checked, arrays, host=run_host_op)
 
     def run(self, machine: Machine, inputs: Inputs, seed: int) -> Report:
         """On the interpreter."""
@@ -135,17 +136,5 @@ class PtoProgram:
         return self._variants[key]
 
 
-def _stored(port: typed.Port) -> TensorInfo:
-    return TensorInfo(port.value.name, storage(port.value.type).shape, port.value.type.dtype, port.label)
-
-
-def _run_on_host(op: typed.Op, inputs: Sequence[Array]) -> list[Array]:
-    from tilewright.runtime.host import run_host
-
-    attributes = dict(op.attributes)
-    kind, payload = attributes.pop("kind"), attributes.pop("payload", None) or b""
-    given, wanted = (
-        tuple(TensorInfo(value.name, value.type.shape, value.type.dtype) for value in values)
-        for values in (op.operands.values(), op.results)
-    )
-    return run_host(HostStep(kind, 0, given, wanted, attributes, payload), inputs)
+def _stored(value: ir.Value, label: str) -> TensorInfo:
+    return TensorInfo(value.name, storage(value.type).shape, value.dtype, label)

@@ -13,9 +13,8 @@ from tilewright.compiler.frontends.onnx.types import HELD_AS, REALS
 from tilewright.compiler.library.emitter import Emitter, NeedsHost
 from tilewright.compiler.refusals import Malformed, NotExact, Unrunnable, supported
 from tilewright.isa.binary.program import Layer, LayerOutput
-from tilewright.isa.pto.ir import Function, Op, Type, Value, tensor_info
+from tilewright.isa.pto.ir import Function, Op, Type, Value, tensor_info, walk
 from tilewright.isa.pto.operations import MEMORY, MOVES
-from tilewright.isa.pto.scalars import Number
 
 _NO_ARITHMETIC = (*MOVES, *MEMORY, "reshape", "host")
 _MOST_PROBLEMS = 20
@@ -25,23 +24,13 @@ class _NoFloats(Exception):
     """A float model meets a machine without floats."""
 
 
-class _LayerEmitter(Emitter):
-    """A model has no lines, so a failed check names its layer."""
-
-    def check(self, number: Number, low: int, high: int, problem: str) -> None:
-        count = len(self.ops)
-        super().check(number, low, high, problem)
-        if len(self.ops) > count:
-            self.ops[-1] = replace(self.ops[-1], attributes={**self.ops[-1].attributes, "message": problem})
-
-
 class Translator:
     def __init__(self, graph: Graph, original: Graph, target: Target, allow_host: bool) -> None:
         self._tensors = dict(graph.tensors)
         self._graph, self._target = replace(graph, tensors=self._tensors), target
         self._original, self._allow_host = original, allow_host
         self._quantized = any("Linear" in op.op or "Integer" in op.op for op in original.operators)
-        self.builder = _LayerEmitter(target.machine, target.options)
+        self.builder = Emitter(target.machine, target.options)
         self._forms: dict[str, list[Held]] = {}
         self._layers: list[Layer] = []
         self._problems: list[str] = []
@@ -60,7 +49,7 @@ class Translator:
         # All work for the accelerator comes before the host widens any output.
         held = [self._declared_form(graph.tensors[name]) for name in names]
         outputs = [self._widened(graph.tensors[name], x) for name, x in zip(names, held, strict=True)]
-        narrowed = self._target.dtype if any(map(_computes_floats, self.builder.ops)) else ""
+        narrowed = self._target.dtype if any(map(_computes_floats, walk(self.builder.ops))) else ""
         layers = [replace(layer, narrowed=narrowed) for layer in self._layers]
         return self.builder.finish(outputs, layers=layers, input_labels=graph.inputs, output_labels=names)
 
@@ -165,7 +154,7 @@ class Translator:
         try:
             return self._lower_to_primitives(node)
         except (NotExact, NeedsHost) as reason:
-            e.take_back(count, 0)
+            e.take_back(count)
             e.notes = notes
             self._forms |= forms
             if operator.parts:
@@ -203,7 +192,7 @@ class Translator:
         for name in node.operator.attributes:
             supported(name in lowering.attributes, f"the accelerator has no form of its attribute '{name}'")
         lowered = lowering.lower(node)
-        if not has_floats and any(map(_computes_floats, self.builder.ops[start:])):
+        if not has_floats and any(map(_computes_floats, walk(self.builder.ops[start:]))):
             if not self._quantized:
                 raise _NoFloats
             raise NotExact("it computes in floating point, which needs a machine such as g2f")

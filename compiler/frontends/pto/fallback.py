@@ -14,13 +14,13 @@ from tilewright.golden.pto.interpreter import semantics
 from tilewright.isa.binary.program import HostStep
 from tilewright.isa.dtypes import Array
 from tilewright.isa.errors import InputError
-from tilewright.isa.pto import ir, typed
+from tilewright.isa.pto.ir import Op, Type, Value
 from tilewright.isa.pto.scalars import Scalar
 
 KIND = "pto"
 
 
-def on_host(e: Emitter, op: typed.Op, operands: Operands) -> Sequence[ir.Value]:
+def on_host(e: Emitter, op: Op, operands: Operands) -> Sequence[Value]:
     """Run-time scalars among the attributes become further inputs."""
     scalars = {key: e.as_tensor(value) for key, value in op.attributes.items() if isinstance(value, Scalar)}
     described = {
@@ -31,7 +31,7 @@ def on_host(e: Emitter, op: typed.Op, operands: Operands) -> Sequence[ir.Value]:
         "scalars": list(scalars),
         "place": f"{op.at.source.path}:{op.at.line}",
     }
-    types = [ir.Type(value.type.shape, machine_type(value.type.dtype)) for value in op.results]
+    types = [Type(value.type.shape, machine_type(value.type.dtype)) for value in op.results]
     return e.host(
         KIND, [*operands.values(), *scalars.values()], types, payload=json.dumps(described).encode()
     )
@@ -41,8 +41,8 @@ def run_step(step: HostStep, inputs: Sequence[Array]) -> list[Array]:
     def frozen(value: Any) -> Any:
         return tuple(map(frozen, value)) if isinstance(value, list) else value
 
-    def value_of(kind: dict[str, Any]) -> typed.Value:
-        return typed.Value("", typed.Type(**{key: frozen(part) for key, part in kind.items()}), "")
+    def value_of(kind: dict[str, Any]) -> Value:
+        return Value("", Type(**{key: frozen(part) for key, part in kind.items()}), "")
 
     try:
         described = json.loads(step.payload)
@@ -51,7 +51,7 @@ def run_step(step: HostStep, inputs: Sequence[Array]) -> list[Array]:
         attributes |= {
             key: int(x[0]) for key, x in zip(described["scalars"], inputs[len(operands) :], strict=True)
         }
-        op = typed.Op(described["name"], tuple(map(value_of, described["results"])), operands, attributes)
+        op = Op(described["name"], tuple(map(value_of, described["results"])), operands, attributes)
         with np.errstate(all="ignore"):
             results = semantics()[op.name](Call(op, dict(zip(operands, inputs, strict=False)), attributes))
     except Fault as fault:

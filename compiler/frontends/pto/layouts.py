@@ -1,9 +1,8 @@
 """Converts inputs from their layouts, and outputs to them."""
 
 from tilewright.compiler.library.emitter import Emitter
-from tilewright.isa.pto.ir import Value, dense_strides
+from tilewright.isa.pto.ir import Type, Value, dense_strides
 from tilewright.isa.pto.layouts import storage
-from tilewright.isa.pto.typed import Type
 
 
 def unpack(e: Emitter, kind: Type, stored: Value) -> Value:

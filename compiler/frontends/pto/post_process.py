@@ -11,9 +11,8 @@ from tilewright.compiler.library.exact.rounding import convert
 from tilewright.compiler.library.exact.scaling import times
 from tilewright.compiler.library.integers import cast, compare
 from tilewright.compiler.library.quantized.scaling import limits, rescale
-from tilewright.isa.pto.ir import Value
+from tilewright.isa.pto.ir import FLOATS, Value
 from tilewright.isa.pto.post_process import SIGNIFICAND_BITS, STAGE_BITS
-from tilewright.isa.pto.typed import FLOATS
 from tilewright.isa.spec.expression import MAX_SHIFT
 
 #: Scaled sums are cut to this many bits, which is beyond any stage and far from overflow.

@@ -15,7 +15,7 @@ from tilewright.compiler.frontends.tflite.translator import Translator
 from tilewright.compiler.library.emitter import Emitter
 from tilewright.compiler.options import Options
 from tilewright.compiler.refusals import Malformed, Unrunnable
-from tilewright.golden.pto.primitives import evaluate
+from tilewright.golden.pto.interpreter import evaluate
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
 from tilewright.isa.pto.builder import Builder

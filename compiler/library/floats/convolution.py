@@ -39,7 +39,7 @@ def conv2d(
     groups = x.shape[3] // w.shape[2]
     if suits_array(x, w):
         geometry = {"dilation": (rows.dilation, columns.dilation), **window_attributes(rows, columns)}
-        return on_array(e, "conv2d", shape, x, w, bias, dtype, low, high, groups=groups, **geometry)
+        return on_array(e, "fconv2d", shape, x, w, bias, dtype, low, high, groups=groups, **geometry)
     return finish(e, e.reshape(_by_taps(e, x, w, rows, columns), shape), bias, dtype, low, high)
 
 

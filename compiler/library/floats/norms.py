@@ -73,4 +73,4 @@ def row_sums(builder: Builder, x: Value) -> Value:
         "x": builder.reshape(x, (1, batch * rows, length)),
         "w": constant(builder, np.ones((1, length, 1)), x.dtype),
     }
-    return builder.reshape(builder.emit("matmul", (1, batch * rows, 1), "f32", operands), (batch, rows, 1))
+    return builder.reshape(builder.emit("fmatmul", (1, batch * rows, 1), "f32", operands), (batch, rows, 1))

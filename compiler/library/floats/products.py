@@ -36,7 +36,7 @@ def matmul(
     (_, rows, depth), columns = x.shape, w.shape[2]
     shape = (max(x.shape[0], w.shape[0]), rows, columns)
     if fits_array(x, w) and not start:
-        return on_array(e, "matmul", shape, x, w, bias, dtype, low, high)
+        return on_array(e, "fmatmul", shape, x, w, bias, dtype, low, high)
 
     def factors(k: Number) -> tuple[Value, Value]:
         column = e.read(x, (x.shape[0], rows, 1), k, (rows * depth, depth, 1))

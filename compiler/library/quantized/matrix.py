@@ -42,12 +42,12 @@ def conv2d(
     rows, columns = rows.simplified(), columns.simplified()
     shape = (x.shape[0], rows.positions, columns.positions, w.shape[3])
     geometry = {"dilation": (rows.dilation, columns.dilation), "groups": x.shape[3] // w.shape[2]}
-    return _emit(builder, "conv2d", shape, x, w, arithmetic, **window_attributes(rows, columns), **geometry)
+    return _emit(builder, "qconv2d", shape, x, w, arithmetic, **window_attributes(rows, columns), **geometry)
 
 
 def matmul(builder: Builder, x: Value, w: Value, arithmetic: Arithmetic) -> Value:
     shape = (max(x.shape[0], w.shape[0]), x.shape[1], w.shape[2])
-    return _emit(builder, "matmul", shape, x, w, arithmetic)
+    return _emit(builder, "qmatmul", shape, x, w, arithmetic)
 
 
 def transposed_conv2d(

@@ -71,7 +71,7 @@ def rescale(
     """The `scale` primitive. It saturates to `dtype` unless `bounds` are given."""
     low, high = bounds or limits(dtype)
     attributes = {"a_zero": a_zero, "shift": shift, "rounding": rounding, "zero": zero}
-    return builder.elementwise("scale", a, multiplier, dtype, **attributes, low=low, high=high)
+    return builder.elementwise("requantize", a, multiplier, dtype, **attributes, low=low, high=high)
 
 
 def clamp(builder: Builder, x: Value, bounds: tuple[int, int]) -> Value:

@@ -17,7 +17,7 @@ from tilewright.isa.dtypes import DTYPES, Array
 def _binary(function: Callable[[Array, Array], Array], *, shifts: bool = False) -> Semantics:
     # An f32 has so many bits that rounding to it first never changes an f16 or bf16 result.
     def binary(call: Call) -> Array:
-        a, scalar = numbers.widened(call, "a"), call.attributes["scalar"]
+        a, scalar = numbers.widened(call, "a"), call.attributes.get("scalar")
         b = numbers.widened(call, "b") if scalar is None else element(scalar, call["a"].dtype).astype(a.dtype)
         b = b % (8 * call["a"].itemsize) if shifts else b
         return numbers.narrowed(call, function(a, b))
@@ -37,7 +37,10 @@ def _relu(call: Call) -> Array:
 def _cast(call: Call) -> Array:
     given, convert = call.attributes, to_float if numbers.is_float(call) else to_integer
     return convert(
-        call["a"].astype(np.float64), DTYPES[call.type.dtype], given["rmode"], saturate=given["sat"]
+        call["a"].astype(np.float64),
+        DTYPES[call.type.dtype],
+        given.get("rmode", "rtz"),
+        saturate=given.get("sat", False),
     )
 
 

@@ -17,7 +17,7 @@ def _transpose(call: Call) -> Array:
 
 SEMANTICS: dict[str, Semantics] = {
     "copy": lambda call: call["x"].copy(),
-    "reshape": lambda call: call["x"].reshape(call.type.shape),
+    **dict.fromkeys(("reshape", "tw.reshape"), lambda call: call["x"].reshape(call.type.shape)),
     "slice": _slice,
     "transpose": _transpose,
     "layout_transform": _transpose,

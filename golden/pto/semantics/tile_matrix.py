@@ -6,9 +6,9 @@ from tilewright.golden.pto.call import Call, Semantics
 from tilewright.golden.pto.tile_numbers import widen
 from tilewright.golden.rounding import to_float, to_integer
 from tilewright.isa.dtypes import DTYPES, Array
+from tilewright.isa.pto.ir import FLOATS
 from tilewright.isa.pto.post_process import STAGE_BITS
 from tilewright.isa.pto.signatures.tile_matrix import MATRIX_NAMES
-from tilewright.isa.pto.typed import FLOATS
 
 
 def _integer_sums(call: Call) -> Array:

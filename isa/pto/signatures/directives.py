@@ -1,8 +1,8 @@
 """Operations that check, order or advise, and the choice between two values."""
 
+from tilewright.isa.pto.ir import Type
 from tilewright.isa.pto.scalars import truth
 from tilewright.isa.pto.signature import Attribute, Signature, Site
-from tilewright.isa.pto.typed import Type
 
 
 def _nothing(site: Site) -> tuple[()]:
@@ -23,7 +23,7 @@ def _select(site: Site) -> Type:
             "give two tensors or two tiles",
         )
     site.attributes["when"] = truth(site.attributes["when"])
-    return Type(site["a"].kind, site["a"].dtype, site["a"].shape, site["a"].layout)
+    return Type(site["a"].shape, site["a"].dtype, site["a"].kind, site["a"].layout)
 
 
 def _hint(site: Site) -> tuple[()]:

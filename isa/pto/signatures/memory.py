@@ -1,14 +1,14 @@
 """Constants, segments, and the operations that read and write them."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from tilewright.isa.dtypes import DTYPES, Array, item_bytes
-from tilewright.isa.pto.ir import dense_strides
+from tilewright.isa.pto.ir import INTEGERS, SCALAR, Kind, Type, dense_strides
 from tilewright.isa.pto.scalars import Number, combine, weighted_sum
 from tilewright.isa.pto.signature import Attribute, Signature, Site
-from tilewright.isa.pto.typed import INTEGERS, SCALAR, Kind, Type
 
 #: A place is given by its first index, or by an offset and strides.
 PLACE = {
@@ -71,7 +71,7 @@ def _load(site: Site) -> Type:
     kind: Kind = "tile" if site.name == "TLOAD" else "tensor"
     result = site.result(f"{kind}<{site['from'].dtype}[16, 16]>")
     shape = locate(site, "from", result.shape, result.dtype, clip=site.attributes["clip"])
-    return Type(kind, result.dtype, shape, result.layout)
+    return Type(shape, result.dtype, kind, result.layout)
 
 
 def _store(site: Site) -> tuple[()]:
@@ -131,6 +131,8 @@ def _from_values(site: Site, result: Type) -> Array:
 
 
 def _segment(site: Site) -> Type:
+    if site.attributes["fill"] != 0 and item_bytes(site.result("segment<i32[M, N]>").dtype) > 4:
+        site.fail("cannot fill elements of 64 bits", "store them instead", "fill")
     return replace(site.result("segment<i32[M, N]>"), kind="segment")
 
 
@@ -147,7 +149,14 @@ def _whole(site: Site) -> Type:
         site.fail(
             f"would read undefined padding: {site.describe('a')}", "give its type a pad, as in pad=zero", "a"
         )
-    return Type("tile", tile.dtype, tile.physical or tile.shape, tile.layout)
+    return Type(tile.physical or tile.shape, tile.dtype, "tile", tile.layout)
+
+
+def _reshaped(site: Site) -> Type:
+    shape = site.result(f"tile<{site['x'].dtype}[1, {site['x'].elements}]>").shape
+    if math.prod(shape) != site["x"].elements:
+        site.fail(f"cannot give the shape {list(shape)}: {site.describe('x')}", "keep the number of elements")
+    return Type(shape, site["x"].dtype, "tile")
 
 
 _LOADING = PLACE | {"clip": Attribute("bool", False)}
@@ -159,7 +168,12 @@ SIGNATURES = {
         "`values`, nested or flat, or one for all; or the little-endian bytes of `data`",
         {"values": Attribute("any", None), "data": Attribute("bytes", None)},
     ),
-    "segment": Signature((), _segment, "A segment of the program's own, which starts as zeros"),
+    "segment": Signature(
+        (),
+        _segment,
+        "A segment of the program's own, which starts as zeros, or with the bits `fill` in each element",
+        {"fill": Attribute("scalar", 0)},
+    ),
     "read": Signature(("from",), _load, "A strided copy out of a tensor or a segment", _LOADING),
     "write": Signature(("x", "into"), _store, "A strided copy into a segment", PLACE),
     "TLOAD": Signature(
@@ -180,5 +194,8 @@ SIGNATURES = {
         example=("%a: tile<T[4, 8]>, %m: out segment<T[8, 8]>", "TSTORE %a, %m {at=[2, 0]}"),
     ),
     "element": Signature(("x",), _element, "The element `at`, as a scalar", {"at": PLACE["at"]}, kind=None),
+    "tw.reshape": Signature(
+        ("x",), _reshaped, "The same elements in another shape, with no copy", kind="tile"
+    ),
     "tw.whole": Signature(("a",), _whole, "The tile with its padding made valid", kind="tile"),
 }

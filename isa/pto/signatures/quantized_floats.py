@@ -7,12 +7,12 @@ from functools import partial
 
 from tilewright.isa.dtypes import item_bytes
 from tilewright.isa.numbers import nearest_f32
-from tilewright.isa.pto.primitive_names import FLOAT_LANE_NAMES
+from tilewright.isa.pto.ir import FLOATS, INTEGERS, NUMBERS, Type
+from tilewright.isa.pto.operations import FLOAT_LANE_NAMES
 from tilewright.isa.pto.requantizing import result_dtype
 from tilewright.isa.pto.signature import Attribute, Signature, Site
 from tilewright.isa.pto.signatures.quantized_lanes import broadcast_pair, need_one_second
 from tilewright.isa.pto.signatures.tile_elementwise import ROUNDINGS
-from tilewright.isa.pto.typed import FLOATS, INTEGERS, NUMBERS, Type
 
 BOUNDS = {"low": Attribute("float", -math.inf), "high": Attribute("float", math.inf)}
 
@@ -33,7 +33,7 @@ def _converted(sources: Sequence[str], results: Sequence[str], default: str, sit
     if "low" in site.attributes:
         check_bounds(site)
     a = site["a"]
-    return Type(a.kind, result_dtype(site, default or a.dtype, results), a.shape, a.layout)
+    return Type(a.shape, result_dtype(site, default or a.dtype, results), a.kind, a.layout)
 
 
 def _pair(results: Sequence[str], default: str, site: Site) -> Type:

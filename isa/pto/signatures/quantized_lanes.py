@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-from tilewright.isa.pto.primitive_names import LANE_NAMES
+from tilewright.isa.pto.ir import INTEGERS, Type
+from tilewright.isa.pto.operations import LANE_NAMES
 from tilewright.isa.pto.requantizing import ENDING, MULTIPLIER, SHIFT, ZERO, complete_ending, need_elements
 from tilewright.isa.pto.scalars import LOWEST, wrap
 from tilewright.isa.pto.signature import Attribute, Signature, Site
-from tilewright.isa.pto.typed import INTEGERS, Type
 
 
 def need_one_second(site: Site) -> Any:
@@ -26,7 +26,7 @@ def _pair(site: Site, *second_dtypes: str) -> Type:
         if isinstance(scalar, int) and not LOWEST <= scalar < 1 << 32:
             site.fail(f"cannot take {scalar:,}", "a scalar has 32 bits", "scalar")
         site.attributes["scalar"] = wrap(scalar) if isinstance(scalar, int) else scalar
-        return Type(a.kind, a.dtype, a.shape, a.layout)
+        return Type(a.shape, a.dtype, a.kind, a.layout)
     return broadcast_pair(site, *second_dtypes)
 
 
@@ -38,7 +38,7 @@ def broadcast_pair(site: Site, *second_dtypes: str) -> Type:
     if len(a.shape) != len(site["b"].shape) or any(x != y and 1 not in (x, y) for x, y in sizes):
         hint = "give both as many axes, with sizes that are equal or 1"
         site.fail(f"cannot broadcast: {site.describe('a')} and {site.describe('b')}", hint, "b")
-    return Type(a.kind, a.dtype, tuple(map(max, sizes)), a.layout)
+    return Type(tuple(map(max, sizes)), a.dtype, a.kind, a.layout)
 
 
 def _requantize(site: Site) -> Type:
@@ -52,7 +52,7 @@ def _quantized_pair(site: Site) -> Type:
 def _lookup(site: Site) -> Type:
     site.need_dtype("a", "i8", "u8")
     need_elements(site, "table", 256, *INTEGERS)
-    return Type(site["a"].kind, site["table"].dtype, site["a"].shape, site["a"].layout)
+    return Type(site["a"].shape, site["table"].dtype, site["a"].kind, site["a"].layout)
 
 
 def _clz(site: Site) -> Type:
@@ -66,7 +66,7 @@ _PAIRED = _SCALED | {"b_zero": ZERO, "multiplier": MULTIPLIER}
 _SIGNS = dict.fromkeys(("a_negate", "b_negate"), Attribute("bool", False))
 
 _ON_TENSORS = {
-    "scale": Signature(("a", "b?"), _requantize, "Requantises `a` by the multiplier `b`", _SCALED),
+    "requantize": Signature(("a", "b?"), _requantize, "Requantises `a` by the multiplier `b`", _SCALED),
     "qmul": Signature(("a", "b?"), _quantized_pair, "A requantised product", _PAIRED),
     "qadd": Signature(
         ("a", "b?"),

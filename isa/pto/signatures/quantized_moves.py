@@ -6,15 +6,15 @@ import numpy as np
 
 from tilewright.isa.diagnostics import quote
 from tilewright.isa.dtypes import DTYPES
+from tilewright.isa.pto.ir import INTEGERS, Type
 from tilewright.isa.pto.signature import Attribute, Signature, Site
 from tilewright.isa.pto.signatures.memory import PLACE, locate
-from tilewright.isa.pto.typed import INTEGERS, Type
 
 
 def _view(site: Site) -> Type:
     shape, dtype = site.result(f"tensor<{site['x'].dtype}[4, 8]>").shape, site["x"].dtype
     site.attributes |= {"at": None, "bitcast": False}
-    return Type("tensor", dtype, locate(site, "x", shape, dtype))
+    return Type(locate(site, "x", shape, dtype), dtype)
 
 
 def _take(site: Site) -> Type:
@@ -24,14 +24,14 @@ def _take(site: Site) -> Type:
     if not indices or max(indices) >= x.shape[axis]:
         hint = f"give one or more, each from 0 to {x.shape[axis] - 1}"
         site.fail(f"has indices that do not suit axis {axis}: {site.describe('x')}", hint, "indices")
-    return Type("tensor", x.dtype, (*x.shape[:axis], len(indices), *x.shape[axis + 1 :]))
+    return Type((*x.shape[:axis], len(indices), *x.shape[axis + 1 :]), x.dtype)
 
 
 def _bitcast(site: Site) -> Type:
     result = site.result("tensor<u8[16]>")
     if result.bytes != site["x"].bytes or result.dtype == "pred":
         site.fail(f"cannot give {result}: {site.describe('x')}", "keep the number of bytes, and make no pred")
-    return Type("tensor", result.dtype, result.shape)
+    return Type(result.shape, result.dtype)
 
 
 def _assemble(site: Site) -> Type:
@@ -57,7 +57,7 @@ def _assemble(site: Site) -> Type:
         site.fail(f"cannot fill {result.dtype} with {fill:,}", "use an integer in its range, or 0", "fill")
     if total < result.elements:
         given["fill"] = fill
-    return Type("tensor", result.dtype, result.shape)
+    return Type(result.shape, result.dtype)
 
 
 def _whole_numbers(steps: object) -> list[int]:
@@ -67,7 +67,7 @@ def _whole_numbers(steps: object) -> list[int]:
 
 
 def _host(site: Site) -> list[Type]:
-    given, results = site.attributes, [Type("tensor", kind.dtype, kind.shape) for kind in site.declared]
+    given, results = site.attributes, [Type(kind.shape, kind.dtype) for kind in site.declared]
     if given["payload"] is None:
         del given["payload"]
     for key in given.keys() - {"payload"}:

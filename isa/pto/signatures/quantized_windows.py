@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 
 from tilewright.isa.dtypes import item_bytes
-from tilewright.isa.pto.primitive_names import FLOAT_MATRIX_NAMES, POOL_NAMES
+from tilewright.isa.pto.ir import FLOATS, NUMBERS, Type
+from tilewright.isa.pto.operations import FLOAT_MATRIX_NAMES, POOL_NAMES
 from tilewright.isa.pto.requantizing import (
     ENDING,
     MULTIPLIER,
@@ -16,7 +17,6 @@ from tilewright.isa.pto.requantizing import (
 )
 from tilewright.isa.pto.signature import Attribute, Signature, Site
 from tilewright.isa.pto.signatures.quantized_floats import BOUNDS, check_bounds
-from tilewright.isa.pto.typed import FLOATS, NUMBERS, Type
 
 MAX_PADDING = 1 << 16
 _MAX_STEP = 1 << 30
@@ -66,7 +66,7 @@ def _pool(site: Site) -> Type:
         site.fail(
             f"cannot narrow to {dtype}: {site.describe('x')}", "declare a type that is at least as wide"
         )
-    return Type(x.kind, dtype, (batch, *counts, x.shape[3]), x.layout)
+    return Type((batch, *counts, x.shape[3]), dtype, x.kind, x.layout)
 
 
 def _convolution(site: Site) -> Type:
@@ -98,7 +98,7 @@ def _sums(site: Site, shape: tuple[int, ...], depth: int) -> Type:
         problem = f"adds to sums of {wide}{list(shape)}, but {site.describe('sums')}"
         site.fail(problem, f"pass the {wide} result of the step before", "sums")
     site.attributes["macs"] = math.prod(shape) * depth
-    return Type(site["x"].kind, dtype, shape, site["x"].layout)
+    return Type(shape, dtype, site["x"].kind, site["x"].layout)
 
 
 def _float_ending(site: Site, channels: int) -> str:

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from tilewright.isa.pto import operand_checks as checks
+from tilewright.isa.pto.ir import FLOATS, Type
 from tilewright.isa.pto.signature import Attribute, Signature, Site
-from tilewright.isa.pto.typed import FLOATS, Type
 
 
 def _attention(site: Site) -> Type:
@@ -36,7 +36,7 @@ def _attention(site: Site) -> Type:
         site.attributes["scale"] = 1 / math.sqrt(depth)
     checks.need_between(site, "scale", -1e38, 1e38)
     site.attributes["macs"] = math.prod(batch) * queries * keys * (depth + width)
-    return Type("tensor", site["q"].dtype, (*batch, queries, width))
+    return Type((*batch, queries, width), site["q"].dtype)
 
 
 SIGNATURES = {

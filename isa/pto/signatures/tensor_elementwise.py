@@ -7,10 +7,10 @@ from itertools import zip_longest
 import numpy as np
 
 from tilewright.isa.dtypes import DTYPES
+from tilewright.isa.pto.ir import FLOATS, INTEGERS, NUMBERS, Type
 from tilewright.isa.pto.operand_checks import RESULT_DTYPE, need_between, needed, result_dtype, unused
 from tilewright.isa.pto.signature import Attribute, Signature, Site
 from tilewright.isa.pto.signatures.tile_elementwise import ROUNDINGS
-from tilewright.isa.pto.typed import FLOATS, INTEGERS, NUMBERS, Type
 
 _ARITHMETIC = {
     "add": "`a + b`; integers wrap",

@@ -1,8 +1,8 @@
 """Pools and reductions of tensors."""
 
 from tilewright.isa.pto import operand_checks as checks
+from tilewright.isa.pto.ir import NUMBERS, Type
 from tilewright.isa.pto.signature import REQUIRED, Attribute, Signature, Site
-from tilewright.isa.pto.typed import NUMBERS, Type
 
 _WINDOW = {"window": checks.pair(REQUIRED), "stride": checks.pair(None), **checks.PADDING}
 _AXES = {"axes": Attribute("ints", None), "keep": Attribute("bool", False)}
@@ -30,7 +30,7 @@ def _reduce(site: Site) -> Type:
         site.fail("names an axis twice", "remove one", "axes")
     dtype = checks.accumulator(site, "x", narrow=True) if site.name == "reduce_sum" else x.dtype
     sizes = [(1 if axis in axes else size, axis in axes) for axis, size in enumerate(x.shape)]
-    return Type("tensor", dtype, tuple(size for size, folded in sizes if given["keep"] or not folded))
+    return Type(tuple(size for size, folded in sizes if given["keep"] or not folded), dtype)
 
 
 SIGNATURES = {

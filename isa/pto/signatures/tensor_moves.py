@@ -2,16 +2,16 @@
 
 from dataclasses import replace
 
+from tilewright.isa.pto.ir import LAYOUTS, Type
 from tilewright.isa.pto.operand_checks import IMAGE_AXES, axis_of
 from tilewright.isa.pto.signature import Attribute, Signature, Site
-from tilewright.isa.pto.typed import LAYOUTS, Type
 
 
 def _reshape(site: Site) -> Type:
     x, shape = site["x"], site.attributes["shape"]
     if shape is None:
         shape = site.result(f"tensor<{x.dtype}[{x.elements}]>").shape
-    result = Type("tensor", x.dtype, shape, site.declared[0].layout if site.declared else "row")
+    result = Type(shape, x.dtype, "tensor", site.declared[0].layout if site.declared else "row")
     if result.elements != x.elements:
         problem = f"cannot make {result.elements:,} elements of {x.elements:,}: {site.describe('x')}"
         site.fail(problem, "keep the number of elements, or use `slice`", "x")
@@ -50,7 +50,7 @@ def _layout_transform(site: Site) -> Type:
 
 def _permuted(site: Site, order: tuple[int, ...], layout: str) -> Type:
     site.attributes["order"] = order
-    return Type("tensor", site["x"].dtype, tuple(site["x"].shape[axis] for axis in order), layout)
+    return Type(tuple(site["x"].shape[axis] for axis in order), site["x"].dtype, "tensor", layout)
 
 
 SIGNATURES = {

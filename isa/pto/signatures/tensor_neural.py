@@ -6,8 +6,8 @@ import numpy as np
 
 from tilewright.isa.dtypes import DTYPES
 from tilewright.isa.pto import operand_checks as checks
+from tilewright.isa.pto.ir import FLOATS, Type
 from tilewright.isa.pto.signature import Attribute, Signature, Site
-from tilewright.isa.pto.typed import FLOATS, Type
 
 _BYTES, _SHORT = ("i8", "u8"), ("i8", "u8", "i16", "u16")
 _STEP, _ZERO = Attribute("float", None), Attribute("int", None)

@@ -3,8 +3,8 @@
 import math
 
 from tilewright.isa.pto import operand_checks as checks
+from tilewright.isa.pto.ir import FLOATS, INTEGERS, NUMBERS, Type
 from tilewright.isa.pto.signature import Attribute, Signature, Site
-from tilewright.isa.pto.typed import FLOATS, INTEGERS, NUMBERS, Type
 
 
 def _sum_type(site: Site, left: str, right: str) -> str:
@@ -26,7 +26,7 @@ def _matmul(site: Site) -> Type:
         site.fail(f"has two sizes of batch: {found}", "make them equal, or one of them 1", "b")
     shape = (*batch, a[-2], b[-1])
     site.attributes["macs"] = math.prod(shape) * a[-1]
-    return Type("tensor", dtype, shape)
+    return Type(shape, dtype)
 
 
 def _conv2d(site: Site) -> Type:

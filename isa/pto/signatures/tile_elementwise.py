@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from functools import partial
 
+from tilewright.isa.pto.ir import FLOATS, INTEGERS, NUMBERS, Type
 from tilewright.isa.pto.signature import Attribute, Signature, Site
-from tilewright.isa.pto.typed import FLOATS, INTEGERS, NUMBERS, Type
 
 ROUNDINGS = ("default", "rne", "rtz", "rtm", "rtp", "rna", "rto", "rhb")
 #: What can be moved without being understood.
@@ -80,9 +80,9 @@ def _alike(dtypes: tuple[str, ...], site: Site) -> Type:
         _check_scalar(site, site["a"].dtype)
     dtype = "pred" if "mode" in site.attributes else site["a"].dtype
     if site.attributes.get("broadcast"):
-        return Type("tile", dtype, _broadcast(site))
+        return Type(_broadcast(site), dtype, "tile")
     site.need_same(*site.operands, what=["shape"])
-    return Type("tile", dtype, site["a"].shape)
+    return Type(site["a"].shape, dtype, "tile")
 
 
 def _convert(site: Site) -> Type:
@@ -96,13 +96,13 @@ def _convert(site: Site) -> Type:
         site.fail(f"cannot turn the layout {source.layout} into {result.layout}", hint, "a")
     if site.attributes["rmode"] == "default":
         site.attributes["rmode"] = "rtz" if result.dtype in INTEGERS else "rne"
-    return Type("tile", result.dtype, source.shape, result.layout)
+    return Type(source.shape, result.dtype, "tile", result.layout)
 
 
 def _fill(site: Site) -> Type:
     result = site.result("tile<i32[16, 16]>")
     _check_scalar(site, result.dtype)
-    return Type("tile", result.dtype, result.shape, result.layout)
+    return Type(result.shape, result.dtype, "tile", result.layout)
 
 
 def _signature(

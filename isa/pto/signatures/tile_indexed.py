@@ -1,11 +1,11 @@
 """The tile operations of the family MEM, but for TLOAD and TSTORE."""
 
 from tilewright.isa.dtypes import item_bytes
+from tilewright.isa.pto.ir import Type
 from tilewright.isa.pto.operand_checks import need_planes
 from tilewright.isa.pto.signature import Attribute, Signature, Site
 from tilewright.isa.pto.signatures.memory import PLACE, locate
 from tilewright.isa.pto.signatures.tile_elementwise import MOVABLE
-from tilewright.isa.pto.typed import Type
 
 
 def _prefetch(site: Site) -> tuple[()]:
@@ -33,7 +33,7 @@ def _gather(site: Site) -> Type:
     result = site.declared[0] if site.declared else site["from"]
     _check_access(site, "from", result.dtype)
     site.attributes["fill"] = result.pad or 0
-    return Type("tile", result.dtype, site["idx"].shape)
+    return Type(site["idx"].shape, result.dtype, "tile")
 
 
 def _scatter(site: Site) -> tuple[()]:
@@ -44,7 +44,7 @@ def _scatter(site: Site) -> tuple[()]:
 def _compare_and_swap(site: Site) -> Type:
     site.need_same("expect", "new", what=["dtype"])
     _check_access(site, "into", site["new"].dtype)
-    return Type("tile", site["new"].dtype, site["idx"].shape)
+    return Type(site["idx"].shape, site["new"].dtype, "tile")
 
 
 def _move(site: Site) -> Type:

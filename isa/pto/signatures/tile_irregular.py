@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from tilewright.isa.dtypes import DTYPES, item_bytes
+from tilewright.isa.pto.ir import FLOATS, INTEGERS, NUMBERS, Type
 from tilewright.isa.pto.operand_checks import declared_plane, need_planes
 from tilewright.isa.pto.signature import Attribute, Signature, Site
 from tilewright.isa.pto.signatures.tile_elementwise import MOVABLE, ROUNDINGS, need_rows
-from tilewright.isa.pto.typed import FLOATS, INTEGERS, NUMBERS, Type
 
 #: The element-wise operation behind each partial one.
 PARTIAL = {f"TPART{name}": f"T{name}" for name in ("ADD", "MUL", "MAX", "MIN")}
@@ -18,7 +18,7 @@ def _generated(site: Site, example: str, dtypes: Sequence[str]) -> Type:
     result = declared_plane(site, example)
     if result.dtype not in dtypes:
         site.fail(f"cannot make {result.dtype}", f"it makes {', '.join(dtypes)}")
-    return Type("tile", result.dtype, result.shape)
+    return Type(result.shape, result.dtype, "tile")
 
 
 def _count(site: Site) -> Type:
@@ -40,7 +40,7 @@ def _histogram(site: Site) -> Type:
     if needed > (site["f"].shape[0] if "f" in site else 0):
         hint = "it has a row for each row of u16, or for each higher byte of u32"
         site.fail(f"needs a filter `f` of {needed} row(s)", hint, "f")
-    return Type("tile", "u32", (rows, 256))
+    return Type((rows, 256), "u32", "tile")
 
 
 def _check_quantisation(site: Site, dtype: str) -> None:
@@ -58,18 +58,18 @@ def _quantise(site: Site) -> Type:
     site.need_dtype("a", "f32")
     dtype = _generated(site, f"tile<i8{list(site['a'].shape)}>", ("i8", "u8")).dtype
     _check_quantisation(site, dtype)
-    return Type("tile", dtype, site["a"].shape)
+    return Type(site["a"].shape, dtype, "tile")
 
 
 def _dequantise(site: Site) -> Type:
     site.need_dtype("a", "i8", "u8")
     _check_quantisation(site, site["a"].dtype)
-    return Type("tile", "f32", site["a"].shape)
+    return Type(site["a"].shape, "f32", "tile")
 
 
 def _sort(site: Site) -> list[Type]:
     site.need_dtype("a", *FLOATS)
-    return [Type("tile", dtype, site["a"].shape) for dtype in (site["a"].dtype, "u32")]
+    return [Type(site["a"].shape, dtype, "tile") for dtype in (site["a"].dtype, "u32")]
 
 
 def _merge(site: Site) -> Type:
@@ -78,7 +78,7 @@ def _merge(site: Site) -> Type:
     for role in ("a", "b"):
         if site[role].shape[0] != 1:
             site.fail(f"merges single rows, but {site.describe(role)}", "take one with TEXTRACT", role)
-    return Type("tile", site["a"].dtype, (1, site["a"].shape[1] + site["b"].shape[1]))
+    return Type((1, site["a"].shape[1] + site["b"].shape[1]), site["a"].dtype, "tile")
 
 
 def _gather(site: Site) -> Type:
@@ -87,7 +87,7 @@ def _gather(site: Site) -> Type:
     if site["idx"].shape[1] > site["a"].shape[1]:
         found = f"{site.describe('a')} and {site.describe('idx')}"
         site.fail(f"has more columns of indices than of values: {found}", "an index picks only a row", "idx")
-    return Type("tile", site["a"].dtype, site["idx"].shape)
+    return Type(site["idx"].shape, site["a"].dtype, "tile")
 
 
 def _scatter(site: Site) -> Type:
@@ -96,11 +96,11 @@ def _scatter(site: Site) -> Type:
     site.need_same("a", "idx", what=["shape"])
     a = site["a"]
     if not site.declared:
-        return Type("tile", a.dtype, a.shape)
+        return Type(a.shape, a.dtype, "tile")
     result = declared_plane(site, f"tile<{a.dtype}{list(a.shape)}>")
     if result.shape[1] < a.shape[1]:
         site.fail(f"has too few columns in {result}: {site.describe('a')}", "an index picks only a row", "a")
-    return Type("tile", a.dtype, result.shape, pad=0)
+    return Type(result.shape, a.dtype, "tile", pad=0)
 
 
 def _partial(site: Site) -> Type:
@@ -110,7 +110,7 @@ def _partial(site: Site) -> Type:
     if shape not in (site["a"].shape, site["b"].shape):
         found = f"{site.describe('a')} and {site.describe('b')}"
         site.fail(f"needs one operand to cover the other, but {found}", "enlarge one with TFILLPAD", "b")
-    return Type("tile", site["a"].dtype, shape)
+    return Type(shape, site["a"].dtype, "tile")
 
 
 def _signature(

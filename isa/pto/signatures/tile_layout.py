@@ -6,11 +6,11 @@ from dataclasses import replace
 from tilewright.isa.binary.checks import MAX_MEMORY_BYTES
 from tilewright.isa.dtypes import item_bytes
 from tilewright.isa.pto.im2col import Im2col
+from tilewright.isa.pto.ir import NUMBERS, Type
 from tilewright.isa.pto.operand_checks import declared_plane, need_element, need_planes
 from tilewright.isa.pto.scalars import Scalar, combine
 from tilewright.isa.pto.signature import REQUIRED, Attribute, Signature, Site
 from tilewright.isa.pto.signatures.tile_elementwise import MOVABLE
-from tilewright.isa.pto.typed import NUMBERS, Type
 
 #: As in the reference, a dimension of the descriptor has 16 bits.
 _LARGEST = (1 << 16) - 1
@@ -32,7 +32,7 @@ def _place_window(site: Site, shape: tuple[int, ...], within: tuple[int, ...], n
 
 def _transpose(site: Site) -> Type:
     need_planes(site)
-    return Type("tile", site["a"].dtype, site["a"].shape[::-1], site["a"].layout)
+    return Type(site["a"].shape[::-1], site["a"].dtype, "tile", site["a"].layout)
 
 
 def _concatenate(site: Site) -> Type:
@@ -42,7 +42,7 @@ def _concatenate(site: Site) -> Type:
     if a.shape[0] != b.shape[0]:
         found = f"{site.describe('a')} and {site.describe('b')}"
         site.fail(f"needs as many rows in both, but {found}", "it puts them side by side", "b")
-    return Type("tile", a.dtype, (a.shape[0], a.shape[1] + b.shape[1]), a.layout)
+    return Type((a.shape[0], a.shape[1] + b.shape[1]), a.dtype, "tile", a.layout)
 
 
 def _extract(site: Site) -> Type:
@@ -50,7 +50,7 @@ def _extract(site: Site) -> Type:
     a = site["a"]
     wanted = declared_plane(site, f"tile<{a.dtype}[4, 4]>").shape
     name = f"%{site.operands['a'].written}, which is {a}"
-    return Type("tile", a.dtype, _place_window(site, wanted, a.shape, name), a.layout)
+    return Type(_place_window(site, wanted, a.shape, name), a.dtype, "tile", a.layout)
 
 
 def _insert(site: Site) -> Type:
@@ -70,7 +70,7 @@ def _fill_padding(site: Site) -> Type:
     shape = room.physical or room.shape
     if any(size < part for size, part in zip(shape, a.shape, strict=True)):
         site.fail(f"has no room in {room}: {site.describe('a')}", "enlarge it, or use TEXTRACT first", "a")
-    return Type("tile", a.dtype, shape, a.layout)
+    return Type(shape, a.dtype, "tile", a.layout)
 
 
 def _feature_map(site: Site) -> tuple[int, ...]:
@@ -101,7 +101,7 @@ def _image_to_columns(site: Site) -> Type:
         site.fail("has too large a padded map or matrix", f"each holds at most {MAX_MEMORY_BYTES:,} bytes")
     wanted = declared_plane(site, f"tile<{a.dtype}[16, 16]>").shape if site.declared else matrix.shape
     return Type(
-        "tile", a.dtype, _place_window(site, wanted, matrix.shape, f"its {list(matrix.shape)} matrix")
+        _place_window(site, wanted, matrix.shape, f"its {list(matrix.shape)} matrix"), a.dtype, "tile"
     )
 
 

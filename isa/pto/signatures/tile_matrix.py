@@ -1,8 +1,8 @@
 """The tile operations of the family MM."""
 
+from tilewright.isa.pto.ir import FLOATS, Type
 from tilewright.isa.pto.post_process import POST_PROCESS, check_post_process
 from tilewright.isa.pto.signature import Signature, Site
-from tilewright.isa.pto.typed import FLOATS, Type
 
 #: The type in which products of each type are added up.
 ACCUMULATORS = {"i8": "i32", "i16": "i32", "u8": "u32", "u16": "u32", **dict.fromkeys(FLOATS, "f32")}
@@ -27,10 +27,10 @@ def _product(site: Site) -> Type:
         if role in site:
             site.need_dtype(role, accumulator)
             if site[role].shape != shape or site[role].layout != "row":
-                wanted = Type("tile", accumulator, shape)
+                wanted = Type(shape, accumulator, "tile")
                 site.fail(f"needs {wanted}, but {site.describe(role)}", "give it that valid region", role)
     site.attributes["macs"] = rows * depth * columns
-    return Type("tile", check_post_process(site, accumulator), (rows, columns))
+    return Type((rows, columns), check_post_process(site, accumulator), "tile")
 
 
 def _signature(stem: str, ending: str) -> Signature:

@@ -6,9 +6,9 @@ Their `infer` leaves the axis that is folded or spread in the attribute `axis`.
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from tilewright.isa.pto.ir import FLOATS, NUMBERS, Type
 from tilewright.isa.pto.signature import Signature, Site
 from tilewright.isa.pto.signatures.tile_elementwise import MOVABLE, need_rows
-from tilewright.isa.pto.typed import FLOATS, NUMBERS, Type
 
 _FOLDS = {
     "SUM": "The sum of each {line}, in order and in the type of `a`",
@@ -50,7 +50,7 @@ def _declares(site: Site, dtype: str) -> bool:
 def _fold(axis: int, site: Site) -> Type:
     _check(site, axis, NUMBERS)
     index = "u32" if _declares(site, "u32") else "i32"
-    return Type("tile", index if "ARG" in site.name else site["a"].dtype, _resized(site["a"].shape, axis, 1))
+    return Type(_resized(site["a"].shape, axis, 1), index if "ARG" in site.name else site["a"].dtype, "tile")
 
 
 def _repeat(axis: int, site: Site) -> Type:
@@ -60,14 +60,14 @@ def _repeat(axis: int, site: Site) -> Type:
     result = site.result(example)
     if len(result.shape) != 2:
         site.fail(f"gives 2 axes, not {result}", f"declare, for example, {example}")
-    return Type("tile", v.dtype, _resized(v.shape, axis, result.shape[axis]))
+    return Type(_resized(v.shape, axis, result.shape[axis]), v.dtype, "tile")
 
 
 def _spread(axis: int, site: Site) -> Type:
     exponential = site.name.endswith("EXPDIF")
     _check(site, axis, FLOATS if exponential else NUMBERS)
     site.need_same("a", "v", what=["dtype"])
-    return Type("tile", "f32" if exponential and _declares(site, "f32") else site["a"].dtype, site["a"].shape)
+    return Type(site["a"].shape, "f32" if exponential and _declares(site, "f32") else site["a"].dtype, "tile")
 
 
 def _family(prefix: str, axis: int, line: str) -> Iterator[tuple[str, Signature]]:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tilewright.compiler.frontends.tflite.importer import import_tflite
-from tilewright.golden.pto.primitives import interpret
+from tilewright.golden.pto.interpreter import interpret
 from tilewright.runtime.host import run_host_op
 from tilewright.verification.compare.litert_oracle import reference_tensors
 from tilewright.verification.fuzz.networks.builder import random_inputs

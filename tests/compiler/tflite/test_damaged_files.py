@@ -11,7 +11,7 @@ from tests.support.operator_cases import OPERATOR_CASES
 from tilewright.compiler.frontends.tflite.importer import import_tflite
 from tilewright.compiler.frontends.tflite.reader import read_model
 from tilewright.compiler.frontends.tflite.writer import write_model
-from tilewright.golden.pto.primitives import interpret
+from tilewright.golden.pto.interpreter import interpret
 from tilewright.isa.dtypes import DTYPES
 from tilewright.isa.errors import InputError
 from tilewright.verification.fuzz.networks.builder import ModelBuilder, random_array

@@ -36,7 +36,7 @@ def test_one_scale_and_a_zero_bias_need_no_constants(load):
 
 def test_shape_arithmetic_leaves_no_operations(load):
     function = load(OPERATOR_CASES["reshape_by_shape_arithmetic"]())
-    assert {op.name for op in function.ops} == {"reshape", "matmul"}
+    assert {op.name for op in function.ops} == {"reshape", "qmatmul"}
     assert [layer.op for layer in function.layers if layer.outputs] == ["RESHAPE", "FULLY_CONNECTED"]
 
 
@@ -51,7 +51,7 @@ def test_open_sizes_are_worked_out_from_the_input(equals_litert):
 
 def test_a_transposed_convolution_multiplies_no_inserted_zeros(load):
     function = load(OPERATOR_CASES["transpose_conv"]())
-    convolutions = [op for op in function.ops if op.name == "conv2d"]
+    convolutions = [op for op in function.ops if op.name == "qconv2d"]
     done = sum(op.result.type.elements * op.operands["w"].type.elements // 6 for op in convolutions)
     assert done == function.layers[0].macs == 4 * 3 * 9 * 5 * 6
 

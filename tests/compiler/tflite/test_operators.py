@@ -6,7 +6,7 @@ import pytest
 from tests.support.operator_cases import OPERATOR_CASES
 from tilewright.compiler.frontends.tflite.lowerings import LOWERINGS
 from tilewright.compiler.frontends.tflite.reader import read_model
-from tilewright.golden.pto.primitives import interpret
+from tilewright.golden.pto.interpreter import interpret
 from tilewright.verification.fuzz.networks.builder import ModelBuilder, random_inputs, with_random_weights
 from tilewright.verification.fuzz.networks.recipe import random_model
 

@@ -60,7 +60,7 @@ def _dense_at_every_step(output_scale, input_scale=1.0):
 @pytest.mark.parametrize("output_scale", [2, 6, 7.3, 1234.567, 0.4])
 def test_dense_steps_lie_where_double_precision_puts_them(equals_litert, output_scale):
     function, _ = equals_litert(*_dense_at_every_step(output_scale))
-    assert {op.name for op in function.ops} == {"reshape", "matmul"}
+    assert {op.name for op in function.ops} == {"reshape", "qmatmul"}
 
 
 def test_dense_uses_a_wide_factor_when_no_multiplier_is_exact(equals_litert):

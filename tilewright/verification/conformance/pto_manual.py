@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tilewright.isa.machine import Machine
+from tilewright.isa.pto.ir import FLOATS, INTEGERS, NUMBERS, Function
 from tilewright.isa.pto.signature import REQUIRED, Attribute, signatures
-from tilewright.isa.pto.typed import FLOATS, INTEGERS, NUMBERS, Checked
 from tilewright.isa.spec.loader import DEFAULT_SPEC, load_machine
 from tilewright.isa.spec.markdown import markdown_table
 from tilewright.isa.spec.yamlfile import read_yaml
@@ -129,7 +129,7 @@ def _public_row(name: str, machines: Mapping[str, Machine]) -> list[str]:
     return [*_row(name), _types(tuple(accepted)), *statuses]
 
 
-def _statuses(accepted: Mapping[str, Checked], kind: str, machine: Machine) -> str:
+def _statuses(accepted: Mapping[str, Function], kind: str, machine: Machine) -> str:
     """The commonest status, and then each other one with its types."""
     found: dict[str, tuple[str, ...]] = {}
     for dtype, example in accepted.items():

@@ -9,10 +9,10 @@ from tilewright.compiler.options import Options
 from tilewright.compiler.tensor.expand_missing import expand_missing
 from tilewright.isa.errors import SourceError
 from tilewright.isa.machine import Machine
+from tilewright.isa.pto.ir import FLOATS, NUMBERS, Function
 from tilewright.isa.pto.parser import parse
 from tilewright.isa.pto.signature import signatures
 from tilewright.isa.pto.signatures.tile_matrix import ACCUMULATORS
-from tilewright.isa.pto.typed import FLOATS, NUMBERS, Checked
 from tilewright.isa.pto.verifier import verify
 
 _TILE = re.compile(r"%(\w+): (tile<(\w+\[[^]]*\])[^>]*>)")
@@ -38,7 +38,7 @@ def example_text(name: str, dtype: str) -> str:
     )
 
 
-def examples(name: str) -> Iterator[tuple[str, Checked]]:
+def examples(name: str) -> Iterator[tuple[str, Function]]:
     """For each element type that the verifier accepts."""
     for dtype in NUMBERS:
         module = parse(example_text(name, dtype), f"{name}.pto")
@@ -46,13 +46,13 @@ def examples(name: str) -> Iterator[tuple[str, Checked]]:
             yield dtype, verify(module)
 
 
-def form(example: Checked) -> str:
+def form(example: Function) -> str:
     """`float` if any operand or result is one, and else `integer`."""
     op = example.ops[-1]
     return "float" if any(v.type.dtype in FLOATS for v in (*op.operands.values(), *op.results)) else "integer"
 
 
-def status(example: Checked, machine: Machine) -> str:
+def status(example: Function, machine: Machine) -> str:
     """`instruction`, `expansion` or `host`."""
     lowered = lower_program(example, machine, Options())
     if any(op.name == "host" for op in lowered.function.ops):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from tilewright.files import read_bytes
-from tilewright.golden.pto.primitives import interpret
+from tilewright.golden.pto.interpreter import interpret
 from tilewright.isa.binary import twx
 from tilewright.isa.binary.program import Program
 from tilewright.isa.dtypes import Array

@@ -6,8 +6,7 @@ from tilewright.compiler.frontends.pto.rule import Operands, Rule
 from tilewright.compiler.library import integers
 from tilewright.compiler.library.emitter import Emitter, machine_type
 from tilewright.isa.dtypes import DTYPES
-from tilewright.isa.pto.ir import Value, dense_strides
-from tilewright.isa.pto.typed import Op
+from tilewright.isa.pto.ir import Op, Value, dense_strides
 
 
 def bits_of(number: float, dtype: str) -> int:

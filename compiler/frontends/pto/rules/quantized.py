@@ -8,11 +8,9 @@ import numpy as np
 
 from tilewright.compiler.frontends.pto.rule import Operands, Rule
 from tilewright.compiler.library.emitter import Emitter, machine_type
-from tilewright.isa.pto.ir import Type, Value
-from tilewright.isa.pto.operations import MOVES
-from tilewright.isa.pto.primitive_names import LANE_NAMES, MATRIX_NAMES, POOL_NAMES
+from tilewright.isa.pto.ir import FLOATS, Op, Type, Value
+from tilewright.isa.pto.operations import LANE_NAMES, MATRIX_NAMES, MOVES, POOL_NAMES
 from tilewright.isa.pto.requantizing import UNSCALED
-from tilewright.isa.pto.typed import FLOATS, Op
 
 #: Beyond this, `(b - b_zero) << 20` wraps.
 _SMALL_SCALAR = 1 << 11
@@ -51,7 +49,10 @@ def _matrix(e: Emitter, op: Op, operands: Operands) -> Value:
     }
     if "shifts" in parameters and (shifts := e.data(parameters["shifts"])) is not None:
         parameters["shifts"] = e.constant(np.minimum(shifts, 62))
-    if "sums" not in operands:
+    if "sums" in operands and e.on_tiles:
+        parameters["sums"] = e.reshape(operands["sums"], batch + kind.shape)
+        given["sums_shift"] = op.attributes["sums_shift"]
+    if "sums" not in operands or e.on_tiles:
         result = e.emit(name, batch + kind.shape, kind.dtype, factors | parameters, **given)
         return e.reshape(result, kind.shape)
     e.note("lowering", "expansion: the vector unit adds the earlier sums")
@@ -77,11 +78,11 @@ def _drain(e: Emitter, total: Value, dtype: str, parameters: Operands, ending: M
             repeated = e.read(parameters[role], (count // channels, channels), 0, (0, 1))
             operands[role] = e.reshape(repeated, (count,))
         total = e.reshape(
-            e.emit("matmul", (1, 1, count), dtype, operands, x_zero=0, w_zero=0, **ending), shape
+            e.emit("qmatmul", (1, 1, count), dtype, operands, x_zero=0, w_zero=0, **ending), shape
         )
     elif ending != UNSCALED or dtype != "i32":
         scaling = {key: value for key, value in ending.items() if key != "multiplier"}
-        total = e.elementwise("scale", total, ending["multiplier"], dtype, a_zero=0, **scaling)
+        total = e.elementwise("requantize", total, ending["multiplier"], dtype, a_zero=0, **scaling)
     if "table" in parameters:
         return e.emit("lookup", shape, dtype, {"a": total, "table": parameters["table"]})
     return total

@@ -8,10 +8,9 @@ from tilewright.compiler.frontends.pto.rule import Operands, Rule
 from tilewright.compiler.library.emitter import Emitter
 from tilewright.compiler.library.floats.products import finish, fits_array, matmul, sum_products
 from tilewright.compiler.library.quantized.layout import with_rank
-from tilewright.isa.pto.ir import Value, dense_strides
-from tilewright.isa.pto.primitive_names import FLOAT_LANE_NAMES, FLOAT_MATRIX_NAMES
+from tilewright.isa.pto.ir import Op, Value, dense_strides
+from tilewright.isa.pto.operations import FLOAT_LANE_NAMES, FLOAT_MATRIX_NAMES
 from tilewright.isa.pto.scalars import Number, weighted_sum
-from tilewright.isa.pto.typed import Op
 
 
 def _lanes(e: Emitter, op: Op, operands: Operands) -> Value:
@@ -26,9 +25,17 @@ def _matrix(e: Emitter, op: Op, operands: Operands) -> Value:
     kind, given, x, w = op.result.type, op.attributes, operands["x"], operands["w"]
     bias = e.reshape(operands["bias"], kind.shape[-1:]) if "bias" in operands else None
     ending, start = (bias, kind.dtype, given["low"], given["high"]), operands.get("sums")
+    if start and e.on_tiles and fits_array(x, w):
+        rank, attributes = max(len(kind.shape), 3), {key: x for key, x in given.items() if key != "macs"}
+        chained = {role: with_rank(e, operands[role], rank) for role in ("x", "w", "sums")}
+        name, shape = FLOAT_MATRIX_NAMES[op.name], chained["sums"].shape
+        return e.reshape(
+            e.emit(name, shape, kind.dtype, chained | ({"bias": bias} if bias else {}), **attributes),
+            kind.shape,
+        )
     if start or not fits_array(x, w):
         e.note("lowering", "expansion into products and sums on the vector unit")
-    if FLOAT_MATRIX_NAMES[op.name] == "matmul":
+    if FLOAT_MATRIX_NAMES[op.name] == "fmatmul":
         return e.reshape(matmul(e, with_rank(e, x, 3), with_rank(e, w, 3), *ending, start), kind.shape)
     if start or not fits_array(x, w):
         sums = e.copy(start) if start else e.variable(kind.shape, "f32", 0)
@@ -38,7 +45,7 @@ def _matrix(e: Emitter, op: Op, operands: Operands) -> Value:
         return finish(e, e.elementwise("fmul", e.settle(sums), 1.0), *ending)
     attributes = {key: value for key, value in given.items() if key != "macs"}
     return e.emit(
-        "conv2d", kind.shape, kind.dtype, {"x": x, "w": w} | ({"bias": bias} if bias else {}), **attributes
+        "fconv2d", kind.shape, kind.dtype, {"x": x, "w": w} | ({"bias": bias} if bias else {}), **attributes
     )
 
 

@@ -4,8 +4,7 @@ from tilewright.compiler.frontends.pto.rule import Operands, Rule
 from tilewright.compiler.library.emitter import Emitter
 from tilewright.compiler.library.floats.attention import attention
 from tilewright.isa.pto.float_order import KEY_BLOCK
-from tilewright.isa.pto.ir import Value
-from tilewright.isa.pto.typed import Op
+from tilewright.isa.pto.ir import Op, Value
 
 
 def _attention(e: Emitter, op: Op, operands: Operands) -> Value:

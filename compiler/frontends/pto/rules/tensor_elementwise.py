@@ -15,10 +15,9 @@ from tilewright.compiler.library.quantized.scaling import limits, rescale
 from tilewright.compiler.library.tensor_forms import on_floats
 from tilewright.golden.pto.tile_numbers import element
 from tilewright.isa.dtypes import DTYPES, FLOATS
-from tilewright.isa.pto.ir import Value
+from tilewright.isa.pto.ir import Op, Value
 from tilewright.isa.pto.operations import ELEMENTWISE
 from tilewright.isa.pto.signatures.tensor_elementwise import BINARY, FLOAT_FUNCTIONS
-from tilewright.isa.pto.typed import Op
 
 
 def _direct(for_integers: Callable[..., Value] | None, for_floats: Callable[..., Value]) -> Rule:

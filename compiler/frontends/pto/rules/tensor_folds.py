@@ -7,7 +7,7 @@ from itertools import groupby
 
 import numpy as np
 
-from tilewright.compiler.frontends.pto.cost import Candidate, cheapest
+from tilewright.compiler.frontends.pto.candidates import Candidate, cheapest
 from tilewright.compiler.frontends.pto.rule import Operands, Rule
 from tilewright.compiler.library import integers
 from tilewright.compiler.library import tensor_forms as forms
@@ -20,9 +20,8 @@ from tilewright.compiler.library.quantized.scaling import limits, reach, rescale
 from tilewright.compiler.library.quantized.windows import Slide
 from tilewright.compiler.refusals import NotExact
 from tilewright.isa.dtypes import item_bytes
-from tilewright.isa.pto.ir import Value
+from tilewright.isa.pto.ir import Op, Value
 from tilewright.isa.pto.scalars import weighted_sum
-from tilewright.isa.pto.typed import Op
 
 _BY_LOOPS = "loops, folding one slice at a time"
 

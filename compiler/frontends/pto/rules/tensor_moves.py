@@ -3,9 +3,8 @@
 from tilewright.compiler.frontends.pto.rule import Operands, Rule
 from tilewright.compiler.library.emitter import Emitter
 from tilewright.compiler.library.tensor_forms import transposed, walk_of
-from tilewright.isa.pto.ir import Value
+from tilewright.isa.pto.ir import Op, Value
 from tilewright.isa.pto.scalars import weighted_sum
-from tilewright.isa.pto.typed import Op
 
 
 def _copy(e: Emitter, op: Op, operands: Operands) -> Value:
@@ -39,6 +38,7 @@ def _transpose(e: Emitter, op: Op, operands: Operands) -> Value:
 RULES: dict[str, Rule] = {
     "copy": _copy,
     "reshape": _reshape,
+    "tw.reshape": _reshape,
     "slice": _slice,
     "transpose": _transpose,
     "layout_transform": _transpose,

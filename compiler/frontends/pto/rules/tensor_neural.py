@@ -22,8 +22,7 @@ from tilewright.golden.pto.tensor_fixed_point import (
     NormConstants,
     gelu_table,
 )
-from tilewright.isa.pto.ir import Value
-from tilewright.isa.pto.typed import Op
+from tilewright.isa.pto.ir import Op, Value
 
 #: From here down the result is -0; clamping there spares -inf a product with 0.
 _GELU_IS_ZERO = -16.0

@@ -3,7 +3,7 @@
 from functools import reduce
 from itertools import product
 
-from tilewright.compiler.frontends.pto.cost import Candidate, cheapest
+from tilewright.compiler.frontends.pto.candidates import Candidate, cheapest
 from tilewright.compiler.frontends.pto.rule import Operands, Rule
 from tilewright.compiler.library import tensor_forms as forms
 from tilewright.compiler.library.emitter import Emitter
@@ -13,9 +13,8 @@ from tilewright.compiler.library.products import matmul_by_outer_products
 from tilewright.compiler.library.quantized import matrix
 from tilewright.compiler.library.quantized.layout import with_rank
 from tilewright.isa.dtypes import item_bytes
-from tilewright.isa.pto.ir import Value
+from tilewright.isa.pto.ir import Op, Value
 from tilewright.isa.pto.scalars import Number, weighted_sum
-from tilewright.isa.pto.typed import Op
 
 _BY_PLANES = "library, as products of byte planes on the array"
 _BY_LOOPS = "loops, adding one product at a time on the vector unit"

@@ -16,9 +16,8 @@ from tilewright.compiler.library.exact.rounding import convert
 from tilewright.compiler.library.quantized.scaling import limits
 from tilewright.golden.pto.tile_numbers import element
 from tilewright.isa.dtypes import DTYPES, item_bytes
-from tilewright.isa.pto.ir import Value
+from tilewright.isa.pto.ir import FLOATS, Op, Value
 from tilewright.isa.pto.scalars import Number, Scalar
-from tilewright.isa.pto.typed import FLOATS, Op
 
 _INSTRUCTIONS = ("TADD", "TSUB", "TMUL", "TAND", "TOR", "TXOR", "TSHL", "TSHR", "TMAX", "TMIN")
 _FUNCTIONS = {"TEXP": "fexp", "TLOG": "flog", "TRECIP": "frecip", "TSQRT": "fsqrt", "TRSQRT": "frsqrt"}

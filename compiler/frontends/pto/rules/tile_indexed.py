@@ -6,8 +6,7 @@ from tilewright.compiler.library import indexing
 from tilewright.compiler.library.emitter import Emitter, machine_type
 from tilewright.compiler.library.integers import cast, compare
 from tilewright.isa.dtypes import item_bytes
-from tilewright.isa.pto.ir import Value
-from tilewright.isa.pto.typed import Op
+from tilewright.isa.pto.ir import Op, Value
 
 
 def _places(e: Emitter, operands: Operands, role: str, dtype: str) -> Value:

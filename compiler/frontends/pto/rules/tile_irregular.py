@@ -14,10 +14,9 @@ from tilewright.compiler.library.integers import cast, compare
 from tilewright.compiler.library.quantized.pooling import reduce
 from tilewright.compiler.library.quantized.scaling import rescale
 from tilewright.isa.dtypes import item_bytes
-from tilewright.isa.pto.ir import Value, dense_strides
+from tilewright.isa.pto.ir import FLOATS, Op, Value, dense_strides
 from tilewright.isa.pto.scalars import HIGHEST, LOWEST, combine
 from tilewright.isa.pto.signatures.tile_irregular import PARTIAL
-from tilewright.isa.pto.typed import FLOATS, Op
 
 
 def _numbers(e: Emitter, count: int) -> Value:

@@ -8,9 +8,8 @@ from tilewright.compiler.library.emitter import Emitter
 from tilewright.compiler.library.quantized import layout
 from tilewright.isa.numbers import ceil_div
 from tilewright.isa.pto.im2col import Im2col
-from tilewright.isa.pto.ir import Value, dense_strides
+from tilewright.isa.pto.ir import Op, Value, dense_strides
 from tilewright.isa.pto.scalars import Number, Scalar, combine, weighted_sum
-from tilewright.isa.pto.typed import Op
 
 
 def _filled(e: Emitter, shape: tuple[int, ...], dtype: str, number: Number | float) -> Value:
@@ -71,9 +70,18 @@ def _image_to_columns(e: Emitter, op: Op, operands: Operands) -> Value:
     return _window(e, e.reshape(unfolded, (math.prod(rows), matrix.shape[1])), (row, column), shape)
 
 
+def transpose(e: Emitter, x: Value) -> Value:
+    """A tile that was loaded is loaded again the other way, which leaves the vector unit free."""
+    load = e.maker(x)
+    if not load or load.name not in ("read", "view") or "at" in load.operands or min(x.shape) == 1:
+        return layout.transpose(e, x, (1, 0))
+    (source,), given = load.operands.values(), load.attributes
+    return e.read(source, x.shape[::-1], given["offset"], given["strides"][::-1], x.dtype)
+
+
 RULES: dict[str, Rule] = {
     "TMOV": lambda e, op, operands: operands["a"],
-    "TTRANS": lambda e, op, operands: layout.transpose(e, operands["a"], (1, 0)),
+    "TTRANS": lambda e, op, operands: transpose(e, operands["a"]),
     "TCONCAT": lambda e, op, operands: layout.concatenate(e, [operands["a"], operands["b"]], 1),
     "TEXTRACT": lambda e, op, operands: _window(e, operands["a"], op.attributes["at"], op.result.type.shape),
     "TINSERT": _insert,

@@ -11,8 +11,7 @@ from tilewright.compiler.library.emitter import Emitter
 from tilewright.compiler.library.exact.bits import as_bits
 from tilewright.compiler.library.quantized.layout import concatenate
 from tilewright.compiler.library.quantized.pooling import reduce
-from tilewright.isa.pto.ir import Value, dense_strides
-from tilewright.isa.pto.typed import FLOATS, Op
+from tilewright.isa.pto.ir import FLOATS, Op, Value, dense_strides
 
 #: The most floats that one pool folds, as its window must fit any scratchpad.
 _WINDOW = 512

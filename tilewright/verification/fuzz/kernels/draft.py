@@ -11,10 +11,10 @@ from tilewright.isa.dtypes import Array
 from tilewright.isa.machine import Machine
 from tilewright.isa.pto import syntax
 from tilewright.isa.pto.applying import apply
+from tilewright.isa.pto.ir import INTEGERS, NUMBERS, Type, Value
 from tilewright.isa.pto.parser import parse
 from tilewright.isa.pto.scalars import HIGHEST, LOWEST, Atom, Scalar
 from tilewright.isa.pto.scope import Scope
-from tilewright.isa.pto.typed import INTEGERS, NUMBERS, Type, Value
 from tilewright.verification.fuzz.kernels.source import Source
 
 Shape = tuple[int, ...]

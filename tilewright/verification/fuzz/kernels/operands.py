@@ -7,9 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from tilewright.isa.dtypes import Array
-from tilewright.isa.pto.ir import dense_strides
+from tilewright.isa.pto.ir import NUMBERS, Kind, Type, Value, dense_strides
 from tilewright.isa.pto.layouts import pack
-from tilewright.isa.pto.typed import NUMBERS, Kind, Type, Value
 from tilewright.verification.fuzz.kernels.attributes import within
 from tilewright.verification.fuzz.kernels.data import random_data
 from tilewright.verification.fuzz.kernels.draft import Draft, Shape
@@ -34,7 +33,7 @@ def any_value(d: Draft, kind: Kind, rank: int | None = None, dtypes: Sequence[st
     rank = rank or d.rng.choice((1, 2, 2, 2, 3, 4) if kind == "tensor" else (2,) * 9 + (1, 3))
     layout = d.rng.choice(_LAYOUTS.get(rank, ("row",))) if d.chance(0.15) else "row"
     dtype = d.rng.choice([dtype for dtype in dtypes if dtype in d.dtypes] or d.dtypes)
-    return new_value(d, Type(kind, dtype, d.shape(rank), layout))
+    return new_value(d, Type(d.shape(rank), dtype, kind, layout))
 
 
 def value_like(d: Draft, like: Value | Type, **changes: Any) -> Value:
@@ -60,7 +59,7 @@ def new_value(d: Draft, kind: Type, data: Array | None = None) -> Value:
     if kind.kind == "tile":
         margins = (0,) if data is not None else (0, 0, 1, 3)
         whole = tuple(size + d.rng.choice(margins) for size in kind.shape)
-        return load(d, new_value(d, Type("tensor", kind.dtype, whole), data), kind, strided=data is None)
+        return load(d, new_value(d, Type(whole, kind.dtype), data), kind, strided=data is None)
     data = random_data(d.rng.getrandbits(32), kind.shape, kind.dtype) if data is None else data
     if kind.bytes <= 1024 and d.chance(0.25):
         return d.emit("constant", (), {"data": f'b64"{base64.b64encode(data.tobytes()).decode()}"'}, kind)[0]
@@ -68,7 +67,7 @@ def new_value(d: Draft, kind: Type, data: Array | None = None) -> Value:
 
 
 def new_segment(d: Draft, dtype: str, shape: Shape) -> Value:
-    kind, access = Type("segment", dtype, shape), d.rng.choice(("out", "out", "inout", ""))
+    kind, access = Type(shape, dtype, "segment"), d.rng.choice(("out", "out", "inout", ""))
     if not access and sum(line.endswith("{") - line.startswith("}") for line in d.lines) == 0:
         return d.emit("segment", declared=kind)[0]
     data = random_data(d.rng.getrandbits(32), shape, dtype) if access == "inout" else None

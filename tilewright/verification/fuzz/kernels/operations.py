@@ -7,8 +7,8 @@ from contextlib import suppress
 from tilewright.isa.dtypes import item_bytes
 from tilewright.isa.errors import SourceError
 from tilewright.isa.machine import Machine
+from tilewright.isa.pto.ir import FLOATS, Value
 from tilewright.isa.pto.signature import Signature, signatures
-from tilewright.isa.pto.typed import FLOATS, Value
 from tilewright.isa.pto.user_signatures import user_signature
 from tilewright.isa.spec.user_instructions import user_instructions
 from tilewright.verification.fuzz.kernels.draft import Draft

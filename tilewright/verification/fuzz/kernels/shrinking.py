@@ -9,8 +9,8 @@ from itertools import pairwise
 import numpy as np
 
 from tilewright.isa.errors import SourceError
+from tilewright.isa.pto.ir import Type
 from tilewright.isa.pto.layouts import pack
-from tilewright.isa.pto.typed import Type
 from tilewright.verification.fuzz.kernels.source import Source, names_in, results_of
 
 _SIZES = re.compile(r"(?:<\w+|valid=|shape=|sizes=)\[[\d, ]*\]")
@@ -81,7 +81,7 @@ def _cuts(source: Source) -> Iterator[Source]:
                 lines.append(f"%{name} = let {array[0]}")
             elif kind.kind == "tile":
                 parameters[f"{name}_in"], data[f"{name}_in"] = (
-                    str(Type("tensor", kind.dtype, kind.shape)),
+                    str(Type(kind.shape, kind.dtype)),
                     array,
                 )
                 lines.append(f"%{name} = TLOAD %{name}_in : {replace(kind, physical=None)}")

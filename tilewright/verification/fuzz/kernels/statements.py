@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from tilewright.isa.errors import SourceError
 from tilewright.isa.machine import Machine
-from tilewright.isa.pto.typed import INTEGERS, Type, Value
+from tilewright.isa.pto.ir import INTEGERS, Type, Value
 from tilewright.isa.spec.user_instructions import user_instructions
 from tilewright.verification.fuzz.kernels.attributes import expression, within
 from tilewright.verification.fuzz.kernels.draft import Draft, listed
@@ -102,7 +102,7 @@ class _Grower:
     def _carriable(self) -> list[Value]:
         d = self._d
         found = [any_value(d, d.rng.choice(("tensor", "tile"))) for _ in range(d.rng.randint(1, 2))]
-        return [new_value(d, Type("tensor", "i16", (5,))) if v.type.kind == "segment" else v for v in found]
+        return [new_value(d, Type((5,), "i16")) if v.type.kind == "segment" else v for v in found]
 
     def _block(self, depth: int, likes: list[Value]) -> None:
         """It yields values of those types, and stores any other that would have no effect."""

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from tilewright.isa.pto.ir import Kind, Type, Value
 from tilewright.isa.pto.signature import Signature
-from tilewright.isa.pto.typed import Kind, Type, Value
 from tilewright.verification.fuzz.kernels.attributes import random_attributes
 from tilewright.verification.fuzz.kernels.draft import Draft
 from tilewright.verification.fuzz.kernels.operands import any_value
@@ -30,7 +30,7 @@ class Use:
         """Picks the leading operand, by default the first, and then attributes at random. Gives its type."""
         value = self.operands[role or self.roles[0]] = any_value(d, self.kind, rank, dtypes)
         self.attributes = random_attributes(d, self.signature.attributes, value.type.dtype)
-        return Type(self.kind, value.type.dtype, value.type.shape, value.type.layout)
+        return Type(value.type.shape, value.type.dtype, self.kind, value.type.layout)
 
     def wants(self, d: Draft, role: str) -> bool:
         """An optional operand is wanted half the time."""

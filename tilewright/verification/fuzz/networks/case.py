@@ -11,12 +11,12 @@ from pathlib import Path
 
 import numpy as np
 
-from tilewright.compiler.export import tensor_module
 from tilewright.isa.binary.program import Program
 from tilewright.isa.dtypes import Array
 from tilewright.isa.machine import Machine
 from tilewright.isa.pto.parser import parse
 from tilewright.isa.pto.printer import print_module
+from tilewright.isa.pto.unparser import unparse
 from tilewright.report import Mismatch
 from tilewright.runtime.tensors import npz_bytes
 from tilewright.sim.session import Simulation
@@ -77,7 +77,7 @@ class NetworkCase(CompiledCase):
         return [random_input(self.recipe.shape, self.recipe.seed)]
 
     def _pto(self, model: Model) -> str:
-        return print_module(tensor_module(model.imported(self.machine, disable=self.disable).function))
+        return print_module(unparse(model.imported(self.machine, disable=self.disable).function))
 
     def _compiled(self, model: Model) -> Compiled:
         machine, inputs = self.machine, self._inputs(model)

@@ -47,7 +47,8 @@ def random_job(machine: Machine, seed: int, length: int = 40) -> Job:
         MachineOp(spec, encoding.with_defaults(spec, instruction.fields), Origin(0), 0)
         for spec, instruction in zip(specs, instructions, strict=True)
     ]
-    ordered = place_events(ops, find_dependences(ops, machine), prune=True)
+    events = place_events(ops, find_dependences(ops, machine), prune=True)
+    ordered = [op.instruction(*each) for op, each in zip(ops, events, strict=True)]
     code = encoding.encode_all(machine, [*ordered, encoding.Instruction(machine.halt.name)])
 
     # Half of the bytes are small, as shifts and indices must be to have an effect.

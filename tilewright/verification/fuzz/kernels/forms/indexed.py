@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tilewright.isa.dtypes import DTYPES, FLOATS, item_bytes
-from tilewright.isa.pto.typed import Type
+from tilewright.isa.pto.ir import Type
 from tilewright.verification.fuzz.kernels.draft import Draft
 from tilewright.verification.fuzz.kernels.operands import any_value, new_segment, new_value, value_like
 from tilewright.verification.fuzz.kernels.use import Use
@@ -15,7 +15,7 @@ from tilewright.verification.fuzz.kernels.use import Use
 def _memory(d: Draft, use: Use) -> None:
     dtype, shape = d.rng.choice(d.dtypes), d.shape(2)
     memory = new_segment(d, dtype, d.shape(2)) if "into" in use.roles else any_value(d, "tensor")
-    kind = Type("tile", memory.type.dtype, shape)
+    kind = Type(shape, memory.type.dtype, "tile")
     offsets = np.array(d.rng.choices(range(memory.type.elements), k=kind.elements)) * item_bytes(kind.dtype)
     for role in use.roles:
         if role == "idx":
@@ -39,12 +39,12 @@ def _rows(d: Draft, use: Use) -> None:
         use.declared = replace(a, shape=(rows + d.rng.randint(0, 2), columns))
         picks = [d.rng.sample(range(use.declared.shape[0]), rows) for _ in range(columns)]
     indices = np.array(picks, DTYPES[dtype]).T
-    use.operands["idx"] = new_value(d, Type("tile", dtype, indices.shape), indices)
+    use.operands["idx"] = new_value(d, Type(indices.shape, dtype, "tile"), indices)
 
 
 def _histogram(d: Draft, use: Use) -> None:
     a = use.begin(d, rank=2, dtypes=("u16", "u32"))
-    use.operands["f"] = value_like(d, Type("tile", "u8", (max(a.shape[0], 3), 1)))
+    use.operands["f"] = value_like(d, Type((max(a.shape[0], 3), 1), "u8", "tile"))
 
 
 def _sort(d: Draft, use: Use) -> None:
@@ -56,7 +56,7 @@ def _merge(d: Draft, use: Use) -> None:
     dtype, use.attributes["down"] = d.rng.choice(d.dtypes), d.chance()
     for role in "ab":
         row = sorted((d.rng.randint(0, 40) / 4 for _ in range(d.size())), reverse=use.attributes["down"])
-        use.operands[role] = new_value(d, Type("tile", dtype, (1, len(row))), np.array([row], DTYPES[dtype]))
+        use.operands[role] = new_value(d, Type((1, len(row)), dtype, "tile"), np.array([row], DTYPES[dtype]))
 
 
 FORMS: dict[str, Callable[[Draft, Use], None]] = {

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tilewright.isa.dtypes import FLOATS, item_bytes
-from tilewright.isa.pto.typed import INTEGERS, Type
+from tilewright.isa.pto.ir import INTEGERS, Type
 from tilewright.verification.fuzz.kernels.attributes import expression, random_attribute, random_attributes
 from tilewright.verification.fuzz.kernels.data import random_data
 from tilewright.verification.fuzz.kernels.draft import Draft
@@ -50,12 +50,12 @@ def _division(d: Draft, use: Use) -> None:
     role = use.roles[-1]
     if (b := use.operands[role].type).dtype in INTEGERS:
         data = random_data(d.rng.getrandbits(32), b.shape, b.dtype)
-        use.operands[role] = new_value(d, Type("tile", b.dtype, b.shape), data + (data == 0))
+        use.operands[role] = new_value(d, Type(b.shape, b.dtype, "tile"), data + (data == 0))
 
 
 def _lookup(d: Draft, use: Use) -> None:
     use.begin(d, dtypes=("i8", "u8"))
-    use.operands["table"] = new_value(d, Type(use.kind, d.rng.choice(INTEGERS), (256,)))
+    use.operands["table"] = new_value(d, Type((256,), d.rng.choice(INTEGERS), use.kind))
 
 
 def _quantisation(d: Draft, use: Use) -> None:
@@ -64,7 +64,7 @@ def _quantisation(d: Draft, use: Use) -> None:
 
 def _generated(d: Draft, use: Use) -> None:
     rows, columns = d.shape(2)
-    use.declared = Type("tile", d.rng.choice(d.dtypes), (1 if use.name == "TCI" else rows, columns))
+    use.declared = Type((1 if use.name == "TCI" else rows, columns), d.rng.choice(d.dtypes), "tile")
     use.attributes = random_attributes(d, use.signature.attributes, use.declared.dtype)
 
 
@@ -102,7 +102,7 @@ def _neural(d: Draft, use: Use) -> None:
     }
     for role in (role for role in ("gamma", "beta") if use.wants(d, role)):
         dtype = d.rng.choice(("i8", "i16")) if quantised else x.dtype
-        use.operands[role] = value_like(d, Type("tensor", dtype, x.shape[-1:]))
+        use.operands[role] = value_like(d, Type(x.shape[-1:], dtype))
         given[f"{role}_scale"] = 2.0 ** (1 - 8 * item_bytes(dtype)) if quantised else None
     if quantised:
         given |= {key: d.rng.choice((0.02, 0.05, 0.125)) for key in ("scale", "out_scale")}

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tilewright.isa.dtypes import item_bytes
-from tilewright.isa.pto.ir import dense_strides
-from tilewright.isa.pto.typed import Type
+from tilewright.isa.pto.ir import Type, dense_strides
 from tilewright.verification.fuzz.kernels.attributes import within
 from tilewright.verification.fuzz.kernels.draft import Draft
 from tilewright.verification.fuzz.kernels.operands import any_value, place, value_like
@@ -23,11 +22,11 @@ def _load(d: Draft, use: Use) -> None:
     if use.name == "TPREFETCH":
         use.attributes["shape"], use.results = part, 0
         return
-    use.declared = Type(use.kind, memory.type.dtype, part)
+    use.declared = Type(part, memory.type.dtype, use.kind)
     if d.chance(0.15):
         use.attributes = {"at": [d.rng.randrange(size) for size in whole], "clip": True}
     elif d.chance(0.15):
-        use.declared = Type(use.kind, d.rng.choice(d.dtypes), _part(d, part))
+        use.declared = Type(_part(d, part), d.rng.choice(d.dtypes), use.kind)
         use.attributes = {"offset": within(d, 0, 2), "bitcast": True}
 
 
@@ -65,7 +64,7 @@ def _reshape(d: Draft, use: Use) -> None:
     count = max(x.bytes // item_bytes(dtype), 1)
     rows = d.rng.choice([size for size in range(1, min(count, 40) + 1) if count % size == 0])
     shapes = ((count,), (rows, count // rows), (1, rows, 1, count // rows))
-    use.declared = Type("tensor", dtype, d.rng.choice(shapes))
+    use.declared = Type(d.rng.choice(shapes), dtype)
 
 
 def _slice(d: Draft, use: Use) -> None:
@@ -96,7 +95,7 @@ def _assemble(d: Draft, use: Use) -> None:
     shape = tuple(size * (1 + (i == axis)) + d.rng.choice((0, 0, 1)) for i, size in enumerate(x.shape))
     strides = dense_strides(shape)
     use.attributes |= {"offsets": (0, x.shape[axis] * strides[axis]), "strides": (strides, strides)}
-    use.declared = Type("tensor", x.dtype, shape)
+    use.declared = Type(shape, x.dtype)
 
 
 FORMS: dict[str, Callable[[Draft, Use], None]] = {

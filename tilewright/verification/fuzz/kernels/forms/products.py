@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from tilewright.isa.dtypes import FLOATS, item_bytes
+from tilewright.isa.pto.ir import INTEGERS, Type
 from tilewright.isa.pto.operand_checks import IMAGE_AXES
 from tilewright.isa.pto.signatures.tile_matrix import ACCUMULATORS
-from tilewright.isa.pto.typed import INTEGERS, Type
 from tilewright.verification.fuzz.kernels.draft import Draft
 from tilewright.verification.fuzz.kernels.operands import new_value, value_like
 from tilewright.verification.fuzz.kernels.use import Use
@@ -25,8 +25,8 @@ def _tile_product(d: Draft, use: Use) -> None:
         use.operands["a"] = value
     (rows, depth), columns = a.shape, d.size()
     dtype = d.rng.choice((a.dtype, d.rng.choice(d.dtypes)))
-    use.operands["b"] = value_like(d, Type("tile", dtype, (depth, columns)))
-    sums = Type("tile", ACCUMULATORS[a.dtype], (rows, columns)) if a.dtype in ACCUMULATORS else a
+    use.operands["b"] = value_like(d, Type((depth, columns), dtype, "tile"))
+    sums = Type((rows, columns), ACCUMULATORS[a.dtype], "tile") if a.dtype in ACCUMULATORS else a
     for role in (role for role in ("c", "bias") if role in use.roles):
         use.operands[role] = value_like(d, sums, shape=(rows if role == "c" else 1, columns))
 
@@ -44,10 +44,10 @@ def _weights(d: Draft, use: Use, x: Type, shape: tuple[int, ...], depth: int) ->
     """With whatever else the operation takes for each channel."""
     given, channels, is_float = use.attributes, shape[-1:], x.dtype in FLOATS
     dtype = x.dtype if is_float else d.rng.choice(INTEGERS if "accum_dtype" in given else ("i8", "u8"))
-    use.operands[use.roles[1]] = value_like(d, Type(use.kind, dtype, shape))
+    use.operands[use.roles[1]] = value_like(d, Type(shape, dtype, use.kind))
     if use.wants(d, "bias"):
         sums = given.get("accum_dtype", "f32" if is_float else "i32")
-        use.operands["bias"] = value_like(d, Type(use.kind, sums, channels))
+        use.operands["bias"] = value_like(d, Type(channels, sums, use.kind))
     if "multipliers" not in use.roles:
         return
     shift = 30 + 8 * item_bytes(x.dtype) + depth.bit_length() // 2
@@ -56,10 +56,10 @@ def _weights(d: Draft, use: Use, x: Type, shape: tuple[int, ...], depth: int) ->
         given |= {"multiplier": d.rng.randrange(1 << 30, 1 << 31), "shift": shift, "low": None, "high": None}
     if use.wants(d, "multipliers"):
         shifts = np.array([shift + d.rng.randint(-1, 2) for _ in range(channels[0])], np.uint8)
-        use.operands["multipliers"] = new_value(d, Type(use.kind, "i32", channels))
-        use.operands["shifts"] = new_value(d, Type(use.kind, "u8", channels), shifts)
+        use.operands["multipliers"] = new_value(d, Type(channels, "i32", use.kind))
+        use.operands["shifts"] = new_value(d, Type(channels, "u8", use.kind), shifts)
     if d.chance(0.2):
-        use.operands["table"] = new_value(d, Type(use.kind, d.rng.choice(("i8", "u8")), (256,)))
+        use.operands["table"] = new_value(d, Type((256,), d.rng.choice(("i8", "u8")), use.kind))
     if d.chance(0.1):
         use.operands["x_low"] = value_like(d, x, dtype="u8")
 

@@ -3,13 +3,12 @@
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 
-from tilewright.compiler.frontends.pto.estimate import estimate_cycles
 from tilewright.compiler.library.emitter import Emitter
 from tilewright.compiler.pipeline import compile_function
+from tilewright.compiler.plan.trial import estimate_cycles
 from tilewright.isa.binary.program import Layer
 from tilewright.isa.errors import InputError
-from tilewright.isa.pto.ir import Value
-from tilewright.isa.pto.typed import Op
+from tilewright.isa.pto.ir import Op, Value
 
 #: Takes the emitter, the operation and the operands, and may depend on nothing else.
 Candidate = Callable[..., Value]
@@ -62,7 +61,10 @@ def _cycles(e: Emitter, op: Op, operands: Sequence[Value], lower: Candidate) -> 
         try:
             result = lower(trial, op, *(trial.input(kind.shape, kind.dtype) for kind in types))
             function = trial.finish([result], layers=[Layer(op.name, op.name)])
-            _remembered[key] = estimate_cycles(e.machine, compile_function(function, e.machine, e.options))
+            _remembered[key] = sum(
+                estimate_cycles(k.kernel, k.cycles, e.machine)
+                for k in compile_function(function, e.machine, e.options).kernels
+            )
         except InputError:
             _remembered[key] = None
         if len(_remembered) > _MOST_REMEMBERED:
