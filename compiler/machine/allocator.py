@@ -10,7 +10,7 @@ import numpy as np
 
 from tilewright.compiler.machine.buffers import Buffer, Ring
 from tilewright.compiler.options import Options
-from tilewright.compiler.plan.residency import GRANULES, granule_bytes
+from tilewright.compiler.plan.residency import GRANULES, granule_bytes, granules
 from tilewright.isa.dtypes import Array
 from tilewright.isa.machine import Architecture
 from tilewright.isa.numbers import ceil_div
@@ -31,15 +31,12 @@ class Allocator:
     def place_stage(
         self,
         rings: Sequence[Ring],
-        occupied: Sequence[range],
+        taken: Array,
         resident_reads: Sequence[tuple[range, Reads]],
         deep: bool,
     ) -> list[tuple[Buffer, int]] | None:
-        """Every buffer's address, or None if even the fewest slots do not fit beside `occupied`."""
+        """Every buffer's address, or None if even the fewest slots do not fit beside those `taken`."""
         self._stage += 1
-        taken = np.zeros(GRANULES, bool)
-        for span in occupied:
-            taken[self._granules(span)] = True
         wishes = self._wishes(rings, int((~taken).sum()), deep)
         for counts in wishes:
             for tight in (False, True):
@@ -93,9 +90,6 @@ class Allocator:
             for wish in wishes
         ]
 
-    def _granules(self, span: range) -> slice:
-        return slice(span.start // self._granule, ceil_div(span.stop, self._granule))
-
     def _length(self, ring: Ring) -> int:
         return ceil_div(ring.slot_bytes, self._granule)
 
@@ -130,7 +124,7 @@ class Allocator:
                 traffic[port] = traffic.get(port, 0) + per_bank * lines * share
 
         for span, reads in resident_reads:
-            add_traffic(self._granules(span), reads, 1)
+            add_traffic(granules(span, self._granule), reads, 1)
         slots: list[list[int]] = [[] for _ in rings]
         for index in sorted(range(len(rings)), key=lambda i: -rings[i].slot_bytes):
             ring, length = rings[index], self._length(rings[index])

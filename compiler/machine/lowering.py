@@ -99,9 +99,10 @@ class _Stage:
 
     def lower(self, allocator: Allocator) -> list[Item]:
         plan, found, ops = self.plan, self.found, self.stage.blocks[0].ops
-        occupied = {span.start: span for span in plan.occupied[self.stage.attributes["index"]]}
-        reads = [(occupied[plan.resident[name]], ports) for name, ports in found.resident_reads.items()]
-        placed = allocator.place_stage(found.rings, list(occupied.values()), reads, self.stage.on_tiles)
+        reads = [(plan.resident[name], ports) for name, ports in found.resident_reads.items()]
+        placed = allocator.place_stage(
+            found.rings, plan.occupied[self.stage.attributes["index"]], reads, self.stage.on_tiles
+        )
         if placed is None:
             raise self._error(ops[0], "its tiles do not fit the scratchpad; raise sram.kib")
         for buffer, address in placed:
@@ -150,7 +151,7 @@ class _Stage:
             return self.pool.add_whole(tensor.name), CONSTANT_SEGMENT
         if binding := self.plan.external.get(tensor.name):
             return binding.offset, binding.segment
-        return self.plan.resident[tensor.name], None
+        return self.plan.resident[tensor.name].start, None
 
     def _region(self, op: Op) -> Place:
         """The part of a tensor that a load or store names."""

@@ -1,19 +1,23 @@
 """Finds when each tensor of a kernel is live, and gives it a home: the scratchpad or a segment."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
+from itertools import accumulate, groupby
+
+import numpy as np
 
 from tilewright.compiler.options import Options
 from tilewright.compiler.plan.stages import END, Staged
 from tilewright.isa.binary.program import FIRST_TENSOR_SEGMENT, SCRATCH_SEGMENT, Binding
+from tilewright.isa.dtypes import Array
 from tilewright.isa.machine import Architecture, Machine
-from tilewright.isa.numbers import round_up
+from tilewright.isa.numbers import ceil_div, round_up
 from tilewright.isa.pto.ir import Value, tensor_info
 from tilewright.isa.pto.operations import MATRIX
 
 # A guess, as the count may be known only at run time.
 _TURNS_OF_A_LOOP = 8
+_MOST_RIVALS = 32
 
 
 @dataclass
@@ -60,7 +64,8 @@ def lifetimes(staged: Staged) -> list[Lifetime]:
             # In a loop, a stage mostly takes a part of an outer tensor.
             lives[name].traffic += lives[name].tensor.type.bytes * _TURNS_OF_A_LOOP ** lives[name].depth
             matrix_uses[name] = matrix_uses.get(name, 0) + is_matrix
-        for name in read - changed:
+        # A stage that joins many tensors reads only one at a time.
+        for name in read - changed if len(read) <= _MOST_RIVALS else ():
             lives[name].read_with |= read - changed
         if stage.ops[0] is END and opened.pop() == "loop":
             start, inside = loops.pop()
@@ -88,15 +93,19 @@ _RESIDENT_SHARE = 0.75
 
 @dataclass(frozen=True)
 class MemoryPlan:
-    """`occupied` lists, for each stage, the scratchpad ranges of the resident tensors live in it."""
+    """`resident` has scratchpad addresses. `occupied` says, by stage, which granules resident tensors hold."""
 
-    resident: Mapping[str, int]
+    resident: Mapping[str, range]
     external: Mapping[str, Binding]
-    occupied: tuple[tuple[range, ...], ...]
+    occupied: Array
     scratch_bytes: int
 
     def largest_gap(self, stage: int, arch: Architecture) -> int:
-        return max(len(gap) for gap in _gaps(self.occupied[stage], arch.sram_bytes))
+        return max(map(len, _free(self.occupied[stage], granule_bytes(arch))), default=0)
+
+
+def granules(span: range, granule: int) -> slice:
+    return slice(span.start // granule, ceil_div(span.stop, granule))
 
 
 def granule_bytes(arch: Architecture) -> int:
@@ -114,23 +123,20 @@ def plan_memory(
             overlaid[staged.storage(stage.result)] = over
     homeless = [life for life in lives if life.name not in external and life.tensor not in overlaid]
 
-    def spilled(places: Mapping[str, range]) -> int:
-        return sum(life.traffic for life in private if life.name not in places)
+    def spilled(placed: tuple[Mapping[str, range], Array]) -> int:
+        return sum(life.traffic for life in private if life.name not in placed[0])
 
     private = [life for life in homeless if life.name not in shared]
-    places = _place_all(private, len(staged.stages), machine.arch, options)
-    if spilled(places):
+    placed = _place_all(private, len(staged.stages), machine.arch, options)
+    if spilled(placed):
         # First come, first served lets a tensor that only waits keep out the ones that are being worked on.
         urgent = sorted(private, key=lambda life: (-life.depth, life.waits))
-        places = min(_place_all(urgent, len(staged.stages), machine.arch, options), places, key=spilled)
+        placed = min(_place_all(urgent, len(staged.stages), machine.arch, options), placed, key=spilled)
 
+    (places, occupied), scratch_bytes = placed, 0
     in_scratch: list[tuple[Lifetime, range]] = []
-    occupied: list[list[range]] = [[] for _ in staged.stages]
-    scratch_bytes = 0
-    for life in homeless:
+    for life in _overlapping(homeless, staged):
         if life.name in places:
-            for index in life.stages:
-                occupied[index].append(places[life.name])
             continue
         in_scratch = [entry for entry in in_scratch if life.stages.start in entry[0].stages]
         size = round_up(life.tensor.type.bytes, EXTERNAL_ALIGNMENT)
@@ -141,25 +147,43 @@ def plan_memory(
         scratch_bytes = max(scratch_bytes, start + size)
     for tensor, over in overlaid.items():
         external[tensor.name] = replace(external[over.name], tensor=tensor_info(tensor))
-    resident = {name: place.start for name, place in places.items()}
-    return MemoryPlan(resident, external, tuple(map(tuple, occupied)), scratch_bytes)
+    return MemoryPlan(places, external, occupied, scratch_bytes)
+
+
+def _overlapping(lives: Sequence[Lifetime], staged: Staged) -> Iterator[Lifetime]:
+    """The cores' parts of a parallel loop run at once, so what lives in one lives in all."""
+    stages, spans = staged.stages, list[range]()
+    is_dealt = [
+        stage.core is not None
+        or stage.ops[0].name == "on_core"
+        or (stage.ops[0] is END and stages[at - 1].core is not None)
+        for at, stage in enumerate(stages)
+    ]
+    for dealt, group in groupby(range(len(stages)), is_dealt.__getitem__):
+        members = list(group)
+        spans += [range(members[0], members[-1] + 1) if dealt else range(at, at + 1) for at in members]
+    for life in lives:
+        yield replace(life, stages=range(spans[life.stages.start].start, spans[life.stages[-1]].stop))
 
 
 def _place_all(
     lives: Sequence[Lifetime], stages: int, arch: Architecture, options: Options
-) -> dict[str, range]:
-    """The scratchpad ranges of those that fit, when each takes its pick in turn."""
+) -> tuple[dict[str, range], Array]:
+    """The scratchpad ranges of those that fit, when each takes its pick in turn, and what they occupy."""
     places: dict[str, range] = {}
-    live: list[list[str]] = [[] for _ in range(stages)]
-    for life in lives:
-        others = {name for index in life.stages for name in live[index]}
-        rivals = [places[name] for name in others & life.read_with]
-        taken = [places[name] for name in others]
-        if place := _place_resident(life.tensor, taken, rivals, life.alignment, arch, options):
-            places[life.name] = place
-            for index in life.stages:
-                live[index].append(life.name)
-    return places
+    occupied, granule = np.zeros((stages, GRANULES), bool), granule_bytes(arch)
+    for life in lives if options.residency else ():
+        during = occupied[life.stages.start : life.stages.stop]
+        gaps = _free(during[:, : int(GRANULES * _RESIDENT_SHARE)].any(axis=0), granule)
+        rivals = [places[name] for name in life.read_with & places.keys()] if gaps else []
+        if place := _place_resident(life.tensor, gaps, rivals, life.alignment, arch, options):
+            places[life.name], during[:, granules(place, granule)] = place, True
+    return places, occupied
+
+
+def _free(taken: Array, granule: int) -> list[range]:
+    edges = (np.flatnonzero(np.diff(taken, prepend=True, append=True)) * granule).tolist()
+    return list(map(range, edges[::2], edges[1::2]))
 
 
 def _bind_edges(staged: Staged, machine: Machine) -> dict[str, Binding]:
@@ -180,19 +204,17 @@ def _bind_edges(staged: Staged, machine: Machine) -> dict[str, Binding]:
 
 def _place_resident(
     tensor: Value,
-    taken: Iterable[range],
+    gaps: Iterable[range],
     rivals: list[range],
     alignment: int,
     arch: Architecture,
     options: Options,
 ) -> range | None:
     """The lowest place that shares no bank with a tensor read at the same time, or else the lowest."""
-    if not options.residency:
-        return None
     size, bank = round_up(tensor.type.bytes, granule_bytes(arch)), arch.bank_bytes
     places = [
         range(start, start + size)
-        for gap in _gaps(taken, int(arch.sram_bytes * _RESIDENT_SHARE))
+        for gap in gaps
         for start in (round_up(gap.start, alignment), *range(round_up(gap.start + 1, bank), gap.stop, bank))
         if start + size <= gap.stop and start % alignment == 0
     ]

@@ -7,7 +7,7 @@ from typing import Any
 from tilewright.isa.diagnostics import quote, suggest
 from tilewright.isa.machine import Machine
 from tilewright.isa.pto import syntax as s
-from tilewright.isa.pto.ir import Type, Value
+from tilewright.isa.pto.ir import Op, Type, Value, dense_strides
 from tilewright.isa.pto.scope import Scope, check_type
 from tilewright.isa.pto.signature import REQUIRED, Signature, Site, signatures
 from tilewright.isa.pto.user_signatures import user_signature
@@ -36,21 +36,32 @@ def find_signature(operation: s.Operation, machine: Machine | None) -> tuple[str
 def apply(
     operation: s.Operation,
     scope: Scope,
-    contents: Callable[[Value, s.Location], Value],
+    derived: Callable[[str, Value, s.Location], Value],
     machine: Machine | None,
 ) -> tuple[Site, Sequence[Type]]:
-    """The checked use and its results' types. `contents` reads a whole segment as a tensor."""
+    """The checked use and its results' types. `derived` reads a whole segment, or transposes."""
     name, signature = find_signature(operation, machine)
     places: dict[str, s.Location] = {setting.key: setting.at for setting in operation.attributes}
     operands = {}
     for role, operand in _roles(name, operation, signature).items():
         value = _value(name, role, operand, signature, scope)
         reads_whole = value.type.kind == "segment" and role not in ("from", "into", "of")
-        operands[role], places[role] = contents(value, operand.at) if reads_whole else value, operand.at
+        operands[role], places[role] = (
+            derived("read", value, operand.at) if reads_whole else value,
+            operand.at,
+        )
+    attributes = _attributes(name, operation, signature, scope)
+    for role in (role for role in "ab" if f"transpose_{role}" in signature.attributes):
+        if attributes.pop(f"transpose_{role}") and len(operands[role].shape) > 1:
+            operands[role] = derived("transpose", operands[role], places[role])
+    on_tiles = signature.kind == "tensor" and any(value.type.kind == "tile" for value in operands.values())
+    if on_tiles and (tensor := next((r for r, value in operands.items() if value.type.kind != "tile"), None)):
+        problem = f"{name} takes tensors or tiles, not both, but %{operands[tensor].written} is a tensor"
+        raise places[tensor].error(problem, "load a tile with TLOAD")
     site = Site(
         name,
         operands,
-        _attributes(name, operation, signature, scope),
+        attributes,
         tuple(map(scope.type, operation.types)),
         operation.at,
         places,
@@ -58,6 +69,7 @@ def apply(
     )
     inferred = signature.infer(site)
     types = [inferred] if isinstance(inferred, Type) else list(inferred)
+    types = [Type(kind.shape, kind.dtype, "tile", kind.layout) for kind in types] if on_tiles else types
     if len(types) != len(operation.results) or len(site.declared) not in (0, len(types)):
         example = f"{', '.join(f'%r{index}' for index in range(len(types)))} = " * bool(types)
         site.fail(
@@ -97,7 +109,7 @@ def _value(name: str, role: str, operand: s.Operand, signature: Signature, scope
         raise operand.at.error(f"{name} takes no scalar as {quote(role)}", hint)
     allowed = {"tile": ("tile",), "tensor": ("tensor", "segment"), None: ("tensor", "tile", "segment")}
     kinds = {"from": allowed["tensor"], "into": ("segment",)}.get(role) or allowed[signature.kind]
-    if value.type.kind not in kinds:
+    if value.type.kind not in kinds and not (signature.elementwise and value.type.kind == "tile"):
         hints = {
             "tile": "load a tile with TLOAD",
             "tensor": "store the tile in a segment with TSTORE, or use a tile operation",
@@ -147,3 +159,16 @@ def _as_declared(site: Site, signature: Signature, inferred: Type, declared: Typ
     if room == inferred.shape:
         return replace(inferred, physical=None, pad=None)
     return replace(inferred, physical=room, pad=inferred.pad if declared.pad is None else declared.pad)
+
+
+def derivation(name: str, source: Value) -> tuple[Op, Type]:
+    """The contents of a segment, for `read`, or else the `transpose` of its last two axes."""
+    shape, rank = source.shape, len(source.shape)
+    if name == "read":
+        place = {"offset": 0, "strides": dense_strides(shape), "extent": shape}
+        return Op(name, (), {"from": source}, place), replace(source.type, kind="tensor")
+    order = (*range(rank - 2), rank - 1, rank - 2)
+    kind = Type(tuple(shape[axis] for axis in order), source.dtype, source.type.kind, source.type.layout)
+    return Op("TTRANS", (), {"a": source}) if kind.kind == "tile" else Op(
+        name, (), {"x": source}, {"order": order}
+    ), kind

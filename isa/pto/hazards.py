@@ -7,15 +7,11 @@ import numpy as np
 
 from tilewright.isa.dtypes import Array, item_bytes
 from tilewright.isa.pto.ir import Function, Op, Value, walk
-from tilewright.isa.pto.scalars import Atom, Number, Scalar, evaluate
+from tilewright.isa.pto.scalars import known
 from tilewright.isa.pto.signature import signatures
 
 #: After this many accesses within loops, each loop is followed for two more iterations only.
 MAX_ACCESSES = 40_000
-
-
-class _Unknown(Exception):
-    """A scalar depends on data."""
 
 
 @dataclass
@@ -83,7 +79,7 @@ class _Walker:
                 self._access(op, sure)
 
     def _loop(self, op: Op, sure: bool) -> None:
-        count, counter = self._number(op.attributes["count"]), op.attributes["counter"]
+        count, counter = known(op.attributes["count"], self._counters), op.attributes["counter"]
         before = self._pending() if count is None and _has_barrier(op) else {}
         self._depth += 1
         for iteration in range(2 if count is None else count):
@@ -101,7 +97,7 @@ class _Walker:
         self._restore(before)
 
     def _choice(self, op: Op, sure: bool) -> None:
-        if (condition := self._number(op.attributes["condition"])) is not None:
+        if (condition := known(op.attributes["condition"], self._counters)) is not None:
             return self.follow(op.blocks[not condition].ops, sure=sure)
         first, second = (list(walk(block.ops)) for block in op.blocks)
         stored = {inner.operands["into"].name for inner in first if "into" in inner.operands}
@@ -160,7 +156,7 @@ class _Walker:
 
     def _region(self, op: Op, value: Value, segment: _Segment) -> tuple[Array, Array, bool]:
         """The access's part of each map, or all of it if that is not known."""
-        offset = self._number(op.attributes["offset"]) if "extent" in op.attributes else None
+        offset = known(op.attributes["offset"], self._counters) if "extent" in op.attributes else None
         moved = op.results[0] if op.results else next(iter(op.operands.values()))
         if offset is not None and item_bytes(moved.type.dtype) == item_bytes(value.type.dtype):
             try:
@@ -168,21 +164,11 @@ class _Walker:
                     np.ndarray(op.attributes["extent"], bool, marks, offset, op.attributes["strides"])
                     for marks in (segment.fresh, segment.stored)
                 )
-                return fresh, stored, True
+                return fresh, stored, not op.attributes.get("sizes")
             except (ValueError, TypeError):  # It leaves the segment, which is found when it runs.
-                return segment.fresh[:0], segment.stored[:0], False
+                if not op.attributes.get("sizes"):
+                    return segment.fresh[:0], segment.stored[:0], False
         return segment.fresh, segment.stored, False
-
-    def _number(self, number: Number) -> int | None:
-        def leaf(atom: Atom) -> int:
-            if atom.kind != "counter":
-                raise _Unknown
-            return self._counters[atom.name]
-
-        try:
-            return evaluate(number, leaf) if isinstance(number, Scalar) else number
-        except (_Unknown, ZeroDivisionError):
-            return None
 
 
 def _has_barrier(op: Op) -> bool:

@@ -88,6 +88,14 @@ def evaluate(number: Number, leaf: Callable[[Atom], int]) -> int:
     return wrap(number.constant + sum(value(atom) * factor for atom, factor in number.terms))
 
 
+def known(number: Number, counters: Mapping[str, int]) -> int | None:
+    """Its value for those counters, unless it depends on data or divides by zero."""
+    try:
+        return evaluate(number, lambda atom: counters[atom.name])
+    except (KeyError, ZeroDivisionError):
+        return None
+
+
 def substitute(number: Number, leaf: Callable[[Atom], Number]) -> Number:
     """With each counter and value replaced. Raises `ZeroDivisionError` if a divisor becomes zero."""
     if not isinstance(number, Scalar):

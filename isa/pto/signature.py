@@ -31,6 +31,10 @@ class Attribute:
     length: int | None = None
 
 
+#: The attributes of a product that turn a factor round first.
+TRANSPOSES = {"transpose_a": Attribute("bool", False), "transpose_b": Attribute("bool", False)}
+
+
 @dataclass
 class Site:
     """One use of an operation, as its `infer` sees it. `site["a"]` is an operand's type.
@@ -113,7 +117,7 @@ class Signature:
     attributes: Mapping[str, Attribute] = field(default_factory=dict)
     kind: Kind | None = "tensor"
     pads: bool = False
-    #: It may stand in a `fused` region.
+    #: It may stand in a `fused` region, and takes tiles as well as tensors.
     elementwise: bool = False
     #: It also reads what it writes.
     updates: bool = False

@@ -7,10 +7,11 @@ from dataclasses import replace
 from tilewright.isa.collector import collector_paused
 from tilewright.isa.machine import Machine
 from tilewright.isa.pto import syntax as s
-from tilewright.isa.pto.applying import apply, find_signature
+from tilewright.isa.pto.applying import apply, derivation, find_signature
 from tilewright.isa.pto.dimensions import with_hints
 from tilewright.isa.pto.hazards import check_hazards
-from tilewright.isa.pto.ir import SCALAR, Block, Function, Limit, Op, Type, Value, dense_strides
+from tilewright.isa.pto.ir import SCALAR, Block, Function, Limit, Op, Type, Value
+from tilewright.isa.pto.parallel import check_parallel_loops
 from tilewright.isa.pto.scalars import (
     HIGHEST,
     LOWEST,
@@ -41,6 +42,7 @@ def verify(
     The `machine` only adds the instructions of its overlay to the operations.
     """
     checked = _Verifier(with_hints(module, dims or {}), machine).module(module)
+    check_parallel_loops(checked.ops)
     return replace(checked, needs_zeros=check_hazards(checked))
 
 
@@ -113,7 +115,7 @@ class _Verifier:
         return ()
 
     def _operation(self, operation: s.Operation) -> None:
-        site, types = apply(operation, self.scope, self._contents, self._machine)
+        site, types = apply(operation, self.scope, self._derived, self._machine)
         if "into" in site and site.operands["into"].name in self._read_only:
             site.fail(
                 f"writes %{site.operands['into'].written}, which is read only",
@@ -319,11 +321,10 @@ class _Verifier:
         self.ops.append(Op("scalar", (value,), attributes={"value": meaning}, at=name.at))
         return value
 
-    def _contents(self, segment: Value, at: s.Location) -> Value:
-        shape = segment.type.shape
-        value = self._value(segment.written, replace(segment.type, kind="tensor"))
-        place = {"offset": 0, "strides": dense_strides(shape), "extent": shape}
-        self.ops.append(Op("read", (value,), {"from": segment}, place, at=at))
+    def _derived(self, name: str, source: Value, at: s.Location) -> Value:
+        op, kind = derivation(name, source)
+        value = self._value(source.written, kind)
+        self.ops.append(replace(op, results=(value,), at=at))
         return value
 
     def _value(self, written: str, kind: Type) -> Value:

@@ -10,7 +10,7 @@ from tilewright.compiler.options import Options
 from tilewright.compiler.pipeline import Compilation, compile_function
 from tilewright.compiler.plan.stages import LONGEST_STAGE, BrokenChain, Stage
 from tilewright.isa.machine import Machine
-from tilewright.isa.pto.ir import Function, walk
+from tilewright.isa.pto.ir import Function, Op, walk
 from tilewright.isa.pto.operations import MOVES
 
 

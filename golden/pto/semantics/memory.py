@@ -23,14 +23,34 @@ def _place(call: Call, role: str, shape: Sequence[int], dtype: np.dtype) -> Arra
 
 
 def _load(call: Call) -> Array:
-    return _place(
-        call, "from" if "from" in call.operands else "x", call.type.shape, DTYPES[call.type.dtype]
-    ).copy()
+    role, dtype, sizes = (
+        "from" if "from" in call.operands else "x",
+        DTYPES[call.type.dtype],
+        call.attributes.get("sizes"),
+    )
+    if not sizes:
+        return _place(call, role, call.type.shape, dtype).copy()
+    result = np.full(call.type.shape, fill_of(call.attributes["fill"], dtype), dtype)
+    if all(sizes):
+        result[tuple(map(slice, sizes))] = _place(call, role, sizes, dtype)
+    return result
+
+
+def fill_of(number: float, dtype: np.dtype) -> Array:
+    """Beyond the range of an integer type, the end of that."""
+    if dtype.kind in "iu":
+        return np.array(min(max(np.nan_to_num(number), np.iinfo(dtype).min), np.iinfo(dtype).max)).astype(
+            dtype
+        )
+    with np.errstate(over="ignore"):
+        return np.array(number).astype(dtype)
 
 
 def _store(call: Call) -> tuple[()]:
     source = call["a" if "a" in call.operands else "x"]
-    _place(call, "into", source.shape, source.dtype)[...] = source
+    source = source[tuple(map(slice, sizes))] if (sizes := call.attributes.get("sizes")) else source
+    if source.size:
+        _place(call, "into", source.shape, source.dtype)[...] = source
     return ()
 
 

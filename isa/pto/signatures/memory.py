@@ -29,6 +29,19 @@ def locate(
         site.fail(f"moves {dtype}, but {site.describe(role)}", "no cast is implicit; convert it first", role)
     if given["at"] is not None and (given["offset"] is not None or given["strides"] or given["bitcast"]):
         site.fail("has two places", "give either `at`, or `offset` and `strides`", "at")
+    sizes = given.get("sizes")
+    if sizes is not None and (
+        len(sizes) != len(shape)
+        or clip
+        or given["offset"] is not None
+        or given["strides"]
+        or given["bitcast"]
+    ):
+        site.fail(
+            f"needs {len(shape)} sizes, and a place that is given by `at`",
+            "give a size for each axis, and no `clip`",
+            "sizes",
+        )
     offset: Number
     if given["offset"] is None and given["strides"] is None and not given["bitcast"]:
         at = (0,) * len(memory.shape) if given["at"] is None else given["at"]
@@ -44,7 +57,19 @@ def locate(
             if clip:
                 left = combine("min", box[axis], combine("-", size, index))
                 box[axis] = max(site.known(left, "the part of the tile within the tensor"), 1)
-            site.limit(index, 0, size - box[axis], f"leaves axis {axis} of {name}")
+            if sizes is not None and axis >= skipped:
+                site.limit(
+                    sizes[axis - skipped],
+                    0,
+                    box[axis],
+                    f"has a size beyond its bound of {box[axis]} on axis {axis}",
+                )
+                site.limit(index, 0, size, f"leaves axis {axis} of {name}")
+                site.limit(
+                    combine("+", index, sizes[axis - skipped]), 0, size, f"leaves axis {axis} of {name}"
+                )
+            else:
+                site.limit(index, 0, size - box[axis], f"leaves axis {axis} of {name}")
         strides = dense_strides(memory.shape)
         offset, shape, strides = (
             weighted_sum(*zip(at, strides, strict=True)),
@@ -159,7 +184,9 @@ def _reshaped(site: Site) -> Type:
     return Type(shape, site["x"].dtype, "tile")
 
 
-_LOADING = PLACE | {"clip": Attribute("bool", False)}
+#: With `sizes`, which may be known only at run time, the value's shape is only a bound.
+_STORING = PLACE | {"sizes": Attribute("scalars", None)}
+_LOADING = _STORING | {"clip": Attribute("bool", False), "fill": Attribute("float", 0.0)}
 
 SIGNATURES = {
     "constant": Signature(
@@ -175,7 +202,7 @@ SIGNATURES = {
         {"fill": Attribute("scalar", 0)},
     ),
     "read": Signature(("from",), _load, "A strided copy out of a tensor or a segment", _LOADING),
-    "write": Signature(("x", "into"), _store, "A strided copy into a segment", PLACE),
+    "write": Signature(("x", "into"), _store, "A strided copy into a segment", _STORING),
     "TLOAD": Signature(
         ("from",),
         _load,
@@ -189,7 +216,7 @@ SIGNATURES = {
         ("a", "into"),
         _store,
         "Writes the valid region",
-        PLACE,
+        _STORING,
         kind="tile",
         example=("%a: tile<T[4, 8]>, %m: out segment<T[8, 8]>", "TSTORE %a, %m {at=[2, 0]}"),
     ),

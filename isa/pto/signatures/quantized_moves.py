@@ -21,6 +21,12 @@ def _take(site: Site) -> Type:
     x, axis, indices = site["x"], site.attributes["axis"], site.attributes["indices"]
     if axis >= len(x.shape):
         site.fail(f"has no axis {axis}: {site.describe('x')}", "axes count from 0", "axis")
+    if ("indices" in site) == (indices is not None):
+        site.fail("needs one list of indices", "write `take %x, %indices` or `take %x {indices=[2, 0]}`")
+    if "indices" in site:
+        site.need_dtype("indices", *INTEGERS)
+        site.need_rank("indices", 1)
+        return Type((*x.shape[:axis], *site["indices"].shape, *x.shape[axis + 1 :]), x.dtype)
     if not indices or max(indices) >= x.shape[axis]:
         hint = f"give one or more, each from 0 to {x.shape[axis] - 1}"
         site.fail(f"has indices that do not suit axis {axis}: {site.describe('x')}", hint, "indices")
@@ -114,10 +120,10 @@ SIGNATURES = {
         {"offset": Attribute("scalar", 0), "strides": PLACE["strides"]},
     ),
     "take": Signature(
-        ("x",),
+        ("x", "indices?"),
         _take,
-        "The entries `indices` along `axis`",
-        {"axis": Attribute("int", 0, low=0), "indices": Attribute("ints", low=0)},
+        "The entries `indices` along `axis`; as an operand, they are known only at run time",
+        {"axis": Attribute("int", 0, low=0), "indices": Attribute("ints", None, low=0)},
     ),
     "bitcast": Signature(("x",), _bitcast, "The same little-endian bytes, as another type and shape"),
     "assemble": Signature(

@@ -4,7 +4,7 @@ import math
 
 from tilewright.isa.pto import operand_checks as checks
 from tilewright.isa.pto.ir import FLOATS, INTEGERS, NUMBERS, Type
-from tilewright.isa.pto.signature import Attribute, Signature, Site
+from tilewright.isa.pto.signature import TRANSPOSES, Attribute, Signature, Site
 
 
 def _sum_type(site: Site, left: str, right: str) -> str:
@@ -47,8 +47,10 @@ def _conv2d(site: Site) -> Type:
 
 
 SIGNATURES = {
-    "matmul": Signature(("a", "b"), _matmul, "MxK by KxN, in `accum_dtype`", checks.ACCUMULATOR),
-    "batch_matmul": Signature(("a", "b"), _matmul, "BxMxK by BxKxN; either B may be 1", checks.ACCUMULATOR),
+    "matmul": Signature(("a", "b"), _matmul, "MxK by KxN, in `accum_dtype`", checks.ACCUMULATOR | TRANSPOSES),
+    "batch_matmul": Signature(
+        ("a", "b"), _matmul, "BxMxK by BxKxN; either B may be 1", checks.ACCUMULATOR | TRANSPOSES
+    ),
     "conv2d": Signature(
         ("x", "w", "bias?"),
         _conv2d,

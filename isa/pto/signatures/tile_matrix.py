@@ -2,7 +2,7 @@
 
 from tilewright.isa.pto.ir import FLOATS, Type
 from tilewright.isa.pto.post_process import POST_PROCESS, check_post_process
-from tilewright.isa.pto.signature import Signature, Site
+from tilewright.isa.pto.signature import TRANSPOSES, Signature, Site
 
 #: The type in which products of each type are added up.
 ACCUMULATORS = {"i8": "i32", "i16": "i32", "u8": "u32", "u16": "u32", **dict.fromkeys(FLOATS, "f32")}
@@ -47,7 +47,7 @@ def _signature(stem: str, ending: str) -> Signature:
         operands,
         _product,
         meaning,
-        POST_PROCESS,
+        POST_PROCESS | TRANSPOSES,
         kind="tile",
         example=(f"%a: tile<T[{rows}, 8]>, %b: tile<T[8, 4]>{extra}", use),
     )

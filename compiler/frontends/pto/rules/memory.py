@@ -5,6 +5,8 @@ import numpy as np
 from tilewright.compiler.frontends.pto.rule import Operands, Rule
 from tilewright.compiler.library import integers
 from tilewright.compiler.library.emitter import Emitter, machine_type
+from tilewright.compiler.library.indexing import Walk, copy_part
+from tilewright.golden.pto.semantics.memory import fill_of
 from tilewright.isa.dtypes import DTYPES
 from tilewright.isa.pto.ir import Op, Value, dense_strides
 
@@ -18,6 +20,16 @@ def bits_of(number: float, dtype: str) -> int:
 
 def _load(e: Emitter, op: Op, operands: Operands) -> Value:
     given = op.attributes
+    if given.get("sizes"):
+        dtype = machine_type(op.result.dtype)
+        result = e.variable(
+            op.result.shape, dtype, bits_of(fill_of(given["fill"], DTYPES[op.result.dtype]).item(), dtype)
+        )
+        own = Walk(result, 0, dense_strides(result.shape))
+        copy_part(
+            e, Walk(operands["from"], given["offset"], given["strides"]), own, given["sizes"], result.shape
+        )
+        return e.settle(result)
     return e.read(
         operands["from"],
         given["extent"],
@@ -29,7 +41,11 @@ def _load(e: Emitter, op: Op, operands: Operands) -> Value:
 
 def _store(e: Emitter, op: Op, operands: Operands) -> tuple[()]:
     source = operands["a" if "a" in operands else "x"]
-    e.write(source, operands["into"], op.attributes["offset"], op.attributes["strides"])
+    target = Walk(operands["into"], op.attributes["offset"], op.attributes["strides"])
+    if sizes := op.attributes.get("sizes"):
+        copy_part(e, Walk(source, 0, dense_strides(source.shape)), target, sizes, source.shape)
+    else:
+        e.write(source, *target)
     return ()
 
 

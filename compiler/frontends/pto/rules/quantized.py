@@ -8,6 +8,9 @@ import numpy as np
 
 from tilewright.compiler.frontends.pto.rule import Operands, Rule
 from tilewright.compiler.library.emitter import Emitter, machine_type
+from tilewright.compiler.library.indexing import take_at
+from tilewright.compiler.library.integers import cast
+from tilewright.compiler.library.quantized.pooling import reduce
 from tilewright.isa.pto.ir import FLOATS, Op, Type, Value
 from tilewright.isa.pto.operations import LANE_NAMES, MATRIX_NAMES, MOVES, POOL_NAMES
 from tilewright.isa.pto.requantizing import UNSCALED
@@ -88,6 +91,17 @@ def _drain(e: Emitter, total: Value, dtype: str, parameters: Operands, ending: M
     return total
 
 
+def _take(e: Emitter, op: Op, operands: Operands) -> Value:
+    if "indices" not in operands:
+        return _same(e, op, operands)
+    e.note("lowering", "expansion into a pipelined loop over the indices")
+    x, axis, indices = operands["x"], op.attributes["axis"], cast(e, operands["indices"], "i32")
+    # As an unsigned number, a negative index is too large.
+    worst = reduce(e, "pool_max", cast(e, indices, "u32"), [0])
+    e.check(e.as_scalar(worst), 0, x.shape[axis] - 1, f"take has an index outside axis {axis}")
+    return take_at(e, x, axis, indices)
+
+
 def _view(e: Emitter, op: Op, operands: Operands) -> Value:
     return e.read(operands["x"], op.result.type.shape, op.attributes["offset"], op.attributes["strides"])
 
@@ -104,7 +118,8 @@ def _host(e: Emitter, op: Op, operands: Operands) -> tuple[Value, ...]:
 RULES: dict[str, Rule] = {
     **dict.fromkeys(MATRIX_NAMES, _matrix),
     **dict.fromkeys(LANE_NAMES, _lanes),
-    **dict.fromkeys((*POOL_NAMES, "take", "assemble", "bitcast"), _same),
+    **dict.fromkeys((*POOL_NAMES, "assemble", "bitcast"), _same),
+    "take": _take,
     "view": _view,
     "host": _host,
 }

@@ -13,6 +13,7 @@ from tilewright.verification.compare.references import reference_for
 from tilewright.verification.fuzz.case import INPUTS_FILE, random_conditions
 from tilewright.verification.fuzz.compiled import Compiled, CompiledCase, random_disabled
 from tilewright.verification.fuzz.kernels.addressing import addressing_source
+from tilewright.verification.fuzz.kernels.pipelines import pipelined_source
 from tilewright.verification.fuzz.kernels.shrinking import smaller_sources
 from tilewright.verification.fuzz.kernels.source import FILE_NAME, Source
 from tilewright.verification.fuzz.kernels.statements import random_source
@@ -44,7 +45,10 @@ def make_case(machine: Machine, seed: int, size: int | None = None) -> KernelCas
     """`size` counts statements, without those that only fetch an operand."""
     rng = np.random.default_rng(seed)
     conditions, disable = random_conditions(rng), random_disabled(rng)
-    if size is None and rng.random() < 0.1:
+    family = rng.random() if size is None else 1
+    if family > 0.8 and size is None:
+        return KernelCase(machine, conditions, disable, pipelined_source(machine, seed))
+    if family < 0.1:
         return KernelCase(machine, conditions, disable, addressing_source(machine, seed, depth=2))
     return KernelCase(
         machine, conditions, disable, random_source(machine, seed, size or int(rng.integers(4, 11)))

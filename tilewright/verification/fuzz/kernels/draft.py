@@ -4,13 +4,12 @@ import math
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 from tilewright.isa.dtypes import Array
 from tilewright.isa.machine import Machine
 from tilewright.isa.pto import syntax
-from tilewright.isa.pto.applying import apply
+from tilewright.isa.pto.applying import apply, derivation
 from tilewright.isa.pto.ir import INTEGERS, NUMBERS, Type, Value
 from tilewright.isa.pto.parser import parse
 from tilewright.isa.pto.scalars import HIGHEST, LOWEST, Atom, Scalar
@@ -95,7 +94,7 @@ class Draft:
         line = " ".join(filter(None, parts))
         (statement,) = parse(f"pto 1\nfunc @f() {{\n{line}\n}}").body
         assert isinstance(statement, syntax.Operation)
-        _, types = apply(statement, self._scope, _contents, self.machine)
+        _, types = apply(statement, self._scope, _derived, self.machine)
         # A load must not see a store that no barrier follows. Whether there was one is not tracked.
         if any(value.type.kind == "segment" for value in given) and names:
             self.lines.append(self.rng.choice(("barrier", "barrier", "barrier {scope=global}")))
@@ -121,8 +120,8 @@ def listed(names: Sequence[str]) -> str:
     return ", ".join(f"%{name}" for name in names)
 
 
-def _contents(segment: Value, at: syntax.Location) -> Value:
-    return replace(segment, type=replace(segment.type, kind="tensor"))
+def _derived(name: str, source: Value, at: object) -> Value:
+    return Value(source.name, derivation(name, source)[1], source.written)
 
 
 def _written(value: Any) -> str:
