@@ -67,7 +67,9 @@ def _lower(staged: Staged, shares: Sequence[Shares], machine: Machine, options: 
     inputs, outputs = (
         tuple(plan.external[v.name] for v in edge) for edge in (function.inputs, function.outputs)
     )
-    kernel = Kernel(code.words, constants, plan.scratch_bytes, inputs, outputs, code.origins, code.checks)
+    kernel = Kernel(
+        code.words, constants, plan.scratch_bytes, inputs, outputs, code.origins, code.checks, code.places
+    )
     seen = {origin.probe.storage for origin in code.origins.values() if origin.probe}
     seen |= {value.name for value in (*function.inputs, *function.outputs)}
     storage = {name: name for name in seen} | {

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tilewright.analysis.profiling.layers import LayerProfile
     from tilewright.analysis.profiling.result import Profile
     from tilewright.analysis.profiling.run import profile
+    from tilewright.analysis.tuning import Tuning, tune
     from tilewright.api import compile, generate, run, verify
     from tilewright.board.connection import connect
     from tilewright.board.errors import LinkError
@@ -63,6 +64,7 @@ __all__ = [
     "RtlMutations",
     "SpecDiff",
     "StatsReport",
+    "Tuning",
     "Verification",
     "build_bitstream",
     "check",
@@ -87,6 +89,7 @@ __all__ = [
     "run_regression",
     "spec_diff",
     "stats",
+    "tune",
     "verify",
 ]
 
@@ -96,6 +99,8 @@ _HOMES = {
     "LayerProfile": "analysis.profiling.layers",
     "Profile": "analysis.profiling.result",
     "profile": "analysis.profiling.run",
+    "tune": "analysis.tuning",
+    "Tuning": "analysis.tuning",
     "copy_examples": "example_files",
     "StatsReport": "analysis.model_stats.report",
     "stats": "analysis.model_stats.survey",

@@ -11,6 +11,14 @@ from tilewright.isa.footprint import footprints
 from tilewright.isa.machine import InstructionSpec
 from tilewright.isa.pto.ir import Op, Type, dense_strides
 from tilewright.isa.pto.scalars import Terms
+from tilewright.isa.pto.syntax import NOWHERE, Location
+
+
+@dataclass(frozen=True)
+class Placed(Origin):
+    """An origin in a PTO program, with its place there."""
+
+    at: Location = NOWHERE
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from itertools import count, groupby
 
 from tilewright.compiler.machine.dependences import Needs, find_dependences, hold_loads_to_their_stage
 from tilewright.compiler.machine.events import Events, place_events, place_loop_events
-from tilewright.compiler.machine.ir import Control, Item, MachineOp, each_item
+from tilewright.compiler.machine.ir import Control, Item, MachineOp, Placed, each_item
 from tilewright.compiler.machine.registers import SCRATCH, Registers, find_spec
 from tilewright.compiler.notes import Note
 from tilewright.compiler.options import Options
@@ -17,6 +17,7 @@ from tilewright.isa.binary import encoding
 from tilewright.isa.binary.encoding import Instruction
 from tilewright.isa.binary.program import Origin
 from tilewright.isa.machine import WORD_BYTES, Machine
+from tilewright.isa.pto.syntax import Location
 from tilewright.isa.spec.expression import INT32
 
 _SEQUENCER = "sequencer"
@@ -29,6 +30,7 @@ class Code:
     words: bytes
     origins: Mapping[int, Origin]
     checks: Mapping[int, str]
+    places: Mapping[int, Location]
     notes: Sequence[Note]
     cycles: int
 
@@ -61,6 +63,7 @@ class _Layout:
         self._pc = 0
         self._emitted: list[tuple[Instruction, Mapping[str, _Label]]] = []
         self._origins: dict[int, Origin] = {}
+        self._places: dict[int, Location] = {}
         self._traps: dict[str, _Label] = {}
         self._unfenced: dict[str, Origin] = {}
         self._notes: list[Note] = []
@@ -236,6 +239,8 @@ class _Layout:
 
     def _emit(self, instruction: Instruction, origin: Origin | None, **labels: _Label) -> None:
         self._emitted.append((instruction, labels))
+        if isinstance(origin, Placed):
+            self._places[self._pc], origin = origin.at, Origin(origin.layer, origin.probe, origin.macs)
         if origin:
             self._origins[self._pc] = origin
         self._pc += encoding.length(self._machine, instruction)
@@ -257,6 +262,7 @@ class _Layout:
             code,
             self._origins,
             {label.pc: message for message, label in self._traps.items()},
+            self._places,
             self._notes,
             cycles,
         )

@@ -6,7 +6,7 @@ from dataclasses import replace
 from tilewright.compiler.machine.allocator import Allocator
 from tilewright.compiler.machine.buffers import PIECES_HELD, Buffer, find_buffers
 from tilewright.compiler.machine.constants import ConstantPool
-from tilewright.compiler.machine.ir import Control, Item, MachineOp, Place, Shift
+from tilewright.compiler.machine.ir import Control, Item, MachineOp, Place, Placed, Shift
 from tilewright.compiler.machine.nests import copy_fields
 from tilewright.compiler.machine.registers import FETCHED, find_spec
 from tilewright.compiler.machine.select_matrix import matrix_fields
@@ -66,7 +66,7 @@ def lower_tiles(
 
 
 def _origin(op: Op, probe: Probe | None = None) -> Origin:
-    return Origin(op.layer, probe)
+    return Placed(op.layer, probe, at=op.at) if op.at else Origin(op.layer, probe)
 
 
 class _Stage:

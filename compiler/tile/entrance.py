@@ -59,7 +59,7 @@ class _Run:
 
     def emit(self) -> None:
         b = self._b
-        for op in self._in_order(b.stage.ops) if b.options.pipelining else b.stage.ops:
+        for op in self._in_order(self._hastened(b.stage.ops)) if b.options.pipelining else b.stage.ops:
             b.at = op.at
             if op.name == "shape_check":
                 limits = tuple(replace(limit, number=self._scalar(op, limit.number)) for limit in op.limits)
@@ -151,6 +151,26 @@ class _Run:
             and op.attributes.get("sums_shift", 0) in (0, 8)
         ):
             raise BrokenChain
+
+    def _hastened(self, ops: Sequence[Op]) -> list[Op]:
+        """Vector work that a product does not need goes after it, and so overlaps it."""
+        ordered: list[Op] = []
+        start = 0
+        for op in ops:
+            if op.name in MATRIX and "sums" not in op.operands:
+                needed, before, after = set(map(self._name, op.operands.values())), [op], []
+                for each in reversed(ordered[start:]):
+                    if each.name in _LOADS or self._name(each.result) in needed:
+                        needed |= set(map(self._name, each.operands.values()))
+                        before.append(each)
+                    else:
+                        after.append(each)
+                waits = any(each.name not in _LOADS for each in before[1:])
+                ordered[start:] = [*before[::-1], *after[::-1]] if waits else [*ordered[start:], op]
+            else:
+                ordered.append(op)
+            start = len(ordered) if op.name in MATRIX or not op.results else start
+        return ordered
 
     def _in_order(self, ops: Sequence[Op]) -> list[Op]:
         """A product of loaded tiles goes before one that waits for the vector unit, and so overlaps that."""

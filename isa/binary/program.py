@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from tilewright.isa.pto.syntax import Location
+
 PROGRAM_SEGMENT, CONSTANT_SEGMENT, SCRATCH_SEGMENT, FIRST_TENSOR_SEGMENT = range(4)
 
 
@@ -68,6 +70,7 @@ class Kernel:
     """One start-to-done run of the accelerator. `origins` and `checks` are keyed by word address.
 
     A failed check jumps to an illegal word, and `checks` says what each of those means.
+    `places` has the place in a PTO program that each instruction is for; a `.twx` file does not keep it.
     """
 
     code: bytes
@@ -77,6 +80,7 @@ class Kernel:
     outputs: tuple[Binding, ...] = ()
     origins: Mapping[int, Origin] = field(default_factory=dict)
     checks: Mapping[int, str] = field(default_factory=dict)
+    places: Mapping[int, Location] = field(default_factory=dict, compare=False, repr=False)
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ from tilewright.cli import (
     run,
     spec,
     stats,
+    tune,
 )
 from tilewright.cli.output import emit
 
@@ -36,6 +37,7 @@ app.command()(check.check)
 app.command()(stats.stats)
 app.command()(examples.examples)
 app.command()(profile.profile)
+app.command()(tune.tune)
 app.command()(explore.explore)
 app.command("compile")(compile.compile_command)
 app.command()(quantize.quantize)

@@ -36,7 +36,11 @@ def arch_list_option(default: str) -> Any:
 
 Source = Annotated[
     Path,
-    Argument(metavar="FILE", help="A .tflite or .onnx model, a .pto program, .s assembly or a .twx program."),
+    Argument(
+        metavar="FILE",
+        help="A .tflite or .onnx model, a .pto program, a kernel as FILE.py:FUNCTION, "
+        ".s assembly or a .twx program.",
+    ),
 ]
 Arch = Annotated[str | None, arch_option("The machine: a generation or an architecture file; by default g2.")]
 Settings = Annotated[

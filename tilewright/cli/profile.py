@@ -1,6 +1,7 @@
 """The command `profile`."""
 
 from pathlib import Path
+from textwrap import shorten
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -113,6 +114,17 @@ def _summary(result: "Profile") -> list[str]:
         rows += [[""] * 6 + [line] for line in more]
     if result.slow_layers:
         parts.append(columns(rows, right=(0, 3, 4)))
+    if result.lines:
+        several = len({line.file for line in result.lines}) > 1
+        rows = [["line", "source", "cycles, by the cycle model", "share", "limit", "busy"]]
+        for line in result.slow_lines:
+            place = f"{Path(line.file).name}:" * several + str(line.line)
+            text, share = (
+                shorten(line.text, 48, placeholder=" ..."),
+                wording.percent(line.cycles, result.modelled_cycles),
+            )
+            rows.append([place, text, f"{line.cycles:,}", share, line.limit or "", wording.busy(line)])
+        parts.append(columns(rows, right=(0, 2, 3)))
     if result.what_ifs:
         changes = [[str(each.change), wording.outcome(result, each)] for each in result.what_ifs]
         parts.append(columns([["what if", "the whole run's cycles, by the cycle model"], *changes]))

@@ -9,7 +9,7 @@ from tilewright.isa.diagnostics import suggest
 from tilewright.isa.pto.ir import ELEMENT_TYPES
 from tilewright.isa.pto.signature import signatures
 from tilewright.pto.annotations import In, InOut, Out, Segment, Tensor, Tile, dims
-from tilewright.pto.forms import ceil_div, fused, instruction, load, operation, store
+from tilewright.pto.forms import ceil_div, fused, instruction, load, loop, operation, parallel, store
 from tilewright.pto.kernels import Kernel, kernel
 
 __all__ = [
@@ -26,7 +26,9 @@ __all__ = [
     "instruction",
     "kernel",
     "load",
+    "loop",
     "operation",
+    "parallel",
     "store",
 ]
 

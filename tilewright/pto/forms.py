@@ -110,7 +110,10 @@ def _apply(
     results = tuple(use.writer.name(stem or name.lower(), use.at) for stem in use.stems)
     given = tuple(s.Operand(value.name, role, at=value.name.at) for role, value in operands)
     use.writer.add(s.Operation(name, results, given, tuple(settings), types, at=use.at))
-    kind = signature.kind or ("tile" if operands and operands[0][1].kind == "tile" else "tensor")
+    on_tiles = bool(operands) and operands[0][1].kind == "tile"
+    kind = (
+        "tile" if on_tiles and (signature.elementwise or not signature.kind) else signature.kind or "tensor"
+    )
     values: list[Data | Symbol] = [
         Data(result, types[index].kind, types[index]) if index < len(types) else Data(result, kind)
         for index, result in enumerate(results)
@@ -149,6 +152,8 @@ def _load(
     clip: bool | None = None,
     pad: str | None = None,
     dtype: Any = None,
+    sizes: Any = None,
+    fill: Any = None,
 ) -> Any:
     if isinstance(source, np.ndarray):
         source = use.writer.constant(source, "tensor", "constant", use.at)
@@ -161,12 +166,17 @@ def _load(
         dtype = known.dtype if dtype is None else dtype
         shape = tuple(map(Symbol, known.shape)) if shape is None else shape
     tile = Tile[dtype, tuple(shape) if isinstance(shape, list) else shape](pad=pad)
-    return apply("TLOAD", use, source, at=at, clip=clip, type=tile)
+    return apply("TLOAD", use, source, at=at, clip=clip, sizes=sizes, fill=fill, type=tile)
 
 
-def _store(use: Use, value: Any, into: Any, at: Any = None) -> Any:
+def _store(use: Use, value: Any, into: Any, at: Any = None, *, sizes: Any = None) -> Any:
     return apply(
-        "TSTORE" if isinstance(value, Data) and value.kind == "tile" else "write", use, value, into, at=at
+        "TSTORE" if isinstance(value, Data) and value.kind == "tile" else "write",
+        use,
+        value,
+        into,
+        at=at,
+        sizes=sizes,
     )
 
 
@@ -178,5 +188,11 @@ def _fused(use: Use) -> NoReturn:
     raise use.at.error("pto.fused() starts a region", "write `with pto.fused():`")
 
 
+def _heading(name: str, use: Use, *bounds: Any, **hints: Any) -> NoReturn:
+    raise use.at.error(f"pto.{name}() heads a loop", f"write `for i in pto.{name}(start, stop, step):`")
+
+
+#: As `range`, with the hint `stages=`. The iterations of a `parallel` loop are dealt to the cores.
+loop, parallel = Form("loop", partial(_heading, "loop")), Form("parallel", partial(_heading, "parallel"))
 load, store = Form("load", _load), Form("store", _store)
 ceil_div, fused = Form("ceil_div", _ceil_div), Form("fused", _fused)

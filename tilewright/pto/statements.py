@@ -130,7 +130,7 @@ class Statements(Expressions):
     def _body(self, body: Sequence[ast.stmt], live: Live) -> None:
         if returned := self.block(body, live):
             hint = "assign the result to a variable, and return that at the end"
-            raise self.at(returned.node).error("`return` cannot leave a loop, a choice or a region", hint)
+            raise self.at(returned.node).error("`return` cannot leave a loop, an `if` or a region", hint)
 
     def _yield(self, names: Sequence[str], body: Sequence[ast.stmt], at: s.Location) -> list[Any]:
         """An error about a variable's type points at the last statement that assigns it."""
@@ -171,18 +171,25 @@ class Statements(Expressions):
 
     def _for(self, node: ast.For, live: Live, stems: tuple[str, ...]) -> Returned | None:
         between = live_between_iterations(node, live)
-        if isinstance(node.iter, ast.Call) and self.evaluate(node.iter.func) is range:
-            self._loop(node, node.iter, between)
-            return None
+        if isinstance(node.iter, ast.Call):
+            heading = self.evaluate(node.iter.func)
+            if any(heading is one for one in (range, forms.loop, forms.parallel)):
+                self._loop(node, node.iter, heading, between)
+                return None
         for item in self.sequence(self.evaluate(node.iter), self.at(node.iter)):
             self._assign(node.target, item)
             if returned := self.block(node.body, between, stems):
                 return returned
         return None
 
-    def _loop(self, node: ast.For, call: ast.Call, live: Live) -> None:
-        at = self.at(node)
-        if not isinstance(node.target, ast.Name) or call.keywords or not 1 <= len(call.args) <= 3:
+    def _loop(self, node: ast.For, call: ast.Call, heading: object, live: Live) -> None:
+        at, stages = self.at(node), None
+        for keyword in call.keywords:
+            if keyword.arg != "stages" or heading is range:
+                hint = "write `for i in pto.loop(start, stop, step, stages=3):`"
+                raise self.at(keyword).error("this loop has no plain range", hint)
+            stages = expression(self.evaluate(keyword.value), self.at(keyword.value))
+        if not isinstance(node.target, ast.Name) or not 1 <= len(call.args) <= 3:
             raise at.error("this loop has no plain range", "write `for i in range(start, stop, step):`")
         bounds = [expression(self.evaluate(part), self.at(part)) for part in call.args]
         start, stop, *step = [s.Literal(0, at=at), *bounds] if len(bounds) == 1 else bounds
@@ -200,7 +207,18 @@ class Statements(Expressions):
         self.variables = before | dict.fromkeys(changed, _IN_LOOP) | {variable: _INDEX}
         results = self._results(names, values, at)
         self.writer.add(
-            s.Loop(results, index, start, stop, step[0] if step else None, carried, tuple(body), at=at)
+            s.Loop(
+                results,
+                index,
+                start,
+                stop,
+                step[0] if step else None,
+                carried,
+                tuple(body),
+                heading is forms.parallel,
+                stages,
+                at=at,
+            )
         )
 
     def _fused(self, node: ast.With, live: Live) -> None:

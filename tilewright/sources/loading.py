@@ -11,12 +11,13 @@ from tilewright.isa.binary.program import HostStep, Program
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
 from tilewright.runtime.tensors import Inputs
+from tilewright.sources import python_file
 from tilewright.sources.model import Model
+from tilewright.sources.pto_program import PtoProgram, Variant
 
 if TYPE_CHECKING:
     from tilewright.compiler.frontends.tflite.model import Signature
     from tilewright.sources.portable import Carried
-    from tilewright.sources.pto_program import PtoProgram, Variant
 
     Bound = Path | Program | Variant | Model
     Source = str | os.PathLike[str] | PtoProgram | Bound
@@ -38,8 +39,13 @@ _SIGNATURE_NEEDS_TFLITE = "--signature is for a .tflite model; no other file has
 def kind_of(path: Path) -> Kind:
     if path.is_dir():
         raise InputError(f"cannot read {path}: it is a folder")
+    if python_file.is_python(path):
+        return "pto"
     if path.suffix.lower() not in _KINDS:
-        raise InputError(f"{path}: this kind of file is not supported; give a {', '.join(_KINDS)} file")
+        raise InputError(
+            f"{path}: this kind of file is not supported; give a {', '.join(_KINDS)} file, "
+            "or a kernel as FILE.py:FUNCTION"
+        )
     return _KINDS[path.suffix.lower()]
 
 
@@ -51,6 +57,11 @@ def require_kind(path: Path, kind: Kind, purpose: str, *others: Kind) -> None:
 def wrong_kind(path: Path, purpose: str, *kinds: Kind) -> InputError:
     suffixes = " or ".join(suffix for suffix, known in _KINDS.items() if known in kinds)
     return InputError(f"{purpose} needs a {suffixes} file, not {path}")
+
+
+def read_kernel(path: Path, purpose: str = "this") -> PtoProgram:
+    require_kind(path, "pto", purpose)
+    return python_file.read_kernel(path) if python_file.is_python(path) else PtoProgram.read(path)
 
 
 def bind(
@@ -65,8 +76,6 @@ def bind(
 
     A PTO program may call the instructions that an overlay gives `machine`.
     """
-    from tilewright.sources.pto_program import PtoProgram, Variant
-
     if dtype is not None and dtype not in _DTYPES:
         raise InputError(f"--dtype takes {' or '.join(_DTYPES)}, not '{dtype}'")
     if signature is not None and not _is_tflite(source):
@@ -75,7 +84,7 @@ def bind(
         source = Path(source)
         if kind_of(source) == "model" and (source.suffix.lower() == ".onnx" or not dims):
             return Model(source, _DTYPES[dtype or "fp16"], dims or {}, inputs, signature)
-        source = PtoProgram.read(source) if kind_of(source) == "pto" else source
+        source = read_kernel(source) if kind_of(source) == "pto" else source
     if dtype:
         raise InputError("--dtype is for a .onnx or .tflite model; any other program states its own types")
     if isinstance(source, PtoProgram):

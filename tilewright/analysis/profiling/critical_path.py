@@ -25,6 +25,7 @@ class Stretch(NamedTuple):
     end: int
     causes: Counter[str]
     issued: Issued | None = None
+    kernel: int = 0
 
     def within(self, first: int, end: int) -> Counter[str]:
         """The causes of a part, as if they came one after another, so that the parts' add up exactly."""

@@ -81,8 +81,8 @@ def record(
         host_steps=list(_host_steps(program, starts, faulted=any(run.outcome.fault for run in runs))),
         modelled=account(machine, program, modelled, {}, "cycle"),
         path=[
-            stretch._replace(first=start + stretch.first, end=start + stretch.end)
-            for history, start in zip(histories, modelled_starts, strict=False)
+            stretch._replace(first=start + stretch.first, end=start + stretch.end, kernel=kernel)
+            for kernel, (history, start) in enumerate(zip(histories, modelled_starts, strict=False))
             for stretch in critical_path(machine.arch, history)
         ],
         modelled_windows=list(_windows(modelled)),

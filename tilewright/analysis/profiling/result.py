@@ -7,6 +7,7 @@ from typing import Any
 from tilewright.analysis.profiling import traffic
 from tilewright.analysis.profiling.causes import by_limit, limit_of
 from tilewright.analysis.profiling.layers import LayerProfile, operator_shares, total_causes
+from tilewright.analysis.profiling.lines import LineProfile
 from tilewright.analysis.profiling.recording import Recording
 from tilewright.analysis.profiling.remedies import Change, sizes_of
 from tilewright.analysis.profiling.saved import VERSION, VERSION_KEY, SavedRun
@@ -15,6 +16,7 @@ from tilewright.isa.machine import Machine
 from tilewright.report import Report
 
 CYCLE_MODEL = "cycle model"
+_MOST_LINES = 20
 
 
 def source_name(on: str) -> str:
@@ -31,6 +33,7 @@ class Profile:
     what_ifs: Sequence[WhatIf]
     recording: Recording = field(repr=False)
     compared: SavedRun | None = None
+    lines: Sequence[LineProfile] = ()
 
     @property
     def report(self) -> Report:
@@ -57,6 +60,12 @@ class Profile:
         return [self.layers[index] for index in slowest([layer.cycles for layer in self.layers])]
 
     @property
+    def slow_lines(self) -> list[LineProfile]:
+        """Those that take most time, seen or hidden, in the source's order."""
+        kept = sorted(self.lines, key=lambda line: -max(line.cycles, *line.busy.values(), 0))[:_MOST_LINES]
+        return [line for line in self.lines if line in kept]
+
+    @property
     def best_what_if(self) -> WhatIf | None:
         """The change that saves most of the whole run, if any helps."""
         helpful = [each for each in self.what_ifs if self._helps(each)]
@@ -70,7 +79,9 @@ class Profile:
         data = {VERSION_KEY: VERSION, "file": self.file, **data} | {
             "machine": sizes_of(self.machine.arch),
             "sources": dict.fromkeys(("cycles", "counters", "dma", "copies"), measured)
-            | dict.fromkeys(("modelled_cycles", "limits", "causes", "what_ifs", "prediction"), CYCLE_MODEL),
+            | dict.fromkeys(
+                ("modelled_cycles", "limits", "causes", "what_ifs", "prediction", "lines"), CYCLE_MODEL
+            ),
             "modelled_cycles": self.modelled_cycles,
             "limit": self.limit,
             "limits": by_limit(self.causes),
@@ -81,6 +92,7 @@ class Profile:
                 for each in self.what_ifs
             ],
             "operators": [asdict(share) for share in operator_shares(self.layers)],
+            "lines": [asdict(line) for line in self.lines],
             "dma": [asdict(each) for each in traffic.transfers(activities)],
             "copies": [asdict(each) for each in traffic.copies(activities)],
             "host_work": [asdict(each) for each in traffic.host_work(self.recording)],

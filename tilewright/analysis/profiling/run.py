@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tilewright import api
 from tilewright.analysis.profiling.layers import LayerProfile, layer_profiles
+from tilewright.analysis.profiling.lines import line_profiles
 from tilewright.analysis.profiling.page import page_bytes
 from tilewright.analysis.profiling.perfetto import trace_bytes
 from tilewright.analysis.profiling.recording import predict, record
@@ -26,6 +27,7 @@ from tilewright.runtime.tensors import Inputs, resolve_inputs
 from tilewright.sim.own_rtl import Rtl, as_one_file
 from tilewright.sources import loading
 from tilewright.sources.model import Model
+from tilewright.sources.pto_program import Variant
 
 _TIMED = "cycle", "verilator", "icarus"
 
@@ -76,6 +78,9 @@ def profile(
     def build(target: Machine) -> tuple[Program, list[Array]]:
         bound = loading.bind(source, dims, inputs, dtype, target, signature)
         program = api.compile(bound, target, allow_host=allow_host, disable=disable)
+        if isinstance(bound, Variant) and target is machine:
+            # A program from the cache has no places in the source.
+            program = bound.compilation(target, allow_host=allow_host, disable=disable).program
         return program, resolve_inputs(program.inputs, inputs, seed)
 
     subject = _Subject(_name_of(source), build, on, spec_path)
@@ -113,7 +118,14 @@ class _Subject:
         most = default_what_ifs(len(recording.activities)) if what_ifs is None else what_ifs
         most = 0 if recording.report.fault or base.fault else most
         tried = try_changes(base, [layer.remedies for layer in layers], run, most)
-        return Profile(self.name, machine, [_advised(n, base, tried) for n in layers], tried, recording)
+        return Profile(
+            self.name,
+            machine,
+            [_advised(n, base, tried) for n in layers],
+            tried,
+            recording,
+            lines=line_profiles(built[0], recording),
+        )
 
 
 def _advised(layer: LayerProfile, base: Report, tried: Sequence[WhatIf]) -> LayerProfile:

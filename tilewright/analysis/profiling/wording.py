@@ -4,10 +4,15 @@ from typing import NamedTuple
 
 from tilewright.analysis.profiling.causes import CAUSES, by_limit
 from tilewright.analysis.profiling.layers import LayerProfile
+from tilewright.analysis.profiling.lines import LineProfile
 from tilewright.analysis.profiling.remedies import Change
 from tilewright.analysis.profiling.result import Profile, source_name
 from tilewright.analysis.profiling.saved import SavedRun
 from tilewright.analysis.profiling.what_if import WhatIf, helps
+
+
+def busy(line: LineProfile) -> str:
+    return ", ".join(f"{unit} {cycles:,}" for unit, cycles in line.busy.items())
 
 
 def percent(part: float, whole: float) -> str:
