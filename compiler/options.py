@@ -24,6 +24,7 @@ class Options:
     sharding: bool = True
     unrolling: bool = True
     pipelining: bool = True
+    splitting: bool = True
 
     @classmethod
     def names(cls) -> list[str]:

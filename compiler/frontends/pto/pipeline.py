@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from tilewright.compiler.frontends.pto.lowering import Lowered, lower_program
 from tilewright.compiler.frontends.pto.rule import copying
+from tilewright.compiler.frontends.pto.splitting import split_tiles
 from tilewright.compiler.notes import Note
 from tilewright.compiler.options import Options
 from tilewright.compiler.pipeline import Compilation, compile_function
@@ -18,13 +19,14 @@ def compile_program(
     program: Function, machine: Machine, options: Options | None = None, *, allow_host: bool = True
 ) -> Compilation:
     options = options or Options()
+    program, splits = split_tiles(program, machine.arch) if options.splitting else (program, [])
     try:
         lowered = lower_program(program, machine, options, allow_host=allow_host)
         compilation = compile_function(lowered.function, machine, options)
     except BrokenChain:
         lowered = lower_program(program, machine, options, allow_host=allow_host, chains=False)
         compilation = compile_function(lowered.function, machine, options)
-    notes = [*lowered.notes, *_added_copies(program, lowered, compilation)]
+    notes = [*splits, *lowered.notes, *_added_copies(program, lowered, compilation)]
     notes += [*compilation.notes, *fusion_notes(program, compilation.stages)]
     # The kernels see `raw` and `pred` as plain bytes, but their callers should not.
     inputs = tuple(

@@ -1,0 +1,272 @@
+"""Splits the tiles of a loop's products where they leave the scratchpad no room to pipeline.
+
+The work on a tile's rows is the same for each, and so is that on its columns. So a run of operations from
+which no value escapes can be done in pieces, with the loops within it: its sums then stay in the scratchpad.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import count
+
+from tilewright.compiler.notes import Note
+from tilewright.isa.dtypes import item_bytes
+from tilewright.isa.machine import Architecture
+from tilewright.isa.pto.ir import FLOATS, Block, Function, Op, Value, walk
+from tilewright.isa.pto.scalars import Atom, Number, Scalar, weighted_sum
+from tilewright.isa.pto.signature import signatures
+
+#: The share of the scratchpad for one product's sums, and for its factors. Each is there twice at a time.
+_SHARE = 1 / 4
+_PRODUCTS = ("TMATMUL", "TMATMUL_BIAS", "TMATMUL_ACC")
+_MOVES = ("TLOAD", "TSTORE")
+
+Axis = tuple[str, int]
+_WHOLE: Axis = ("", 0)
+
+
+def split_tiles(program: Function, arch: Architecture) -> tuple[Function, list[Note]]:
+    """Values outside any body stay whole, since `verify` compares them."""
+    splitter = _Splitter(arch)
+    return replace(program, ops=tuple(map(splitter.within, program.ops))), splitter.notes
+
+
+class _Splitter:
+    def __init__(self, arch: Architecture) -> None:
+        self._room, self._grain = int(arch.sram_bytes * _SHARE), max(arch.rows, arch.cols)
+        self._numbers = count()
+        self.notes: list[Note] = []
+
+    def within(self, op: Op) -> Op:
+        blocks = tuple(replace(block, ops=tuple(self._body(block))) for block in op.blocks)
+        return replace(op, blocks=blocks) if op.name in ("loop", "if") else op
+
+    def _body(self, block: Block) -> Iterator[Op]:
+        for run, is_closed in _runs([self.within(op) for op in block.ops], block.yields):
+            yield from self._shallow(self._narrow(run) if is_closed else run, block.yields)
+
+    def _narrow(self, run: list[Op]) -> list[Op]:
+        """In pieces of rows or of columns, and those again, until the sums fit."""
+        large = next(
+            (op for op in walk(run) if op.name in _PRODUCTS and op.result.type.bytes > self._room), None
+        )
+        if large is None:
+            return run
+        axes, shape = _Axes(run), large.result.shape
+        aim = self._room // item_bytes(large.result.dtype)
+        for axis in sorted((1, 0), key=lambda axis: -shape[axis]):
+            size, other = shape[axis], shape[1 - axis]
+            # No piece is made narrower than a square of the same bytes, while the other axis is longer.
+            most = max(aim // other, min(other, math.isqrt(aim)))
+            if (piece := self._piece(size, most)) < size and (cut := axes.of((large.result.name, axis))):
+                self._note(large, f"{('rows', 'columns')[axis]} in pieces of {piece}")
+                return self._in_pieces(run, cut, size, piece)
+        return run
+
+    def _in_pieces(self, run: list[Op], cut: set[Axis], size: int, piece: int) -> list[Op]:
+        written = {op.operands["into"].name for op in walk(run) if "into" in op.operands}
+        varying, before, body = {name for name, _ in cut} | written, [], []
+        for op in run:
+            varies = (
+                op.blocks or op.name == "let" or varying & {*_used(op), *(one.name for one in op.results)}
+            )
+            varying |= {value.name for value in op.results if varies}
+            (body if varies else before).append(op)
+        counter = Atom("counter", 0, size // piece - 1, f"piece.{next(self._numbers)}")
+        inner = _cut(body, cut, weighted_sum((Scalar.of(counter), piece)), piece)
+        given = {"count": size // piece, "counter": counter.name, "parallel": False, "stages": 0}
+        loop = self.within(Op("loop", (), {}, given, at=body[0].at, blocks=(Block(tuple(inner)),)))
+        rest = _cut(body, cut, size - size % piece, size % piece) if size % piece else []
+        return [*before, loop, *self._body(Block(tuple(rest)))]
+
+    def _shallow(self, run: list[Op], yields: Sequence[Value]) -> list[Op]:
+        """An integer product of deep tiles that are loaded for it alone becomes a chain of shallow ones."""
+        uses = Counter([*(name for op in run for name in _used(op)), *(value.name for value in yields)])
+        for at, op in enumerate(run):
+            factors = [op.operands[role] for role in "ab"] if op.name in _PRODUCTS else []
+            held = sum(value.type.bytes for value in factors)
+            if held < self._room * 7 / 8 or factors[0].dtype in FLOATS or op.result.type.bytes > self._room:
+                continue
+            depth, wanted, feeding = factors[0].shape[1], {value.name for value in factors}, list[Op]()
+            for earlier in reversed(run[:at]):
+                if any("into" in each.operands for each in walk([earlier])):
+                    break
+                if earlier.name in ("TLOAD", "TTRANS") and earlier.result.name in wanted:
+                    wanted |= {earlier.operands["a"].name} if earlier.name == "TTRANS" else set()
+                    feeding.insert(0, earlier)
+            cut = _Axes([*feeding, op], deep=True).of((factors[0].name, 1))
+            piece = self._piece(depth, self._room // 2 * depth // held)
+            converts = op.attributes["scale"] is not None or op.attributes["shift"] or op.attributes["relu"]
+            if cut and piece < depth and not converts and all(uses[name] == 1 for name in wanted):
+                self._note(op, f"depth in pieces of {piece}")
+                chain = _cut([*feeding, op], cut, 0, piece)
+                more = replace(
+                    op, name="TMATMUL_ACC", operands={"c": op.result, "a": factors[0], "b": factors[1]}
+                )
+                for start in range(piece, depth, piece):
+                    chain += _cut([*feeding, more], cut, start, min(piece, depth - start))
+                first = [earlier for earlier in run[:at] if earlier not in feeding]
+                return [*first, *chain, *self._shallow(run[at + 1 :], [*yields])]
+        return run
+
+    def _piece(self, size: int, most: int) -> int:
+        """The size of the fewest pieces, in whole passes of the array; or of one more, if they are then equal."""
+        grains, most = -(-size // self._grain), max(most // self._grain, 1)
+        fewest = -(-grains // most)
+        pieces = fewest + 1 if grains % fewest and not grains % (fewest + 1) else fewest
+        return -(-grains // pieces) * self._grain
+
+    def _note(self, op: Op, text: str) -> None:
+        self.notes.append(Note("lowering", op.at.line, op.name, f"split to fit the scratchpad: {text}"))
+
+
+class _Axes:
+    """Groups the axes of a run's tiles that must be cut alike. `deep` lets a product's depth be cut."""
+
+    def __init__(self, run: Sequence[Op], *, deep: bool = False) -> None:
+        self._ops, self._groups, self._deep = list(walk(run)), dict[Axis, set[Axis]](), deep
+        made = {value.name for op in self._ops for value in _made(op)}
+        for op in self._ops:
+            values = [*op.results, *op.operands.values(), *(x for block in op.blocks for x in block.yields)]
+            tiles = [value for value in values if value.type.kind == "tile"]
+            is_known = all(len(tile.shape) == 2 for tile in tiles) and self._link(op, tiles)
+            for tile in tiles:
+                if not is_known or tile.name not in made or tile.type.physical:
+                    self._join(_WHOLE, *((tile.name, axis) for axis in range(len(tile.shape))))
+
+    def _join(self, *axes: Axis) -> None:
+        group = set(axes).union(*(self._groups.get(axis, ()) for axis in axes))
+        self._groups |= dict.fromkeys(group, group)
+
+    def _link(self, op: Op, tiles: Sequence[Value]) -> bool:
+        def link(*axes: tuple[Value, int]) -> None:
+            self._join(*((value.name, axis) for value, axis in axes))
+
+        given = op.operands
+        if op.name in _PRODUCTS:
+            link((op.result, 0), *((given[role], 0) for role in "ac" if role in given))
+            link((op.result, 1), *((given[role], 1) for role in ("b", "c", "bias") if role in given))
+            self._join((given["a"].name, 1), (given["b"].name, 0), *[_WHOLE] * (not self._deep))
+        elif op.name == "TTRANS":
+            link((op.result, 0), (given["a"], 1))
+            link((op.result, 1), (given["a"], 0))
+        elif op.name in ("loop", "if"):
+            for at, result in enumerate(op.results):
+                alike = [result, *list(given.values())[at : at + 1]]
+                alike += [
+                    x for block in op.blocks for x in (*block.parameters[at : at + 1], block.yields[at])
+                ]
+                for axis in (0, 1):
+                    link(*((value, axis) for value in alike))
+        elif op.name in signatures() and (signatures()[op.name].elementwise or "EXPAND" in op.name):
+            for axis in (0, 1):
+                link(*((tile, axis) for tile in tiles if tile.shape[axis] == op.result.shape[axis]))
+            return "table" not in given
+        else:
+            return (
+                op.name in _MOVES and not op.attributes["sizes"] and op.attributes["extent"] == tiles[0].shape
+            )
+        return True
+
+    def of(self, axis: Axis) -> set[Axis] | None:
+        """The axes that are cut with it, if the pieces then neither repeat work nor see each other's."""
+        cut = self._groups[axis]
+        tiles = {name for name, _ in cut}
+        if _WHOLE in cut or len(tiles) < len(cut):
+            return None
+        if not self._deep and any(op.name in _PRODUCTS and op.result.name not in tiles for op in self._ops):
+            return None
+        inner = {op.attributes["counter"] for op in self._ops if op.name == "loop"}
+        inner |= {value.name for op in self._ops for value in _made(op)}
+        for segment in {op.operands["into"].name for op in self._ops if "into" in op.operands}:
+            places = set()
+            for op in (op for op in self._ops if segment in (value.name for value in op.operands.values())):
+                if (
+                    op.name not in _MOVES
+                    or _moved(op).name not in tiles
+                    or inner & set(_leaves(op.attributes["offset"]))
+                ):
+                    return None
+                along = (_moved(op).name, 0) in cut
+                places.add(
+                    (
+                        op.attributes["offset"],
+                        op.attributes["strides"],
+                        _moved(op).type.bytes,
+                        _moved(op).shape,
+                        along,
+                    )
+                )
+            if len(places) > 1 or segment in inner:
+                return None
+        return cut
+
+
+def _cut(ops: Sequence[Op], cut: set[Axis], start: Number, size: int) -> list[Op]:
+    """One piece. Its values keep their names, as those of any other copy of a body do."""
+
+    def part(value: Value) -> Value:
+        shape = tuple(size if (value.name, axis) in cut else own for axis, own in enumerate(value.shape))
+        return replace(value, type=replace(value.type, shape=shape))
+
+    def changed(op: Op) -> Op:
+        given = dict(op.attributes)
+        for axis, stride in enumerate(given["strides"] if op.name in _MOVES else ()):
+            if (_moved(op).name, axis) in cut:
+                given["offset"] = weighted_sum((given["offset"], 1), (start, stride))
+                given["extent"] = part(_moved(op)).shape
+        if op.name in _PRODUCTS:
+            given["macs"] = part(op.operands["a"]).type.elements * part(op.result).shape[1]
+        blocks = [
+            Block(
+                tuple(map(changed, block.ops)),
+                tuple(map(part, block.parameters)),
+                tuple(map(part, block.yields)),
+            )
+            for block in op.blocks
+        ]
+        operands = {role: part(value) for role, value in op.operands.items()}
+        return replace(
+            op,
+            results=tuple(map(part, op.results)),
+            operands=operands,
+            attributes=given,
+            blocks=tuple(blocks),
+        )
+
+    return list(map(changed, ops))
+
+
+def _runs(ops: Sequence[Op], yields: Sequence[Value]) -> Iterator[tuple[list[Op], bool]]:
+    """Cuts a body wherever no value is in use, and says of each run whether its values end with it."""
+    last = {name: at for at, op in enumerate(ops) for name in _used(op)} | {x.name: len(ops) for x in yields}
+    start = end = 0
+    for at, op in enumerate(ops):
+        end = max([end, *(last.get(value.name, at) for value in op.results)])
+        if end <= at or at == len(ops) - 1:
+            yield list(ops[start : at + 1]), end <= at
+            start = at + 1
+
+
+def _used(outer: Op) -> Iterator[str]:
+    for op in walk([outer]):
+        yield from (
+            x.name for x in (*op.operands.values(), *(x for block in op.blocks for x in block.yields))
+        )
+        yield from _leaves((*op.attributes.values(), *(limit.number for limit in op.limits)))
+
+
+def _leaves(attribute: object) -> Iterator[str]:
+    if isinstance(attribute, Scalar):
+        yield from (atom.name for atom in attribute.leaves())
+    elif isinstance(attribute, tuple):
+        yield from (name for item in attribute for name in _leaves(item))
+
+
+def _made(op: Op) -> list[Value]:
+    return [*op.results, *(value for block in op.blocks for value in block.parameters)]
+
+
+def _moved(op: Op) -> Value:
+    return op.result if op.results else op.operands["a"]
