@@ -174,7 +174,7 @@ def _place_all(
     occupied, granule = np.zeros((stages, GRANULES), bool), granule_bytes(arch)
     for life in lives if options.residency else ():
         during = occupied[life.stages.start : life.stages.stop]
-        gaps = _free(during[:, : int(GRANULES * _RESIDENT_SHARE)].any(axis=0), granule)
+        gaps = _free(during[:, : int(GRANULES * _RESIDENT_SHARE)].max(axis=0, initial=False), granule)
         rivals = [places[name] for name in life.read_with & places.keys()] if gaps else []
         if place := _place_resident(life.tensor, gaps, rivals, life.alignment, arch, options):
             places[life.name], during[:, granules(place, granule)] = place, True

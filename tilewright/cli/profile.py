@@ -130,6 +130,6 @@ def _summary(result: "Profile") -> list[str]:
         parts.append(columns([["what if", "the whole run's cycles, by the cycle model"], *changes]))
     if theirs := result.compared:
         change = wording.difference(ours.cycles, theirs.cycles)
-        line = f"Compared: {wording.run_label(theirs)}: {theirs.cycles:,} cycles ({change})"
-        parts.append("\n".join([line, *wording.comparison_caveats(ours, theirs)]))
+        versus = f"Compared: {wording.run_label(theirs)}: {theirs.cycles:,} cycles ({change})"
+        parts.append("\n".join([versus, *wording.comparison_caveats(ours, theirs)]))
     return parts

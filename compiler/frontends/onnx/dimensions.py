@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 import onnx
 
-from tilewright.compiler.frontends.onnx.graph import Tensor
+from tilewright.compiler.frontends.groups.graph import Tensor
 from tilewright.compiler.frontends.onnx.initializers import check_size
 from tilewright.compiler.frontends.onnx.types import HELD_AS, NAMES, numpy_type
 from tilewright.compiler.refusals import Malformed, Unrunnable

@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from tilewright.compiler.frontends.groups.graph import Graph, Operator, Tensor
 from tilewright.compiler.frontends.onnx import registry, standard
 from tilewright.compiler.frontends.onnx.dimensions import Shapes, bind_inputs
 from tilewright.compiler.frontends.onnx.expanding import EXPANDED, expansion
 from tilewright.compiler.frontends.onnx.folding_budget import Allowance
-from tilewright.compiler.frontends.onnx.graph import Graph, Operator, Tensor
 from tilewright.compiler.frontends.onnx.initializers import check_size
 from tilewright.compiler.frontends.onnx.opsets import NATIVE_OPSET, is_outdated, upgraded
 from tilewright.compiler.frontends.onnx.reader import constants_of, fed_inputs, operator_of, opset_of
 from tilewright.compiler.frontends.onnx.sampling import Sampling
-from tilewright.compiler.frontends.onnx.types import numpy_type
+from tilewright.compiler.frontends.onnx.types import numpy_type, tensor_of
 from tilewright.compiler.refusals import Malformed, Unrunnable
 
 _REFUSED = {
@@ -120,11 +120,11 @@ class _Folding:
         if operator.op in ("Shape", "Size"):
             sizes = inputs[0].shape[operator.attributes.get("start") : operator.attributes.get("end")]
             data = np.array(sizes if operator.op == "Shape" else inputs[0].elements, np.int64)
-            return [Tensor.of(operator.outputs[0], data)]
+            return [tensor_of(operator.outputs[0], data)]
         if operator.op == "CastLike" and inputs[0].data is not None:
             self.allowance.fold(replace(operator, op="Cast"), inputs[:1], results)
             with np.errstate(all="ignore"):
-                return [Tensor.of(operator.outputs[0], inputs[0].data.astype(numpy_type(inputs[1].dtype)))]
+                return [tensor_of(operator.outputs[0], inputs[0].data.astype(numpy_type(inputs[1].dtype)))]
         if is_standard and operator.op != "DequantizeLinear" and all(t.data is not None for t in inputs):
             self.allowance.fold(operator, inputs, results)
             return standard.fold(operator, inputs, inferred, self.opset)
@@ -149,7 +149,7 @@ class _Folding:
             if kind not in _CONSTANT_TYPES or np.asarray(value).dtype.kind not in "if":
                 raise Unrunnable(f"its {kind} is not a number, and only numbers are supported")
             value = np.array(value, numpy_type(_CONSTANT_TYPES[kind]))
-        return Tensor.of(operator.outputs[0], value)
+        return tensor_of(operator.outputs[0], value)
 
     def _choose(self, operator: Operator, inputs: Sequence[Tensor], opset: int) -> None:
         """Exporters leave an `If` on a shape, which is constant by now."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import onnx
 
-from tilewright.compiler.frontends.onnx.graph import Operator, Tensor
+from tilewright.compiler.frontends.groups.graph import Operator, Tensor
 from tilewright.compiler.frontends.onnx.types import numpy_type
 from tilewright.compiler.refusals import Unrunnable
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from tilewright.compiler.frontends.groups.graph import Graph
 from tilewright.compiler.frontends.imported import Imported
 from tilewright.compiler.frontends.onnx import registry
 from tilewright.compiler.frontends.onnx.dimensions import Shapes, contradictions
 from tilewright.compiler.frontends.onnx.folding import build_graph
-from tilewright.compiler.frontends.onnx.graph import Graph
 from tilewright.compiler.frontends.onnx.masks import saturate_masks
 from tilewright.compiler.frontends.onnx.node import Target
 from tilewright.compiler.frontends.onnx.reader import read_model

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from tilewright.compiler.frontends.onnx.graph import Graph, Operator, Tensor
-from tilewright.compiler.frontends.onnx.types import REALS
+from tilewright.compiler.frontends.groups.graph import REALS, Graph, Operator
+from tilewright.compiler.frontends.onnx.types import tensor_of
 from tilewright.compiler.notes import Note
 from tilewright.isa.numbers import FP16_MAX
 
@@ -29,7 +29,7 @@ def saturate_masks(graph: Graph) -> tuple[Graph, list[Note]]:
         # A factor of the scores is no mask, but one of zeros and ones is.
         factors = [op for op in graph.users(name) if op.op == "Mul"]
         if beyond.any() and not any(_follows_product(graph, op) for op in factors):
-            tensors[name] = Tensor.of(name, np.where(beyond, -FP16_MAX, wide).astype(tensor.data.dtype))
+            tensors[name] = tensor_of(name, np.where(beyond, -FP16_MAX, wide).astype(tensor.data.dtype))
             text = f"the mask constant '{name}' is saturated from {wide[beyond].min():.6g} to {-FP16_MAX:.0f}"
             notes.append(Note("saturation", 0, str(graph.users(name)[0]), text))
     return replace(graph, tensors=tensors), notes

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from tilewright.compiler.frontends.groups.graph import REALS, Graph, Operator, Tensor
 from tilewright.compiler.frontends.onnx.axis_order import Held
-from tilewright.compiler.frontends.onnx.graph import Graph, Operator, Tensor
-from tilewright.compiler.frontends.onnx.types import HELD_AS, REALS
+from tilewright.compiler.frontends.onnx.types import HELD_AS, tensor_of
 from tilewright.compiler.library.emitter import Emitter
 from tilewright.compiler.options import Options
 from tilewright.compiler.refusals import NotExact, Unrunnable, require, supported
@@ -108,7 +108,7 @@ class Node:
 
     def literal(self, data: Array, dtype: str = "", what: str = "a constant") -> Value:
         """A constant in `dtype`, or else in the type that holds its own. Refuses what would overflow."""
-        declared = Tensor.of("", data).dtype
+        declared = tensor_of("", data).dtype
         supported(data.size, f"{what} is empty")
         supported(declared in HELD_AS or declared == "f64", f"{what} has the type {declared}")
         dtype = dtype or HELD_AS.get(declared, "f32")

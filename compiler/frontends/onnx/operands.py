@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tilewright.compiler.frontends.groups.graph import REALS
 from tilewright.compiler.frontends.onnx.axis_order import Held
 from tilewright.compiler.frontends.onnx.node import Node, check_fits_fp16
-from tilewright.compiler.frontends.onnx.types import REALS
 from tilewright.compiler.library.floats import elementwise as floats
 from tilewright.compiler.refusals import supported
 from tilewright.isa.dtypes import FLOATS

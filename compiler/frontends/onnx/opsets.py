@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import onnx
 from onnx import helper, numpy_helper
 
+from tilewright.compiler.frontends.groups.graph import Operator, Tensor
 from tilewright.compiler.frontends.onnx import standard
-from tilewright.compiler.frontends.onnx.graph import Operator, Tensor
 from tilewright.compiler.frontends.onnx.types import CODES
 from tilewright.compiler.refusals import Unrunnable
 

@@ -8,10 +8,11 @@ import onnx
 import onnx.inliner
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
+from tilewright.compiler.frontends.groups.graph import Operator, Tensor
 from tilewright.compiler.frontends.onnx.folding_budget import Allowance
-from tilewright.compiler.frontends.onnx.graph import Operator, Tensor
 from tilewright.compiler.frontends.onnx.initializers import read_sparse, read_tensor
 from tilewright.compiler.frontends.onnx.opsets import OLDEST_OPSET, is_outdated
+from tilewright.compiler.frontends.onnx.types import tensor_of
 from tilewright.compiler.refusals import Malformed, Unrunnable
 from tilewright.isa.textfile import check_file_size
 
@@ -66,9 +67,9 @@ def fed_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
 
 def constants_of(graph: onnx.GraphProto, folder: Path, allowance: Allowance) -> Iterator[Tensor]:
     for dense in graph.initializer:
-        yield Tensor.of(dense.name, read_tensor(dense, folder, allowance))
+        yield tensor_of(dense.name, read_tensor(dense, folder, allowance))
     for sparse in graph.sparse_initializer:
-        yield Tensor.of(sparse.values.name, read_sparse(sparse, folder, allowance))
+        yield tensor_of(sparse.values.name, read_sparse(sparse, folder, allowance))
 
 
 def operator_of(node: onnx.NodeProto, folder: Path, allowance: Allowance) -> Operator:

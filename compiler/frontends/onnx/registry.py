@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 from types import ModuleType
 
+from tilewright.compiler.frontends.groups.graph import Graph, Operator, Tensor
 from tilewright.compiler.frontends.onnx.axis_order import Held
-from tilewright.compiler.frontends.onnx.graph import Graph, Operator, Tensor
 from tilewright.compiler.frontends.onnx.node import Node, Target
 from tilewright.isa.pto.ir import Value
 

@@ -8,8 +8,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from tilewright.compiler.frontends.groups.graph import Operator, Tensor
 from tilewright.compiler.frontends.onnx import standard
-from tilewright.compiler.frontends.onnx.graph import Operator, Tensor
+from tilewright.compiler.frontends.onnx.types import tensor_of
 from tilewright.compiler.refusals import Malformed, resolve_axis, supported
 from tilewright.isa.dtypes import Array
 
@@ -62,7 +63,7 @@ class Sampling:
         attributes = {name: value for name, value in self._attributes.items() if name in kept}
         attributes["coordinate_transformation_mode"] = "half_pixel" if self.crops else self._mode
         names = ("x", "none", "none", "data") if self._place == _SIZES else ("x", "none", "data")
-        inputs = [Tensor.of("x", numbers), Tensor.of("none", np.zeros(0, "f4")), Tensor.of("data", data)]
+        inputs = [tensor_of("x", numbers), tensor_of("none", np.zeros(0, "f4")), tensor_of("data", data)]
         (result,) = standard.fold(Operator("Resize", names, ("y",), attributes), inputs, [None], self._opset)
         assert result.data is not None
         if not result.elements:

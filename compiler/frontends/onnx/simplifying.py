@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tilewright.compiler.frontends.onnx.graph import Graph, Operator
+from tilewright.compiler.frontends.groups.graph import Graph, Operator
 
 _KEEPING = ("Identity", "Cast", "CastLike", "Expand", "Reshape", "Flatten", "Squeeze", "Tile")
 

@@ -1,6 +1,6 @@
 """The ranges in which random integer inputs make sense to a model."""
 
-from tilewright.compiler.frontends.onnx.graph import Graph, Operator
+from tilewright.compiler.frontends.groups.graph import Graph, Operator
 from tilewright.compiler.frontends.onnx.masks import MOVING
 
 Span = tuple[int, int]

@@ -7,9 +7,9 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from tilewright.compiler.frontends.groups.graph import Operator, Tensor
 from tilewright.compiler.frontends.onnx.evaluation import evaluate
-from tilewright.compiler.frontends.onnx.graph import Operator, Tensor
-from tilewright.compiler.frontends.onnx.types import CODES, NAMES, numpy_type
+from tilewright.compiler.frontends.onnx.types import CODES, NAMES, numpy_type, tensor_of
 from tilewright.compiler.refusals import Malformed
 
 # Inference reads the values of shapes, axes and the like, which are never larger.
@@ -87,7 +87,7 @@ def fold(
     feeds = {t.name: t.data for t in inputs if t.data is not None and t.elements > _MOST_SHOWN}
     results = evaluate(model_of(operator, inputs, opset, _MOST_SHOWN), feeds)
     return [
-        Tensor.of(name, data.astype(numpy_type(known.dtype), copy=False) if known else data)
+        tensor_of(name, data.astype(numpy_type(known.dtype), copy=False) if known else data)
         for name, known, data in zip(filter(None, operator.outputs), outputs, results, strict=True)
     ]
 

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tilewright.compiler.frontends.groups.graph import REALS, Graph, Operator, Tensor
 from tilewright.compiler.frontends.host_macs import onnx_macs
 from tilewright.compiler.frontends.onnx import registry, standard
 from tilewright.compiler.frontends.onnx.axis_order import Held
 from tilewright.compiler.frontends.onnx.fallback import lower_to_host
-from tilewright.compiler.frontends.onnx.graph import Graph, Operator, Tensor
 from tilewright.compiler.frontends.onnx.node import Node, Target
-from tilewright.compiler.frontends.onnx.types import HELD_AS, REALS
+from tilewright.compiler.frontends.onnx.types import HELD_AS
 from tilewright.compiler.library.emitter import Emitter, NeedsHost
 from tilewright.compiler.refusals import Malformed, NotExact, Unrunnable, supported
 from tilewright.isa.binary.program import Layer, LayerOutput

@@ -5,6 +5,9 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper
 
+from tilewright.compiler.frontends.groups.graph import Tensor
+from tilewright.isa.dtypes import Array
+
 _SHORT = {
     "FLOAT": "f32",
     "FLOAT16": "f16",
@@ -24,7 +27,6 @@ HELD_AS = {
     "i64": "i32",
     "bool": "u8",
 }
-REALS = ("f16", "bf16", "f32", "f64")
 
 
 def numpy_type(name: str) -> np.dtype[Any]:
@@ -33,3 +35,7 @@ def numpy_type(name: str) -> np.dtype[Any]:
 
 def type_name(dtype: np.dtype[Any]) -> str:
     return NAMES[helper.np_dtype_to_tensor_dtype(dtype)]
+
+
+def tensor_of(name: str, data: Array) -> Tensor:
+    return Tensor(name, data.shape, type_name(data.dtype), data)

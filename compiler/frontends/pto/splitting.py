@@ -66,7 +66,7 @@ class _Splitter:
 
     def _in_pieces(self, run: list[Op], cut: set[Axis], size: int, piece: int) -> list[Op]:
         written = {op.operands["into"].name for op in walk(run) if "into" in op.operands}
-        varying, before, body = {name for name, _ in cut} | written, [], []
+        varying, before, body = {name for name, _ in cut} | written, list[Op](), list[Op]()
         for op in run:
             varies = (
                 op.blocks or op.name == "let" or varying & {*_used(op), *(one.name for one in op.results)}

@@ -7,6 +7,7 @@ from tilewright.compiler.frontends.tflite.fallback import lower_to_host
 from tilewright.compiler.frontends.tflite.float_lowerings import FLOAT_LOWERINGS
 from tilewright.compiler.frontends.tflite.float_node import FloatNode
 from tilewright.compiler.frontends.tflite.float_weights import with_float_weights
+from tilewright.compiler.frontends.tflite.fusions import fused_operators
 from tilewright.compiler.frontends.tflite.masks import masked_tensors
 from tilewright.compiler.frontends.tflite.model import Model, Operator
 from tilewright.compiler.frontends.tflite.node import Node
@@ -27,9 +28,13 @@ class FloatTranslator(Translator):
         self._emitter, self._dtype = emitter, dtype
         self._keeping_type = {*model.outputs, *masked_tensors(model)}
         self._squares: set[int] = set()
+        self._fused = fused_operators(self._model) if emitter.options.fusion else {}
 
     def _import_operator(self, position: int, operator: Operator) -> Layer:
         name = self._tensors[operator.outputs[0]].name if operator.outputs else ""
+        if (group := self._fused.get(position, operator)) is None:
+            return Layer(name or f"layer{position}", f"{operator.name} (fused)", narrowed=self._dtype)
+        operator = group
         self._emitter.subject = f"operator {position} ({operator.name}, '{name.partition(';')[0]}')"
         return replace(super()._import_operator(position, operator), narrowed=self._dtype)
 

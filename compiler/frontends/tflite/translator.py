@@ -80,7 +80,8 @@ class Translator:
         return Layer(name, operator.name, node.macs, tuple(visible))
 
     def _lower(self, node: Node) -> Sequence[Value]:
-        check_runnable(node)
+        if "parts" not in node.operator.options:
+            check_runnable(node)
         start = len(self._builder.ops)
         try:
             return self._lower_to_primitives(node, start)

@@ -2,7 +2,7 @@
 
 import math
 
-from tilewright.compiler.library.floats.elementwise import apply
+from tilewright.compiler.library.floats.elementwise import apply, clamp
 from tilewright.isa.pto.builder import Builder
 from tilewright.isa.pto.ir import Value
 
@@ -22,6 +22,30 @@ def gelu(builder: Builder, x: Value, dtype: str = "", tanh: bool = False) -> Val
         return apply(builder, "fdiv", x, _one_plus_exp(builder, exponent), dtype)
     erf = apply(builder, "ferf", apply(builder, "fmul", x, math.sqrt(0.5), "f32"))
     return apply(builder, "fmul", x, apply(builder, "fmul", apply(builder, "fadd", erf, 1.0), 0.5), dtype)
+
+
+def leaky_relu(builder: Builder, x: Value, slope: Value | float, dtype: str) -> Value:
+    if isinstance(slope, float) and 0 < slope <= 1:
+        return apply(builder, "fmax", x, apply(builder, "fmul", x, slope, "f32"), dtype)
+    below = apply(builder, "fmul", clamp(builder, x, -math.inf, 0.0), slope, "f32")
+    return apply(builder, "fadd", clamp(builder, x, 0.0, math.inf), below, dtype)
+
+
+def elu(builder: Builder, x: Value, dtype: str, alpha: float = 1.0, rate: float = 1.0) -> Value:
+    """`x` above zero, and `alpha * (exp(rate * x) - 1)` below."""
+    # exp(x) - 1 is 2t / (1 - t) for t = tanh(x / 2), which does not cancel near 0.
+    t = apply(builder, "ftanh", apply(builder, "fmul", clamp(builder, x, -math.inf, 0.0), 0.5 * rate, "f32"))
+    below = apply(builder, "fdiv", apply(builder, "fmul", t, -2 * alpha), apply(builder, "fsub", t, 1.0))
+    return apply(builder, "fadd", clamp(builder, x, 0.0, math.inf), below, dtype)
+
+
+def hard_sigmoid(builder: Builder, x: Value, dtype: str, slope: float = 1 / 6, offset: float = 0.5) -> Value:
+    line = apply(builder, "fadd", apply(builder, "fmul", x, slope, "f32"), offset)
+    return clamp(builder, line, 0.0, 1.0, dtype)
+
+
+def hard_swish(builder: Builder, x: Value, dtype: str) -> Value:
+    return apply(builder, "fmul", x, hard_sigmoid(builder, x, "f32"), dtype)
 
 
 def _one_plus_exp(builder: Builder, x: Value) -> Value:

@@ -1,5 +1,6 @@
 """Attention, one block of queries and keys at a time, with a running softmax."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -8,11 +9,12 @@ from functools import partial
 import numpy as np
 
 from tilewright.compiler.library.emitter import Emitter
-from tilewright.compiler.library.floats.elementwise import apply
+from tilewright.compiler.library.floats.elementwise import apply, cast, constant, select
 from tilewright.compiler.library.floats.matrices import Block, Matrices
 from tilewright.compiler.library.floats.norms import row_sums
 from tilewright.compiler.library.floats.products import blocks, matmul
 from tilewright.compiler.library.floats.reductions import reduce
+from tilewright.compiler.library.quantized.layout import with_rank
 from tilewright.isa.dtypes import item_bytes
 from tilewright.isa.pto.float_order import KEY_BLOCK
 from tilewright.isa.pto.ir import Value, dense_strides
@@ -22,6 +24,8 @@ _LOWEST = float(np.finfo(np.float32).min)
 #: Shares of the scratchpad: for one head's keys and values, and for those and the work on them together.
 _KEYS_SHARE, _WHOLE_SHARE = 0.5, 0.7
 _MOST_UNROLLED_BLOCKS = 8
+# Any score vanishes when added to this, as it does when a fill takes its place.
+_ABSORBING = -1e30
 
 
 def attention(
@@ -49,6 +53,24 @@ def attention(
                 place = zip([*index, half.rows[0]], dense_strides(result.shape), strict=False)
                 e.write(half.result(result.dtype), result, weighted_sum(*place))
     return e.settle(result)
+
+
+def summed_masks(e: Emitter, masks: Sequence[tuple[str, float, Value]]) -> Value | None:
+    """One addend of the scaled scores. An `add` has a factor, and a `keep` or `drop` the fill of the rest."""
+    total = None
+    for kind, number, mask in masks:
+        if kind == "add":
+            term = mask if number == 1 else apply(e, "fmul", mask, float(number), "f32")
+            total = apply(e, "fadd", total, term, "f32") if total else term
+        else:
+            kept = cast(e, total, "f32") if total else constant(e, [0])
+            fill = constant(e, [_ABSORBING if math.isfinite(number) else number])
+            total = select(e, mask, *((kept, fill) if kind == "keep" else (fill, kept)))
+    if total is None:
+        return None
+    total = with_rank(e, total, max(len(total.shape), 2))
+    # A mask by key alone becomes a product's bias, which is f32.
+    return cast(e, total, "f32") if total.shape[-2] == 1 else total
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Softmax and layer norm."""
 
 import math
+from collections.abc import Collection
 
 import numpy as np
 
@@ -47,6 +48,11 @@ def moments(builder: Builder, x: Value, epsilon: float, axes: int = 1) -> tuple[
     return builder.reshape(mean, shape), builder.reshape(inverse, shape)
 
 
+def inverse_rms(builder: Builder, x: Value, axes: Collection[int], epsilon: float) -> Value:
+    mean = reduce(builder, "mean", apply(builder, "fmul", x, x, "f32"), axes)
+    return apply(builder, "frsqrt", apply(builder, "fadd", mean, epsilon))
+
+
 def layer_norm(
     builder: Builder,
     x: Value,
@@ -55,8 +61,15 @@ def layer_norm(
     epsilon: float,
     dtype: str = "",
     axes: int = 1,
+    *,
+    centred: bool = True,
 ) -> Value:
-    mean, inverse = moments(builder, x, epsilon, axes)
+    """RMS norm, unless `centred`."""
+    mean, inverse = (
+        moments(builder, x, epsilon, axes)
+        if centred
+        else (None, inverse_rms(builder, x, range(-axes, 0), epsilon))
+    )
     steps = [("fsub", mean), ("fmul", inverse), ("fmul", gamma), ("fadd", beta)]
     # Subtracting the mean again is cheaper than keeping the f32 differences beside their squares.
     *early, last = [(name, operand) for name, operand in steps if operand]

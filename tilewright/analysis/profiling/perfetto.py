@@ -31,7 +31,7 @@ def _of_run(profile: Profile) -> Iterator[Event]:
         layer = profile.layers[index]
         details = {"layer": index, "op": layer.op, "macs": layer.macs, f"limit ({CYCLE_MODEL})": layer.limit}
         yield _slice(_RUN, _LAYERS, first, end, layer.name, details)
-    for first, end, causes, issued in recording.path:
+    for first, end, causes, issued, _ in recording.path:
         place = {"core": issued.core, "pc": issued.pc} if issued else {}
         yield _slice(_RUN, _LIMITS, first, end, limit_of(causes) or "", {**causes, **place})
     if steps := host_work(recording):

@@ -4,20 +4,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tilewright.compiler.frontends.onnx.axis_order import Held
-from tilewright.compiler.frontends.onnx.fusions.matching import (
+from tilewright.compiler.frontends.groups.graph import Graph, Operator
+from tilewright.compiler.frontends.groups.matching import (
     Match,
     along_axis,
-    bounds_of,
     clamp_after,
     follower,
-    fusion,
     optional,
     other_input,
-    report,
     shape_of,
 )
-from tilewright.compiler.frontends.onnx.graph import Graph, Operator
+from tilewright.compiler.frontends.onnx.axis_order import Held
+from tilewright.compiler.frontends.onnx.fusions.fusing import bounds_of, fusion, report
 from tilewright.compiler.frontends.onnx.lowerings.convolution import CONV_ATTRIBUTES, convolve
 from tilewright.compiler.frontends.onnx.node import Node
 from tilewright.compiler.frontends.onnx.registry import Lowering

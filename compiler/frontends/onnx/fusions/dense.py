@@ -5,19 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tilewright.compiler.frontends.onnx.fusions.matching import (
+from tilewright.compiler.frontends.groups.graph import Graph, Operator
+from tilewright.compiler.frontends.groups.matching import (
     Match,
     along_axis,
-    bounds_of,
     clamp_after,
     follower,
-    fusion,
     optional,
     other_input,
-    report,
     shape_of,
 )
-from tilewright.compiler.frontends.onnx.graph import Graph, Operator
+from tilewright.compiler.frontends.onnx.fusions.fusing import bounds_of, fusion, report
 from tilewright.compiler.frontends.onnx.node import Node
 from tilewright.compiler.frontends.onnx.registry import Lowering
 from tilewright.compiler.library.floats.activations import gelu

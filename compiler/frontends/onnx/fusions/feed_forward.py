@@ -1,8 +1,11 @@
 """Two dense layers with an activation between, a residual and a layer norm, in blocks that stay in SRAM."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
+from tilewright.compiler.frontends.groups.graph import Graph, Operator
+from tilewright.compiler.frontends.groups.matching import Match, follower, optional, shape_of
 from tilewright.compiler.frontends.onnx.fusions.dense import (
     ACTIVATION_ATTRIBUTES,
     activated,
@@ -12,28 +15,23 @@ from tilewright.compiler.frontends.onnx.fusions.dense import (
     parameters,
     residual_after,
 )
-from tilewright.compiler.frontends.onnx.fusions.matching import (
-    Match,
-    follower,
-    fusion,
-    optional,
-    report,
-    shape_of,
-)
-from tilewright.compiler.frontends.onnx.graph import Graph, Operator
+from tilewright.compiler.frontends.onnx.fusions.fusing import fusion, report
 from tilewright.compiler.frontends.onnx.node import Node
 from tilewright.compiler.frontends.onnx.registry import Lowering
 from tilewright.compiler.library.floats.elementwise import apply
 from tilewright.compiler.library.floats.norms import layer_norm
-from tilewright.compiler.library.floats.products import matmul
+from tilewright.compiler.library.floats.products import blocks, matmul
 from tilewright.compiler.library.quantized import layout
 from tilewright.compiler.tile.boxes import pieces
 from tilewright.isa.pto.ir import Value, dense_strides
+from tilewright.isa.pto.scalars import Number, weighted_sum
 
 #: The elements of a block. It affects rounding, so no machine changes it. Three blocks are live at once.
 _BLOCK = 24 * 1024
 # With fewer rows, the array would wait for weights.
 _FEWEST_ROWS = 64
+#: More blocks of rows than this share a hardware loop.
+_MOST_UNROLLED = 4
 _COLUMN_STEP, _STRIP = 16, 64
 _X, _FIRST, _SECOND, _RESIDUAL, _GAIN, _BIAS = 0, 1, 3, 5, 6, 7
 
@@ -77,20 +75,36 @@ def _lower(node: Node) -> Value:
     report(node, f"feed-forward block, by {height} rows and {min(span, hidden)} hidden columns")
     node.macs = rows * hidden * (depth + width)
     shares = [_Share.of(node, columns, span < hidden) for columns in pieces(hidden, span)]
-    epsilon, results = node.attribute("epsilon"), []
+    epsilon = node.attribute("epsilon")
     gain, shift = (node.value(index) if node.has(index) else None for index in (_GAIN, _BIAS))
-    for block in pieces(rows, height):
-        own = layout.select_along(e, x, 1, block)
-        start = own if residual == x else residual and layout.select_along(e, residual, 1, block)
+
+    def block(rows_of: Callable[[Value], Value]) -> Iterator[Value]:
+        own = rows_of(x)
+        start = own if residual == x else residual and rows_of(residual)
+        total = _sum_shares(node, own, start, shares, node.result_type() if epsilon is None else node.dtype)
         if epsilon is None:
-            results.append(_sum_shares(node, own, start, shares, node.result_type()))
-        else:
-            total = _sum_shares(node, own, start, shares, node.dtype)
-            # The norm's squares are f32, so half a block of them takes the room of a whole one.
-            for half in pieces(len(block), max(_BLOCK // 2 // width, 1)):
-                part = layout.select_along(e, total, 1, half)
-                results.append(layer_norm(e, part, gain, shift, epsilon, node.result_type()))
-    return layout.concatenate(e, results, 1)
+            yield total
+            return
+        # The norm's squares are f32, so half a block of them takes the room of a whole one.
+        for half in pieces(own.shape[1], max(_BLOCK // 2 // width, 1)):
+            yield layer_norm(
+                e, layout.select_along(e, total, 1, half), gain, shift, epsilon, node.result_type()
+            )
+
+    def read(first: Number, count: int, whole: Value) -> Value:
+        length = whole.shape[2]
+        return e.read(whole, (1, count, length), weighted_sum((first, length)), dense_strides(whole.shape))
+
+    if rows <= _MOST_UNROLLED * height:
+        selections = (partial(layout.select_along, e, axis=1, indices=own) for own in pieces(rows, height))
+        return layout.concatenate(e, [part for select in selections for part in block(select)], 1)
+    result = e.variable((1, rows, width), node.result_type())
+    for first, count in blocks(e, rows, height):
+        done = 0
+        for part in block(partial(read, first, count)):
+            e.write(part, result, weighted_sum((first, width), (done, width)))
+            done += part.shape[1]
+    return e.settle(result)
 
 
 @dataclass(frozen=True)

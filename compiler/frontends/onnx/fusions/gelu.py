@@ -5,16 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import product
 
+from tilewright.compiler.frontends.groups.graph import Graph, Operator
+from tilewright.compiler.frontends.groups.matching import Match, scalar, shape_of, source
 from tilewright.compiler.frontends.onnx.axis_order import Held
-from tilewright.compiler.frontends.onnx.fusions.matching import (
-    Match,
-    fusion,
-    report,
-    scalar,
-    shape_of,
-    source,
-)
-from tilewright.compiler.frontends.onnx.graph import Graph, Operator
+from tilewright.compiler.frontends.onnx.fusions.fusing import fusion, report
 from tilewright.compiler.frontends.onnx.lowerings.norms import lower_gelu
 from tilewright.compiler.frontends.onnx.node import Node
 from tilewright.compiler.frontends.onnx.registry import Lowering

@@ -8,11 +8,12 @@ import math
 from collections.abc import Iterator
 from itertools import zip_longest
 
+from tilewright.compiler.frontends.groups.graph import Graph, Operator
+from tilewright.compiler.frontends.groups.matching import Match, shape_of, source
 from tilewright.compiler.frontends.onnx.axis_order import Held
 from tilewright.compiler.frontends.onnx.fusions.attention import ATTENTION_ATTRIBUTES, additive_mask, guarded
 from tilewright.compiler.frontends.onnx.fusions.dense import Linear, as_rows, linear_from, parameters
-from tilewright.compiler.frontends.onnx.fusions.matching import Match, fusion, report, shape_of, source
-from tilewright.compiler.frontends.onnx.graph import Graph, Operator
+from tilewright.compiler.frontends.onnx.fusions.fusing import fusion, report
 from tilewright.compiler.frontends.onnx.node import Node
 from tilewright.compiler.frontends.onnx.registry import Lowering
 from tilewright.compiler.library.emitter import Emitter

@@ -1,93 +1,11 @@
 """Layer norm and RMS norm, spelt out with ReduceMean."""
 
-from collections.abc import Iterator
-
+from tilewright.compiler.frontends.groups.layer_norm import find_layer_norm
 from tilewright.compiler.frontends.onnx.axis_order import Held
-from tilewright.compiler.frontends.onnx.fusions.matching import (
-    Match,
-    follower,
-    fusion,
-    optional,
-    other_input,
-    report,
-    scalar,
-    shape_of,
-    source,
-    with_scalar,
-)
-from tilewright.compiler.frontends.onnx.graph import Graph, Operator
+from tilewright.compiler.frontends.onnx.fusions.fusing import fusion, report
 from tilewright.compiler.frontends.onnx.lowerings.norms import normalise
 from tilewright.compiler.frontends.onnx.node import Node
 from tilewright.compiler.frontends.onnx.registry import Lowering
-
-
-def _mean_axes(graph: Graph, mean: Operator) -> tuple[int, ...]:
-    """Nothing, unless they are known and stay in the shape."""
-    rank, given = len(shape_of(graph, mean.inputs[0])), graph.constant(optional(mean, 1))
-    axes = mean.attributes.get("axes", ()) if given is None else given.reshape(-1).tolist()
-    return (
-        tuple(sorted({axis % rank for axis in axes})) if rank and mean.attributes.get("keepdims", 1) else ()
-    )
-
-
-def _squared(graph: Graph, square: Operator) -> str:
-    a, b = square.inputs
-    return a if (a == b if square.op == "Mul" else scalar(graph, b) == 2) else ""
-
-
-def _centring(graph: Graph, name: str, axes: tuple[int, ...]) -> list[Operator]:
-    """The ReduceMean and the Sub, if the tensor is another less its mean."""
-    difference = source(graph, name, "Sub")
-    mean = source(graph, difference.inputs[1], "ReduceMean") if difference else None
-    if difference and mean and mean.inputs[0] == difference.inputs[0] and _mean_axes(graph, mean) == axes:
-        return [mean, difference]
-    return []
-
-
-def _division(graph: Graph, root: Operator) -> tuple[str, list[Operator]]:
-    """What is divided by the root, and the operators that do so."""
-    user = graph.only_user(root.outputs[0])
-    if user is None or user.op not in ("Div", "Reciprocal") or user.inputs[-1] != root.outputs[0]:
-        return "", []
-    if user.op == "Div" and scalar(graph, user.inputs[0]) != 1:
-        return user.inputs[0], [user]
-    product = graph.only_user(user.outputs[0])
-    return (other_input(product, user), [user, product]) if product and product.op == "Mul" else ("", [])
-
-
-def _find(graph: Graph, root: Operator) -> Iterator[Match]:
-    guard = source(graph, root.inputs[0], "Add")
-    if not guard or not (guarded := with_scalar(graph, guard)):
-        return
-    variance = source(graph, guarded[0], "ReduceMean")
-    if not variance or not (square := source(graph, variance.inputs[0], "Pow", "Mul")):
-        return
-    axes, x, (dividend, division) = (
-        _mean_axes(graph, variance),
-        _squared(graph, square),
-        _division(graph, root),
-    )
-    if not (axes and x and division) or shape_of(graph, division[-1].outputs[0]) != shape_of(graph, x):
-        return
-    tail, attributes = [square, variance, guard, root, *division], {"axes": axes, "epsilon": guarded[1]}
-    if dividend == x:
-        yield from _with_gain_and_bias(graph, tail, x, {**attributes, "centred": False})
-    first, second = _centring(graph, x, axes), _centring(graph, dividend, axes)
-    if first and second and first[0].inputs[0] == second[0].inputs[0]:
-        yield from _with_gain_and_bias(graph, [*first, *second, *tail], first[0].inputs[0], attributes)
-
-
-def _with_gain_and_bias(
-    graph: Graph, parts: list[Operator], x: str, attributes: dict[str, object]
-) -> Iterator[Match]:
-    inputs = [x]
-    for op in ("Mul", "Add"):
-        user = follower(graph, parts[-1], op)
-        if user and graph.constant(name := other_input(user, parts[-1])) is not None:
-            inputs, parts = [*inputs, name], [*parts, user]
-        else:
-            inputs.append("")
-    yield Match("tw.LayerNorm", parts, inputs, attributes)
 
 
 def _lower(node: Node) -> Held:
@@ -96,5 +14,5 @@ def _lower(node: Node) -> Held:
     return normalise(node, node.attribute("axes"), centred=centred)
 
 
-REWRITES = [fusion(61, ("Sqrt",), _find)]
+REWRITES = [fusion(61, ("Sqrt",), find_layer_norm)]
 LOWERINGS = {"tw.LayerNorm": Lowering(_lower, ("axes", "epsilon", "centred"))}

@@ -15,10 +15,11 @@ from tilewright.compiler.frontends.onnx.operands import (
     float_step,
     float_type,
     is_real,
+    number,
 )
 from tilewright.compiler.frontends.onnx.registry import Lowering
+from tilewright.compiler.library.floats import activations
 from tilewright.compiler.library.floats import elementwise as floats
-from tilewright.compiler.library.floats.activations import sigmoid
 from tilewright.compiler.refusals import require, supported
 from tilewright.isa.pto.ir import Value
 
@@ -69,53 +70,39 @@ def parametric_relu(node: Node) -> Held:
     supported(is_real(node), "the accelerator has it only for floats")
     operands = aligned(node)
     x, slope = operands.values
-    return operands.give(_leaky(node, x, slope, float_type(node, [x, slope])))
+    return operands.give(
+        activations.leaky_relu(node.builder, x, number(node, slope), float_type(node, [x, slope]))
+    )
 
 
 def leaky_relu(node: Node, x: Value, dtype: str) -> Value:
-    alpha, step = node.attribute("alpha", 0.01), float_step(node)
-    if 0 < alpha <= 1:
-        return step("fmax", x, step("fmul", x, alpha), dtype)
-    return _leaky(node, x, alpha, dtype)
-
-
-def _leaky(node: Node, x: Value, slope: Value | float, dtype: str) -> Value:
-    step = float_step(node)
-    return step("fadd", _above_zero(node, x), step("fmul", _below_zero(node, x), slope), dtype)
+    return activations.leaky_relu(node.builder, x, float(node.attribute("alpha", 0.01)), dtype)
 
 
 def _above_zero(node: Node, x: Value) -> Value:
     return floats.clamp(node.builder, x, 0.0, math.inf)
 
 
-def _below_zero(node: Node, x: Value) -> Value:
-    return floats.clamp(node.builder, x, -math.inf, 0.0)
-
-
 def exponential_unit(node: Node, x: Value, dtype: str) -> Value:
     op, step = node.operator.op, float_step(node)
     alpha = node.attribute("alpha", 1.6732632423543772 if op == "Selu" else 1.0)
     supported(op != "Celu" or alpha > 0, "its alpha is not positive")
-    # exp(x) - 1 is 2t / (1 - t) for t = tanh(x / 2), which does not cancel near 0.
-    t = step("ftanh", step("fmul", _below_zero(node, x), 0.5 / alpha if op == "Celu" else 0.5))
-    below = step("fdiv", step("fmul", t, -2 * alpha), step("fsub", t, 1.0))
     if op != "Selu":
-        return step("fadd", _above_zero(node, x), below, dtype)
+        return activations.elu(node.builder, x, dtype, alpha, 1 / alpha if op == "Celu" else 1.0)
     gamma = node.attribute("gamma", 1.0507009873554805)
-    return step("fmul", step("fadd", _above_zero(node, x), below), gamma, dtype)
+    return step("fmul", activations.elu(node.builder, x, "f32", alpha), gamma, dtype)
 
 
 def hard_sigmoid(node: Node, x: Value, dtype: str) -> Value:
-    step, is_swish = float_step(node), node.operator.op == "HardSwish"
-    slope = 1 / 6 if is_swish else node.attribute("alpha", 0.2)
-    line = step("fadd", step("fmul", x, slope), node.attribute("beta", 0.5))
-    gate = floats.clamp(node.builder, line, 0.0, 1.0, "f32" if is_swish else dtype)
-    return step("fmul", x, gate, dtype) if is_swish else gate
+    line = node.attribute("alpha", 0.2), node.attribute("beta", 0.5)
+    return activations.hard_sigmoid(node.builder, x, dtype, *line)
 
 
 def swish(node: Node, x: Value, dtype: str) -> Value:
     step = float_step(node)
-    return step("fmul", x, sigmoid(node.builder, step("fmul", x, node.attribute("alpha", 1.0))), dtype)
+    return step(
+        "fmul", x, activations.sigmoid(node.builder, step("fmul", x, node.attribute("alpha", 1.0))), dtype
+    )
 
 
 def softplus(node: Node, x: Value, dtype: str) -> Value:
@@ -169,9 +156,9 @@ LOWERINGS = {
     "Elu": of_floats(exponential_unit, "alpha"),
     "Celu": of_floats(exponential_unit, "alpha"),
     "Selu": of_floats(exponential_unit, "alpha", "gamma"),
-    "Sigmoid": of_floats(lambda node, x, dtype: sigmoid(node.builder, x, dtype)),
+    "Sigmoid": of_floats(lambda node, x, dtype: activations.sigmoid(node.builder, x, dtype)),
     "HardSigmoid": of_floats(hard_sigmoid, "alpha", "beta"),
-    "HardSwish": of_floats(hard_sigmoid),
+    "HardSwish": of_floats(lambda node, x, dtype: activations.hard_swish(node.builder, x, dtype)),
     "Swish": of_floats(swish, "alpha"),
     "Softplus": of_floats(softplus),
     "Softsign": of_floats(softsign),

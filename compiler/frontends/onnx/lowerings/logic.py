@@ -3,6 +3,7 @@
 import math
 from functools import partial
 
+from tilewright.compiler.frontends.groups.graph import REALS
 from tilewright.compiler.frontends.onnx.axis_order import Held
 from tilewright.compiler.frontends.onnx.node import Node
 from tilewright.compiler.frontends.onnx.operands import (
@@ -17,7 +18,7 @@ from tilewright.compiler.frontends.onnx.operands import (
     is_real,
 )
 from tilewright.compiler.frontends.onnx.registry import Lowering
-from tilewright.compiler.frontends.onnx.types import HELD_AS, REALS
+from tilewright.compiler.frontends.onnx.types import HELD_AS
 from tilewright.compiler.library import integers
 from tilewright.compiler.library.floats import elementwise as floats
 from tilewright.compiler.refusals import supported

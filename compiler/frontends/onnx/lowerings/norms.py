@@ -1,13 +1,12 @@
 """The normalisations, softmax and GELU. Their inner work is in f32."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from tilewright.compiler.frontends.onnx.axis_order import Held, channels_last
 from tilewright.compiler.frontends.onnx.lowerings.products import require_broadcast
 from tilewright.compiler.frontends.onnx.node import Node
 from tilewright.compiler.frontends.onnx.registry import Lowering
-from tilewright.compiler.library.emitter import Emitter
 from tilewright.compiler.library.floats import norms
 from tilewright.compiler.library.floats.activations import gelu
 from tilewright.compiler.library.floats.elementwise import apply
@@ -37,12 +36,6 @@ def _by_channel(node: Node, index: int, order: Sequence[int]) -> Value:
     return node.builder.reshape(node.value(index), [channels if axis == 1 else 1 for axis in order])
 
 
-def _inverse_deviation(e: Emitter, x: Value, axes: Collection[int], epsilon: float) -> Value:
-    return apply(
-        e, "frsqrt", apply(e, "fadd", reduce(e, "mean", apply(e, "fmul", x, x, "f32"), axes), epsilon)
-    )
-
-
 def _scaled(node: Node, x: Value, factors: Sequence[Value | None], shift: Value | None) -> Value:
     *early, last = [("fmul", factor) for factor in factors if factor] + [("fadd", shift)] * bool(shift)
     for name, operand in early:
@@ -54,12 +47,10 @@ def normalise(node: Node, axes: Sequence[int], *, centred: bool = True) -> Held:
     """Layer norm over `axes`, or RMS norm unless `centred`. Inputs 1 and 2 are the gain and the bias."""
     e, order = node.builder, (*(axis for axis in node.held(0).order if axis not in axes), *axes)
     x, gain, bias = node.value(0, order), _parameter(node, 1, order), _parameter(node, 2, order)
-    if centred:
-        return Held(
-            norms.layer_norm(e, x, gain, bias, epsilon_of(node), node.result_type(), len(axes)), order
-        )
-    inverse = _inverse_deviation(e, x, range(-len(axes), 0), epsilon_of(node))
-    return Held(_scaled(node, x, [inverse, gain], bias), order)
+    result = norms.layer_norm(
+        e, x, gain, bias, epsilon_of(node), node.result_type(), len(axes), centred=centred
+    )
+    return Held(result, order)
 
 
 def trailing_axes(node: Node, default: int = -1) -> range:
@@ -94,7 +85,7 @@ def _batch_norm(node: Node) -> Held:
 def _standardised(node: Node, x: Value, axes: Sequence[int], gain: Value, bias: Value) -> Value:
     e = node.builder
     mean = reduce(e, "mean", x, axes, "f32")
-    inverse = _inverse_deviation(e, apply(e, "fsub", x, mean, "f32"), axes, epsilon_of(node))
+    inverse = norms.inverse_rms(e, apply(e, "fsub", x, mean, "f32"), axes, epsilon_of(node))
     factor = apply(e, "fmul", inverse, gain)
     return _scaled(node, apply(e, "fsub", x, mean, "f32"), [factor], bias)
 

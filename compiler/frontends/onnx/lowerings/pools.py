@@ -7,6 +7,7 @@ from functools import reduce as fold
 
 import numpy as np
 
+from tilewright.compiler.frontends.groups.graph import REALS
 from tilewright.compiler.frontends.onnx.axis_order import Held, channels_last
 from tilewright.compiler.frontends.onnx.lowerings.convolution_windows import (
     WINDOW_ATTRIBUTES,
@@ -17,7 +18,6 @@ from tilewright.compiler.frontends.onnx.lowerings.convolution_windows import (
 )
 from tilewright.compiler.frontends.onnx.node import Node
 from tilewright.compiler.frontends.onnx.registry import Lowering
-from tilewright.compiler.frontends.onnx.types import REALS
 from tilewright.compiler.library.emitter import Emitter
 from tilewright.compiler.library.floats.elementwise import absolute, apply, cast, constant
 from tilewright.compiler.library.floats.reductions import reduce

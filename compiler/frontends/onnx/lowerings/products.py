@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tilewright.compiler.frontends.groups.graph import REALS
 from tilewright.compiler.frontends.onnx.node import Node
 from tilewright.compiler.frontends.onnx.registry import Lowering
-from tilewright.compiler.frontends.onnx.types import REALS
 from tilewright.compiler.library.emitter import Emitter
 from tilewright.compiler.library.floats.elementwise import apply
 from tilewright.compiler.library.floats.products import matmul

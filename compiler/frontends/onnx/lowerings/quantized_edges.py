@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NoReturn
 
+from tilewright.compiler.frontends.groups.graph import Graph
 from tilewright.compiler.frontends.onnx.axis_order import Held
-from tilewright.compiler.frontends.onnx.graph import Graph
 from tilewright.compiler.frontends.onnx.node import Node, Target
 from tilewright.compiler.frontends.onnx.qdq import groups, moves, operators
 from tilewright.compiler.frontends.onnx.qdq.encoding import BYTES, DEQUANTIZE, QUANTIZE, encoding_of

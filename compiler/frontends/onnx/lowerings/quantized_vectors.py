@@ -6,7 +6,6 @@ import numpy as np
 
 from tilewright.compiler.frontends.onnx import standard
 from tilewright.compiler.frontends.onnx.axis_order import Held
-from tilewright.compiler.frontends.onnx.graph import Tensor
 from tilewright.compiler.frontends.onnx.node import Node
 from tilewright.compiler.frontends.onnx.qdq.operands import (
     common_order,
@@ -17,7 +16,7 @@ from tilewright.compiler.frontends.onnx.qdq.operands import (
     target_of,
 )
 from tilewright.compiler.frontends.onnx.registry import Lowering
-from tilewright.compiler.frontends.onnx.types import numpy_type
+from tilewright.compiler.frontends.onnx.types import numpy_type, tensor_of
 from tilewright.compiler.library.quantized import affine, layout, pooling
 from tilewright.compiler.refusals import require, resolve_axis, supported
 from tilewright.isa.dtypes import Array
@@ -33,7 +32,7 @@ def table(node: Node) -> Held:
 
     def function(real: Array) -> Array:
         dtype = numpy_type(node.graph.tensors[group.argument].dtype)
-        known = {group.argument: Tensor.of(group.argument, real.astype(dtype))}
+        known = {group.argument: tensor_of(group.argument, real.astype(dtype))}
         for step in group.steps:
             inputs = [known.get(name) or node.graph.tensors[name] for name in step.inputs if name]
             (result,) = standard.fold(step, inputs, [node.graph.tensors[step.outputs[0]]], node.opset)

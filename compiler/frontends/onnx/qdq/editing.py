@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tilewright.compiler.frontends.onnx.graph import Graph, Operator, Tensor
+from tilewright.compiler.frontends.groups.graph import Graph, Operator, Tensor
+from tilewright.compiler.frontends.onnx.types import tensor_of
 from tilewright.isa.dtypes import Array
 
 
@@ -22,7 +23,7 @@ class Sweep:
 
     def constant(self, hint: str, data: Array) -> str:
         name = self.graph.fresh_name(hint)
-        self.tensors[name] = Tensor.of(name, data)
+        self.tensors[name] = tensor_of(name, data)
         return name
 
     def add(self, operator: Operator) -> None:

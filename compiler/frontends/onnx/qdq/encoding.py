@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tilewright.compiler.frontends.onnx.graph import Graph, Operator
+from tilewright.compiler.frontends.groups.graph import Graph, Operator
 from tilewright.compiler.library.quantized.affine import Target
 from tilewright.compiler.refusals import Malformed
 from tilewright.isa.dtypes import Array

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tilewright.compiler.frontends.onnx.graph import Graph, Operator
+from tilewright.compiler.frontends.groups.graph import Graph, Operator
 from tilewright.compiler.frontends.onnx.qdq.editing import Sweep
 from tilewright.compiler.frontends.onnx.qdq.encoding import (
     BYTES,

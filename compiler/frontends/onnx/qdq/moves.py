@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tilewright.compiler.frontends.onnx.graph import Graph, Operator
+from tilewright.compiler.frontends.groups.graph import Graph, Operator
 from tilewright.compiler.frontends.onnx.qdq.editing import Sweep
 from tilewright.compiler.frontends.onnx.qdq.encoding import DEQUANTIZE, QUANTIZE, encoding_of, plain_encoding
 from tilewright.compiler.library.quantized.affine import Target

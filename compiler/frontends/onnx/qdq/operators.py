@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tilewright.compiler.frontends.groups.graph import Graph, Operator, Tensor
 from tilewright.compiler.frontends.onnx import standard
 from tilewright.compiler.frontends.onnx.axis_order import channels_last
-from tilewright.compiler.frontends.onnx.graph import Graph, Operator, Tensor
 from tilewright.compiler.frontends.onnx.qdq.editing import Sweep
 from tilewright.compiler.frontends.onnx.qdq.encoding import BYTES, DEQUANTIZE, QUANTIZE
 from tilewright.compiler.refusals import Malformed, Unrunnable

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from tilewright.compiler.frontends.groups.graph import Operator, Tensor
 from tilewright.compiler.frontends.onnx import standard
-from tilewright.compiler.frontends.onnx.graph import Operator, Tensor
 from tilewright.compiler.frontends.onnx.node import Node
 from tilewright.compiler.frontends.onnx.qdq.encoding import DEQUANTIZE
 from tilewright.compiler.frontends.onnx.qdq.operands import encoding_at, group_of, real_constant
+from tilewright.compiler.frontends.onnx.types import tensor_of
 from tilewright.compiler.library.floats import elementwise
 from tilewright.compiler.library.quantized.affine_products import (
     Product,
@@ -64,5 +65,5 @@ def _as_floats(node: Node, sums: Value, steps: Array) -> Value:
     operator = Operator(
         DEQUANTIZE, ("sums", "steps"), ("y",), {"axis": len(sums.shape) - 1}, node.operator.label
     )
-    model = standard.model_of(operator, [Tensor("sums", sums.shape, "i32"), Tensor.of("steps", steps)], 21)
+    model = standard.model_of(operator, [Tensor("sums", sums.shape, "i32"), tensor_of("steps", steps)], 21)
     return e.host("onnx", [sums], [Type(sums.shape, "f32")], payload=model.SerializeToString())[0]

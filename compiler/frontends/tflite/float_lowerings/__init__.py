@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from tilewright.compiler.frontends.tflite.float_lowerings import (
     activations,
     arithmetic,
+    groups,
     moves,
     pooling,
     products,
@@ -13,6 +14,6 @@ from tilewright.compiler.frontends.tflite.float_node import FloatLowering
 
 FLOAT_LOWERINGS: Mapping[str, FloatLowering] = {
     name: lowering
-    for family in (activations, arithmetic, moves, pooling, products)
+    for family in (activations, arithmetic, groups, moves, pooling, products)
     for name, lowering in family.LOWERINGS.items()
 }

@@ -1,6 +1,7 @@
 """Functions of one float tensor."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 from tilewright.compiler.frontends.tflite.float_lowerings.arithmetic import operands
@@ -9,6 +10,7 @@ from tilewright.compiler.library.floats import activations, norms
 from tilewright.compiler.library.floats.elementwise import absolute, apply, clamp
 from tilewright.compiler.library.floats.reductions import reduce
 from tilewright.compiler.refusals import require, supported
+from tilewright.isa.pto.builder import Builder
 from tilewright.isa.pto.ir import Value
 
 _SMALLEST_L2_NORM = 1e-6
@@ -36,28 +38,15 @@ def relu(low: float, high: float, node: FloatNode) -> Value:
 
 
 def leaky_relu(node: FloatNode) -> Value:
-    return _with_slope(node, _operand(node), float(node.option("alpha")))
+    return activations.leaky_relu(node.builder, _operand(node), float(node.option("alpha")), node.result)
 
 
 def prelu(node: FloatNode) -> Value:
-    return _with_slope(node, *operands(node))
+    return activations.leaky_relu(node.builder, *operands(node), node.result)
 
 
-def elu(node: FloatNode) -> Value:
-    builder, x = node.builder, _operand(node)
-    power = apply(builder, "fexp", clamp(builder, x, -math.inf, 0.0, "f32"))
-    # Where x is negative, exp(x) - 1 lies above it.
-    return apply(builder, "fmax", apply(builder, "fsub", power, 1.0), x, node.result)
-
-
-def hard_swish(node: FloatNode) -> Value:
-    builder, x = node.builder, _operand(node)
-    gate = clamp(builder, apply(builder, "fadd", x, 3.0, "f32"), 0.0, 6.0)
-    return apply(builder, "fmul", apply(builder, "fdiv", gate, 6.0), x, node.result)
-
-
-def logistic(node: FloatNode) -> Value:
-    return activations.sigmoid(node.builder, _operand(node), node.result)
+def plain(formula: Callable[[Builder, Value, str], Value], node: FloatNode) -> Value:
+    return formula(node.builder, _operand(node), node.result)
 
 
 def gelu(node: FloatNode) -> Value:
@@ -91,12 +80,6 @@ def _rows(node: FloatNode) -> Value:
     return _operand(node)
 
 
-def _with_slope(node: FloatNode, x: Value, slope: Value | float) -> Value:
-    builder = node.builder
-    below = apply(builder, "fmul", clamp(builder, x, -math.inf, 0.0, "f32"), slope)
-    return apply(builder, "fadd", below, clamp(builder, x, 0.0, math.inf), node.result)
-
-
 LOWERINGS: dict[str, FloatLowering] = {
     "EXP": partial(unary, "fexp"),
     "LOG": partial(unary, "flog"),
@@ -112,9 +95,9 @@ LOWERINGS: dict[str, FloatLowering] = {
     "RELU_0_TO_1": partial(relu, 0.0, 1.0),
     "LEAKY_RELU": leaky_relu,
     "PRELU": prelu,
-    "ELU": elu,
-    "HARD_SWISH": hard_swish,
-    "LOGISTIC": logistic,
+    "ELU": partial(plain, activations.elu),
+    "HARD_SWISH": partial(plain, activations.hard_swish),
+    "LOGISTIC": partial(plain, activations.sigmoid),
     "GELU": gelu,
     "SOFTMAX": softmax,
     "LOG_SOFTMAX": log_softmax,

@@ -1,4 +1,4 @@
-"""An ONNX graph as plain frozen data, in which every shape is static and every constant is known."""
+"""A graph of ONNX's operators as plain frozen data, with every shape static and every constant known."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from tilewright.compiler.frontends.onnx.types import type_name
 from tilewright.isa.dtypes import Array
+
+REALS = ("f16", "bf16", "f32", "f64")
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,10 +19,6 @@ class Tensor:
     shape: tuple[int, ...]
     dtype: str
     data: Array | None = None
-
-    @staticmethod
-    def of(name: str, data: Array) -> "Tensor":
-        return Tensor(name, data.shape, type_name(data.dtype), data)
 
     @property
     def rank(self) -> int:

@@ -1,4 +1,4 @@
-"""What the fusions share: looking around in a graph, and replacing what was found."""
+"""Looks around in a graph, for a group of operators."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -7,10 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.compiler.frontends.onnx.graph import Graph, Operator, Tensor
-from tilewright.compiler.frontends.onnx.node import Node, Target
-from tilewright.compiler.frontends.onnx.registry import Rewrite
-from tilewright.compiler.frontends.onnx.types import REALS
+from tilewright.compiler.frontends.groups.graph import REALS, Graph, Operator
 from tilewright.isa.dtypes import Array
 
 
@@ -27,20 +24,10 @@ class Match:
 Finder = Callable[[Graph, Operator], Iterator[Match]]
 
 
-def fusion(rank: int, anchors: Sequence[str], find: Finder) -> Rewrite:
-    """At each operator among `anchors`, takes the last match whose inner tensors nothing else reads."""
-
-    def apply(graph: Graph, target: Target) -> Graph:
-        if not target.options.fusion or not target.machine.arch.floats:
-            return graph
-        for anchor in graph.operators:
-            result = anchor.outputs[0]
-            if anchor.op in anchors and graph.producer(result) is anchor and is_real(graph, result):
-                closed = [match for match in find(graph, anchor) if _is_closed(graph, match)]
-                graph = _replaced(graph, closed[-1]) if closed else graph
-        return graph
-
-    return Rewrite(rank, apply)
+def best_match(graph: Graph, anchor: Operator, find: Finder) -> Match | None:
+    """The last whose inner tensors nothing else reads."""
+    matches = find(graph, anchor) if is_real(graph, anchor.outputs[0]) else ()
+    return next((match for match in reversed(list(matches)) if _is_closed(graph, match)), None)
 
 
 def _is_closed(graph: Graph, match: Match) -> bool:
@@ -49,26 +36,6 @@ def _is_closed(graph: Graph, match: Match) -> bool:
     read = {name for name in match.inputs if isinstance(name, str)}
     is_private = all(user in match.parts for name in inner for user in graph.users(name))
     return is_private and inner.isdisjoint({*graph.outputs, *read})
-
-
-def _replaced(graph: Graph, match: Match) -> Graph:
-    result, names, constants = match.parts[-1].outputs[0], [], []
-    for index, source in enumerate(match.inputs):
-        if isinstance(source, str):
-            names.append(source)
-        else:
-            constants.append(Tensor.of(graph.fresh_name(f"{result}:{match.op}{index}"), source))
-            names.append(constants[-1].name)
-    return graph.fused(match.parts, Operator(match.op, tuple(names), (result,), match.attributes), constants)
-
-
-def report(node: Node, text: str) -> None:
-    """Notes the fusion, with the types of the model's operators that it stands for."""
-
-    def originals(operator: Operator) -> list[str]:
-        return [op for part in operator.parts for op in originals(part)] or [operator.op]
-
-    node.note("fusion", f"{text}, from {', '.join(originals(node.operator))}")
 
 
 def is_real(graph: Graph, name: str) -> bool:
@@ -143,7 +110,3 @@ def clamp_after(graph: Graph, operator: Operator) -> tuple[Operator, dict[str, f
     if low is None or high is None or not low <= high:
         return None
     return clamp, {"low": low, "high": high}
-
-
-def bounds_of(node: Node) -> tuple[float, float]:
-    return node.attribute("low", -math.inf), node.attribute("high", math.inf)
