@@ -1,6 +1,7 @@
 """The specification's counters, from what the cores' parts have recorded."""
 
-from collections.abc import Iterable, Sequence
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping, Sequence
 
 from tilewright.golden.timing.bus import Bus
 from tilewright.golden.timing.core import CoreTiming
@@ -14,10 +15,14 @@ Span = tuple[int, int]
 _MAC_BUSY_DELAY = 1
 
 
-def read_counters(machine: Machine, cores: Sequence[CoreTiming], bus: Bus) -> dict[str, int]:
+def read_counters(
+    machine: Machine, cores: Sequence[CoreTiming], bus: Bus, added: Mapping[str, int]
+) -> dict[str, int]:
+    """`added` is for the iterations that were not replayed."""
     cycles = max(core.last_cycle() for core in cores)
-    each = [_of_core(core, cycles) for core in cores]
-    counts = {name: sum(own[name] for own in each) for name in each[0]}
+    each = [counts_of(core, cycles) for core in cores]
+    counts = {name: sum(own[name] for own in each) + added.get(name, 0) for name in each[0]}
+    cycles += added.get("cycles", 0)
     counts |= {
         "cycles": cycles,
         "queue_peak": max(queue.peak() for core in cores for queue in core.queues.values()),
@@ -33,11 +38,13 @@ def read_counters(machine: Machine, cores: Sequence[CoreTiming], bus: Bus) -> di
     return {name: max(round(counts[name]), 0) for name in machine.counters}
 
 
-def _of_core(core: CoreTiming, cycles: int) -> dict[str, float]:
+def counts_of(core: CoreTiming, cycles: int, since: int = 0) -> dict[str, float]:
+    """Those that come from logs leave out what began by the cycle `since`."""
     sequencer, matrix, ports = core.sequencer, core.matrix, core.banks.ports
-    spans = {unit: _union(queue.busy_spans()) for unit, queue in core.queues.items()}
+    spans = {unit: _union(queue.busy_spans(since)) for unit, queue in core.queues.items()}
     busy = {unit: sum(end - first for first, end in each) for unit, each in spans.items()}
-    mac_busy = sum(slots for _, _, slots in matrix.spans)
+    passes = matrix.spans[bisect_left(matrix.spans, (since,)) :]
+    mac_busy = sum(slots for _, _, slots in passes)
     counts = {
         "instructions": sequencer.instructions,
         "fetch_stall": sequencer.fetch_stall,
@@ -53,10 +60,10 @@ def _of_core(core: CoreTiming, cycles: int) -> dict[str, float]:
         "store_bytes": core.store.bytes,
         "sram_reads": sequencer.lines_read + core.store.beats + matrix.lines_read + core.vector.lines_read,
         "bank_conflicts": core.banks.conflict_cycles,
-        "dma_mac_overlap": _slots_within(matrix.spans, _union([*spans["load"], *spans["store"]])),
+        "dma_mac_overlap": _slots_within(passes, _union([*spans["load"], *spans["store"]])),
     }
     for unit, queue in core.queues.items():
-        counts |= {f"{unit}_busy": busy[unit], f"{unit}_event_stall": queue.event_stall(cycles)}
+        counts |= {f"{unit}_busy": busy[unit], f"{unit}_event_stall": queue.event_stall(cycles, since)}
     return counts
 
 

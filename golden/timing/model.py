@@ -9,9 +9,10 @@ from tilewright.golden.timing.banks import Port
 from tilewright.golden.timing.bus import Bus, BusPort
 from tilewright.golden.timing.clock import Clock
 from tilewright.golden.timing.core import CoreTiming
-from tilewright.golden.timing.counters import read_counters
+from tilewright.golden.timing.counters import counts_of, read_counters
 from tilewright.golden.timing.events import Events
 from tilewright.golden.timing.rates import MEMORY_LATENCY
+from tilewright.golden.timing.repeats import Repeats
 from tilewright.golden.timing.trace import InstructionTraces
 from tilewright.isa.errors import InputError
 from tilewright.isa.execution import Job, Outcome, Retired, queue_name, queue_names
@@ -31,10 +32,13 @@ class Replay(NamedTuple):
 
 def run_cycle_model(machine: Machine, job: Job, *, latency: int = MEMORY_LATENCY) -> Outcome:
     """External memory answers after `latency` cycles. The outcome has no writes, and the job's own memory."""
-    return replay(machine, job, latency).outcome
+    return replay(machine, job, latency, skips=machine.arch.cores == 1).outcome
 
 
-def replay(machine: Machine, job: Job, latency: int, port: type[Port] = Port) -> Replay:
+def replay(
+    machine: Machine, job: Job, latency: int, port: type[Port] = Port, *, skips: bool = False
+) -> Replay:
+    """With `skips`, the logs and the trace of a long run lack the iterations that `Repeats` passes over."""
     if latency < 1:
         raise InputError(f"the memory's latency must be at least 1 cycle, not {latency}")
     clock, bus, traces = Clock(), Bus(latency), InstructionTraces(machine, job)
@@ -49,6 +53,8 @@ def replay(machine: Machine, job: Job, latency: int, port: type[Port] = Port) ->
             )
 
     spawn(0, 0, _FIRST_RELEASE)
+    repeats = Repeats(lambda since: counts_of(cores[0], cores[0].sequencer.cycle, since))
+    cores[0].sequencer.repeats = repeats if skips else None
     try:
         clock.run()
         faults = [fault for number, core in sorted(cores.items()) if (fault := core.verdict(number))]
@@ -63,9 +69,9 @@ def replay(machine: Machine, job: Job, latency: int, port: type[Port] = Port) ->
         for unit, queue in core.queues.items():
             done = zip(queue.dispatched.entries, queue.retired.entries, strict=False)
             trace[queue_name(number, unit)] = [
-                Retired(one.pc, addresses, data, cycle) for (one, _), cycle in done
+                Retired(one.pc, addresses, data, repeats.true_cycle(cycle)) for (one, _), cycle in done
             ]
-    counters = read_counters(machine, list(cores.values()), bus)
+    counters = read_counters(machine, list(cores.values()), bus, repeats.added)
     if fault is None:
         return Replay(Outcome(job.memory, trace, counters=counters), cores, bus)
     return Replay(Outcome(job.memory, trace, fault.name, fault.pc, counters, fault.core), cores, bus)

@@ -72,13 +72,18 @@ class Queue:
         """The cycle from which nothing changes here."""
         return max([*self._at_head[-1:], *(cycle + 1 for cycle in self.retired.entries[-1:])], default=0)
 
-    def busy_spans(self) -> list[tuple[int, int]]:
-        """For each instruction, its first cycle under way and the cycle after its last."""
-        return [(a + 1, b + 1) for a, b in zip(self.started.entries, self.retired.entries, strict=False)]
+    def busy_spans(self, since: int = 0) -> list[tuple[int, int]]:
+        """For each instruction that starts after `since`, its first cycle and the one after its last."""
+        first = bisect_right(self.started.entries, since)
+        return [
+            (a + 1, b + 1)
+            for a, b in zip(self.started.entries[first:], self.retired.entries[first:], strict=False)
+        ]
 
-    def event_stall(self, cycles: int) -> int:
-        idle = [0, *(cycle + 1 for cycle in self.retired.entries)]
-        waits = zip(self._at_head, idle, [*self.has_tokens, cycles + 1], strict=False)
+    def event_stall(self, cycles: int, since: int = 0) -> int:
+        first = bisect_right(self.started.entries, since)
+        idle = [0, *(cycle + 1 for cycle in self.retired.entries[first:])]
+        waits = zip(self._at_head[first:], idle, [*self.has_tokens[first:], cycles + 1], strict=False)
         return sum(max(tokens - max(at_head, idle_from), 0) for at_head, idle_from, tokens in waits)
 
     def peak(self) -> int:

@@ -1,7 +1,8 @@
 """The time that the sequencer takes over each instruction."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from itertools import islice
 
 from tilewright.golden.machine.sequencer import Issued, MachineFault
 from tilewright.golden.timing.banks import Banks
@@ -9,6 +10,7 @@ from tilewright.golden.timing.clock import Clock, Process
 from tilewright.golden.timing.events import Events
 from tilewright.golden.timing.fetcher import Prefetch
 from tilewright.golden.timing.queue import Queue
+from tilewright.golden.timing.repeats import Loop, Repeats
 from tilewright.golden.timing.walks import bank_of
 from tilewright.isa.machine import WORD_BITS, Machine
 from tilewright.isa.pipeline import READ_LATENCY
@@ -19,13 +21,6 @@ _JUMP_LATENCY = 2
 _PATCH_CYCLES = 2
 #: The bounds checker's operands, product and sum.
 _BOUNDS_LATENCY = 3
-
-
-@dataclass
-class _Loop:
-    start: int
-    end: int
-    remaining: int
 
 
 def check_cycles(issued: Issued) -> int:
@@ -67,15 +62,20 @@ class SequencerTiming:
         self._clock, self._arch, self._banks, self._events = clock, machine.arch, banks, events
         self._queues, self._prefetch = queues, prefetch
         self._words = prefetch(self.pc, released + jumps * _JUMP_LATENCY)
-        self._loops: list[_Loop] = []
+        self._loops: list[Loop] = []
+        self.repeats: Repeats | None = None
         clock.spawn(self._run(trace))
 
     def _run(self, trace: Iterator[Issued | MachineFault]) -> Process:
         following: Issued | MachineFault | None = next(trace)
         while isinstance(following, Issued):
+            if skipped := self._close_loops():
+                # A fault among them ends the trace.
+                following = deque(islice(trace, skipped), 1).pop()
+                if not isinstance(following, Issued):
+                    break
             issued, following = following, next(trace, None)
             self.pc = issued.pc
-            self._close_loops()
             yield from self._assemble(issued)
             self.cycle += check_cycles(issued)
             yield self.cycle
@@ -107,6 +107,9 @@ class SequencerTiming:
 
     def _execute(self, issued: Issued, next_pc: int | None) -> Process:
         action, f, position = issued.spec.action, issued.instruction.fields, self._words.position
+        if action in ("fetch", "branch") or (action == "loop" and issued.instruction.patches):
+            for loop in self._loops:
+                loop.varies = True
         if action == "fetch":
             yield self.cycle + 1
             yield from self._banks.serve("sequencer", 1, ((bank_of(self._arch, f["sram"]), 1),))
@@ -117,7 +120,9 @@ class SequencerTiming:
         elif action == "loop" and not f["count"]:
             self._jump(f["end"])
         elif action == "loop":
-            self._loops.append(_Loop(position, f["end"], f["count"] if f["end"] != position else 1))
+            self._loops.append(
+                Loop(position, f["end"], f["count"] if f["end"] != position else 1, self.cycle)
+            )
         elif action == "branch" and next_pc != self._after_loops(position):
             # The trace shows only where a branch led, so one to the next instruction counts as not taken.
             self._jump(f["target"])
@@ -132,14 +137,19 @@ class SequencerTiming:
                 return loop.start
         return position
 
-    def _close_loops(self) -> None:
+    def _close_loops(self) -> int:
+        """Gives how many instructions of the trace to pass over."""
+        skipped = 0
         while self._loops and self._words.position == self._loops[-1].end:
             self._loops[-1].remaining -= 1
             if self._loops[-1].remaining:
                 self._jump(self._loops[-1].start)
+                if self.repeats:
+                    skipped = self.repeats.skipped(self._loops[-1], self.cycle, self.instructions)
             else:
                 self._loops.pop()
             self.cycle += 1
+        return skipped
 
     def _jump(self, target: int) -> None:
         self._words.abandon(self.cycle)

@@ -43,33 +43,68 @@ class _Splitter:
         return replace(op, blocks=blocks) if op.name in ("loop", "if") else op
 
     def _body(self, block: Block) -> Iterator[Op]:
-        for run, is_closed in _runs([self.within(op) for op in block.ops], block.yields):
+        for run, is_closed in _runs([self.within(op) for op in self._deepened(block.ops)], block.yields):
             yield from self._shallow(self._narrow(run) if is_closed else run, block.yields)
 
+    def _deepened(self, ops: Sequence[Op]) -> Iterator[Op]:
+        """A loop that only sums float products along their depth, from zero, becomes one deep product.
+
+        Floats are added in a fixed order, and the array cannot start from sums in the scratchpad.
+        """
+        zeros = set()
+        for op in ops:
+            if (
+                op.name == "TEXPANDS"
+                and op.attributes["scalar"] == 0
+                and str(op.attributes["scalar"])[0] != "-"
+            ):
+                zeros.add(op.result.name)
+            carried = [value.name for value in op.operands.values()]
+            if (
+                op.name == "loop"
+                and len(carried) == 1
+                and carried[0] in zeros
+                and (deep := _as_one_product(op))
+            ):
+                self.notes.append(
+                    Note("loop", op.at.line, "loop", "one product, as deep as all its iterations")
+                )
+                yield from deep
+            else:
+                yield op
+
     def _narrow(self, run: list[Op]) -> list[Op]:
-        """In pieces of rows or of columns, and those again, until the sums fit."""
-        large = next(
-            (op for op in walk(run) if op.name in _PRODUCTS and op.result.type.bytes > self._room), None
-        )
-        if large is None:
-            return run
-        axes, shape = _Axes(run), large.result.shape
-        aim = self._room // item_bytes(large.result.dtype)
-        for axis in sorted((1, 0), key=lambda axis: -shape[axis]):
-            size, other = shape[axis], shape[1 - axis]
-            # No piece is made narrower than a square of the same bytes, while the other axis is longer.
-            most = max(aim // other, min(other, math.isqrt(aim)))
-            if (piece := self._piece(size, most)) < size and (cut := axes.of((large.result.name, axis))):
+        """In pieces of rows or of columns, and those again, until the tiles fit."""
+        large = next((op for op in walk(run) if op.name in _PRODUCTS and self._limits(op)), None)
+        for axis, most in self._limits(large) if large else ():
+            assert large
+            size = large.result.shape[axis]
+            if (piece := self._piece(size, most)) < size and (cut := _Axes(run).of((large.result.name, axis))):
                 self._note(large, f"{('rows', 'columns')[axis]} in pieces of {piece}")
-                return self._in_pieces(run, cut, size, piece)
+                return self._in_pieces(run, cut, size, piece, kept=self._room // (2 - axis))
         return run
 
-    def _in_pieces(self, run: list[Op], cut: set[Axis], size: int, piece: int) -> list[Op]:
+    def _limits(self, product: Op) -> list[tuple[int, int]]:
+        """The axes of its result that should be cut, the best first, each with the longest piece."""
+        shape, limits = product.result.shape, []
+        if product.result.type.bytes > self._room:
+            most = self._room // item_bytes(product.result.dtype)
+            # No piece is made narrower than a square of the same bytes, while the other axis is longer.
+            for axis in sorted((1, 0), key=lambda axis: -shape[axis]):
+                limits.append((axis, max(most // shape[1 - axis], min(shape[1 - axis], math.isqrt(most)))))
+        # A float product's depth stays whole. Its rows then stay in the scratchpad while its columns pass.
+        for axis, factor in enumerate(product.operands[role] for role in "ab"):
+            if factor.dtype in FLOATS and factor.type.bytes > (room := self._room // (1 + axis)):
+                limits.append((axis, room * shape[axis] // factor.type.bytes))
+        return limits
+
+    def _in_pieces(self, run: list[Op], cut: set[Axis], size: int, piece: int, kept: int) -> list[Op]:
+        """What is the same for all pieces is done once before them, if it has at most `kept` bytes."""
         written = {op.operands["into"].name for op in walk(run) if "into" in op.operands}
         varying, before, body = {name for name, _ in cut} | written, list[Op](), list[Op]()
         for op in run:
             varies = (
-                op.blocks or op.name == "let" or varying & {*_used(op), *(one.name for one in op.results)}
+                op.blocks or op.name == "let" or any(one.type.bytes > kept for one in op.results) or varying & {*_used(op), *(one.name for one in op.results)}
             )
             varying |= {value.name for value in op.results if varies}
             (body if varies else before).append(op)
@@ -97,8 +132,7 @@ class _Splitter:
                     feeding.insert(0, earlier)
             cut = _Axes([*feeding, op], deep=True).of((factors[0].name, 1))
             piece = self._piece(depth, self._room // 2 * depth // held)
-            converts = op.attributes["scale"] is not None or op.attributes["shift"] or op.attributes["relu"]
-            if cut and piece < depth and not converts and all(uses[name] == 1 for name in wanted):
+            if cut and piece < depth and not _converts(op) and all(uses[name] == 1 for name in wanted):
                 self._note(op, f"depth in pieces of {piece}")
                 chain = _cut([*feeding, op], cut, 0, piece)
                 more = replace(
@@ -201,6 +235,50 @@ class _Axes:
             if len(places) > 1 or segment in inner:
                 return None
         return cut
+
+
+def _as_one_product(loop: Op) -> list[Op] | None:
+    (body,), rounds, counter = loop.blocks, loop.attributes["count"], loop.attributes["counter"]
+    *feeding, last = [op for op in body.ops if op.name != "let"] or [loop]
+    if not (
+        last.name == "TMATMUL_ACC"
+        and (last.operands["c"], last.result) == (*body.parameters, *body.yields)
+        and last.operands["a"].dtype in FLOATS
+        and not _converts(last)
+        and isinstance(rounds, int)
+        and rounds > 0
+        and all(op.name in ("TLOAD", "TTRANS") and not op.limits for op in feeding)
+    ):
+        return None
+    product = replace(
+        last, name="TMATMUL", results=loop.results, operands={role: last.operands[role] for role in "ab"}
+    )
+    depth, cut = (
+        last.operands["a"].shape[1],
+        _Axes([*feeding, product], deep=True).of((last.operands["a"].name, 1)),
+    )
+    firsts = []
+    for op in feeding:
+        if op.name == "TLOAD":
+            steps = [
+                stride * depth
+                for axis, stride in enumerate(op.attributes["strides"])
+                if (op.result.name, axis) in (cut or ())
+            ]
+            first = weighted_sum(
+                (op.attributes["offset"], 1),
+                (Scalar.of(Atom("counter", 0, rounds - 1, counter)), -sum(steps)),
+            )
+            if not steps or counter in _leaves(first):
+                return None
+            op = replace(op, attributes={**op.attributes, "offset": first})
+        firsts.append(op)
+    return _cut([*firsts, product], cut, 0, depth * rounds) if cut else None
+
+
+def _converts(product: Op) -> bool:
+    given = product.attributes
+    return bool(given["scale"] is not None or given["shift"] or given["relu"] or given["dtype"])
 
 
 def _cut(ops: Sequence[Op], cut: set[Axis], start: Number, size: int) -> list[Op]:

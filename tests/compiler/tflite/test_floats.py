@@ -186,3 +186,45 @@ def test_a_weight_beyond_fp16_names_its_layer_and_bf16(agrees):
 def test_a_machine_without_floats_names_one_that_has_them(agrees, g2):
     with pytest.raises(InputError, match="--arch g2f"):
         agrees(built(unary("TANH")), machine=g2)
+
+
+def keras_norm(x):
+    gain, bias = (x.builder.random_constant((4,), "f32") for _ in range(2))
+    mean = x.mean((3,), keep_dims=True)
+    variance = binary("SQUARED_DIFFERENCE", x, mean).mean((3,), keep_dims=True)
+    scale = variance.add(number(x, 1e-3)).unary("RSQRT").mul(gain)
+    return x.mul(scale).add(bias.sub(mean.mul(scale)))
+
+
+def torch_norm(x):
+    centred = x.sub(x.mean((2, 3), keep_dims=True))
+    inverse = centred.mul(centred).mean((2, 3), keep_dims=True).add(number(x, 1e-5)).unary("RSQRT")
+    return centred.mul(inverse).mul(x.builder.random_constant((5, 4), "f32"))
+
+
+def rms_norm(x):
+    return x.mul(x.unary("SQUARE").mean((3,), keep_dims=True).add(number(x, 1e-5)).unary("RSQRT"))
+
+
+def attention(x, turned=True, mask=None, leaks=False):
+    k = other(x, (1, 6, 7, 4) if turned else (1, 6, 4, 7))
+    scores = x.matmul(k, adj_y=turned).mul(number(x, 0.5))
+    weights = (scores.add(number(x, mask)) if mask else scores).unary("SOFTMAX", {"beta": 0.7})
+    mixed = weights.matmul(other(x, (1, 6, 7, 7)))
+    return mixed.add(weights) if leaks else mixed
+
+
+@pytest.mark.parametrize(
+    ("case", "fused"),
+    [
+        (keras_norm, "LayerNorm"),
+        (torch_norm, "LayerNorm"),
+        (rms_norm, "LayerNorm"),
+        (attention, "Attention"),
+        (lambda x: attention(x, turned=False, mask=[0, 0, -1e9, 0, 0, -1e9, 0]), "Attention"),
+        (lambda x: attention(x, leaks=True), "ADD"),
+    ],
+)
+def test_groups_are_fused(agrees, model_path, g2f, case, fused):
+    assert agrees(built(case), allow_host=False).layers[-1].op == fused
+    assert agrees(built(case), disable=["fusion"]).layers[-1].op not in ("LayerNorm", "Attention")

@@ -9,10 +9,11 @@ from tilewright.isa.pto.signature import REQUIRED, Attribute, signatures
 from tilewright.isa.spec.loader import DEFAULT_SPEC, load_machine
 from tilewright.isa.spec.markdown import markdown_table
 from tilewright.isa.spec.yamlfile import read_yaml
-from tilewright.verification.conformance.pto_status import examples, form, public_operations, status
+from tilewright.verification.conformance.pto_status import cost, examples, form, public_operations, status
 
 PAGE = Path(__file__).resolve().parents[3] / "docs" / "pto-operations.md"
 
+_TIMED_ON = "g2f"
 _FORMS = ("integer", "float")
 _HEADINGS = ("Operation", "Operands", "Attributes", "Meaning")
 _TEXT = """\
@@ -41,6 +42,10 @@ every number type that the verifier accepts. A form is float if any operand or r
 | none | The operation has no such form |
 
 {totals}
+
+`Cycles` is the cycle model's count on `g2f` for one use of the operation, without the loads of its tiles and
+the store of its result. Before it stands the shape of the largest tile. Most costs grow with the elements;
+[`profile`](profiling.md#source-lines) gives those of your own kernel.
 
 {public}
 
@@ -95,7 +100,7 @@ def render() -> str:
             ["Machine", "Run with no host step in every type", "Need the host in some"],
             _totals(machines, rows),
         ),
-        public=markdown_table([*_HEADINGS, "Types", *columns], rows),
+        public=markdown_table([*_HEADINGS, "Types", *columns, "Cycles"], rows),
         others=markdown_table(_HEADINGS, map(_row, others)),
     )
 
@@ -126,7 +131,15 @@ def _attribute(key: str, rule: Attribute) -> str:
 def _public_row(name: str, machines: Mapping[str, Machine]) -> list[str]:
     accepted = dict(examples(name))
     statuses = [_statuses(accepted, kind, machine) for machine in machines.values() for kind in _FORMS]
-    return [*_row(name), _types(tuple(accepted)), *statuses]
+    return [*_row(name), _types(tuple(accepted)), *statuses, _costs(name, accepted, machines[_TIMED_ON])]
+
+
+def _costs(name: str, accepted: Mapping[str, Function], machine: Machine) -> str:
+    preferred = ("i8", "f16") if "MATMUL" in name or "GEMV" in name else ("i32", "f32")
+    chosen = [dtype for dtype in preferred if dtype in accepted] or list(accepted)[:1]
+    costs = {dtype: cost(name, dtype, machine) for dtype in chosen}
+    shape = "x".join(map(str, costs[chosen[0]][1]))
+    return f"{shape}: " * bool(shape) + ", ".join(f"{dtype} {each[0]:,}" for dtype, each in costs.items())
 
 
 def _statuses(accepted: Mapping[str, Function], kind: str, machine: Machine) -> str:
