@@ -12,6 +12,7 @@ from benchmarks import (
     cores,
     cycles,
     exploration,
+    kernels,
     minilm,
     regression,
     resnets,
@@ -26,7 +27,7 @@ def main() -> None:
     parser.add_argument(
         "sections",
         nargs="*",
-        help="times, cycles, optimisations, board, resnets, floats, cores, workers, simulation, "
+        help="times, cycles, optimisations, kernels, board, resnets, floats, cores, workers, simulation, "
         "exploration, area; all by default",
     )
     parser.add_argument("--update-baseline", action="store_true", help="accept the measured cycle counts")
@@ -43,6 +44,7 @@ def main() -> None:
             "times": chain.from_iterable(measure(folder) for measure in timed),
             "cycles": cycles.against_peers(folder, arguments.update_baseline),
             "optimisations": cycles.optimisation_gains(folder),
+            "kernels": kernels.looped_products(),
             "board": board.latencies(folder),
             "resnets": resnets.resnets(folder),
             "floats": chain(attention.attention(), minilm.encoder()),

@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.tables import table
 from tilewright import api
 from tilewright.compiler.options import Options
-from tilewright.compiler.plan.residency import plan_memory
+from tilewright.compiler.plan.residency import granule_bytes, plan_memory
 from tilewright.compiler.plan.stages import make_stages
 from tilewright.isa.machine import Machine
 from tilewright.sources.pto_program import PtoProgram
@@ -22,7 +22,7 @@ def memory_needs(machine: Machine, length: int) -> tuple[int, int]:
     """The most bytes of tensors in the scratchpad at once, and the bytes of external scratch memory."""
     variant = PtoProgram.read(EXAMPLES / "attention.pto").bind({"S": length, "D": DEPTH})
     plan = plan_memory(make_stages(variant.compilation(machine).tensor, fuse=True), machine, Options())
-    return max(sum(map(len, spans)) for spans in plan.occupied), plan.scratch_bytes
+    return int(plan.occupied.sum(axis=1).max()) * granule_bytes(machine.arch), plan.scratch_bytes
 
 
 def attention() -> Iterator[str]:

@@ -43,5 +43,5 @@ barrier
 LONG_PROGRAMS: Mapping[str, Callable[[int], str]] = {
     "Tensor operations": lambda lines: _program(lines, _tensors),
     "Tiles, segments and barriers": lambda lines: _program(lines, _stages),
-    "Loops and choices": lambda lines: _program(lines, _control),
+    "Loops and conditionals": lambda lines: _program(lines, _control),
 }

@@ -27,7 +27,7 @@ from tilewright.isa.pto.ir import Function, Op
 
 @dataclass(frozen=True)
 class LoweredKernel:
-    """`storage` names, for each value that `verify` can see, the tensor that holds it. `cycles` is an estimate."""
+    """`storage` names the tensor that holds each value that `verify` can see. `cycles` is an estimate."""
 
     tiles: Function
     kernel: Kernel

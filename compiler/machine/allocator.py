@@ -58,7 +58,7 @@ class Allocator:
         return None
 
     def _wishes(self, rings: Sequence[Ring], free: int, deep: bool) -> list[list[int]]:
-        """Counts of slots, from the fastest to the fewest. A program's own loads run `deep`er if there is room."""
+        """Counts of slots, from the fastest to the fewest. A program's own loads may run `deep`er."""
 
         def counts(loaded: int, others: int) -> list[int]:
             extra = (

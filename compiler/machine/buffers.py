@@ -76,7 +76,7 @@ class Ring:
 class StageBuffers:
     """`in_tensor` maps a tile to the load or store whose resident region it simply is.
 
-    `packed` has the loads of constants whose tiles are stored as they are wanted. `in_pieces` maps a product to
+    `packed` has the loads of constants that are stored tile by tile. `in_pieces` maps a product to
     the operation that takes it piece by piece, and to the columns of a piece.
     """
 

@@ -18,7 +18,7 @@ class ConstantPool:
         self.data = bytearray()
 
     def add(self, loads: Sequence[Op]) -> Number:
-        """The offset of the tiles of those loads, end to end. In a loop, each round's follow the last one's."""
+        """The offset of those loads' tiles, end to end. In a loop, each round's follow the last's."""
         counters = list(
             dict.fromkeys(atom for load in loads for atom, _ in split(load.attributes["offset"])[1])
         )[::-1]

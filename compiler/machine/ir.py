@@ -79,7 +79,7 @@ class Place:
 class MachineOp:
     """An instruction with all its fields, to some of which `shifts` are added.
 
-    It `follows` another instruction whatever they touch. Those of one `stage` on several cores never conflict.
+    It `follows` another instruction whatever they touch. The cores of one `stage` never conflict.
     """
 
     spec: InstructionSpec
@@ -91,7 +91,7 @@ class MachineOp:
 
     @cached_property
     def accesses(self) -> list[tuple[int | None, range, bool]]:
-        """Each as its segment (None for the scratchpad), the bytes that it may span, and whether it writes."""
+        """Each as its segment (None for the scratchpad), the bytes it may span, and whether it writes."""
         places, found = footprints(self.spec, self.fields), []
         for access in self.spec.accesses:
             if (place := places.get(access.name)) and place.space != "accumulator":

@@ -95,7 +95,7 @@ class _Layout:
         return cycles
 
     def _run(self, items: Sequence[Item]) -> int:
-        """Instructions with no loop or conditional among them. Their waits and signals pair up within the run."""
+        """Instructions with no loop or conditional among them, whose waits and signals pair up."""
         ops = [item for item in items if isinstance(item, MachineOp)]
         needs = self._needs(ops)
         if any(op.spec.unit == _SEQUENCER and not wanted for op, wanted in zip(ops, needs, strict=True)):

@@ -146,7 +146,7 @@ class _Stage:
                 )
 
     def _home(self, tensor: Value) -> tuple[int, int | None]:
-        """Its address and segment. A constant lies whole in its segment only if it is read at run-time offsets."""
+        """Its address and segment. A constant is stored whole only if it is read at run-time offsets."""
         if tensor.name in self.function.constants:
             return self.pool.add_whole(tensor.name), CONSTANT_SEGMENT
         if binding := self.plan.external.get(tensor.name):

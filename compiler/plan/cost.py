@@ -28,7 +28,7 @@ MATRIX_LATENCY = (
 )
 #: The sequencer's bounds checks and dispatch of an instruction, besides a cycle for each word.
 ISSUE_CYCLES = 10
-#: The sequencer's time over one step of a matrix stage, and the step's code: two loads, a product and a store.
+#: The sequencer's time over a step of a matrix stage, and its code: two loads, a product and a store.
 STEP_ISSUE_CYCLES, STEP_CODE_BYTES = 80, 128
 #: What a drain takes for an instruction besides its pixels: its parameters, and its pipeline.
 DRAIN_OVERHEAD = 24
@@ -43,7 +43,7 @@ def timeline(
     instructions: Sequence[tuple[InstructionSpec, Fields]],
     needs: Sequence[Mapping[str, int]],
 ) -> tuple[list[int], int]:
-    """When each starts, if the sequencer keeps ahead, and when all have ended. `needs` has their producers."""
+    """When each starts, if the sequencer keeps ahead, and when all end. `needs` has their producers."""
     latency = {
         "load": TRANSFER_LATENCY,
         "store": TRANSFER_LATENCY,

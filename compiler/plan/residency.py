@@ -93,7 +93,7 @@ _RESIDENT_SHARE = 0.75
 
 @dataclass(frozen=True)
 class MemoryPlan:
-    """`resident` has scratchpad addresses. `occupied` says, by stage, which granules resident tensors hold."""
+    """`resident` has scratchpad addresses. `occupied` has, by stage, the granules that they take."""
 
     resident: Mapping[str, range]
     external: Mapping[str, Binding]

@@ -100,7 +100,8 @@ def sharding_notes(staged: Staged, shares: Sequence[Shares]) -> Iterator[Note]:
             shape = stage.result.shape
             parts = (len(set(ranges)) for ranges in zip(*boxes, strict=True))
             cuts = [f"{axis} in {n}" for axis, n in zip(_axis_names(stage), parts, strict=True) if n > 1]
-            text = f"{op.name.lstrip('qf') if op.name in MATRIX else op.name} {'x'.join(map(str, shape))} on {len(boxes)} cores, by {' and '.join(cuts)}"
+            kind = op.name[1:] if op.name in MATRIX else op.name
+            text = f"{kind} {'x'.join(map(str, shape))} on {len(boxes)} cores, by {' and '.join(cuts)}"
         yield Note("sharding", op.at.line if op.at else 0, layers[op.layer].op, f"layer {op.layer}: {text}")
 
 

@@ -40,7 +40,7 @@ class Repeats:
         return replayed + self._skips[bisect_left(self._skips, (replayed,)) - 1][1]
 
     def skipped(self, loop: Loop, cycle: int, instructions: int) -> int:
-        """At the start of an iteration: passes over all but the last, if it may, and gives their instructions."""
+        """As an iteration begins: skips all but the last, if it may, and counts their instructions."""
         now, instructions = cycle + self.added["cycles"], instructions + self.added["instructions"]
         if now < EXACT_CYCLES or loop.varies or loop.remaining < 2:
             return 0

@@ -115,11 +115,12 @@ class _Checker:
         for marks, verb in ((writers, "writes"), (readers, "reads"))[: 1 + (role == "into")]:
             if (others := marks[(marks != _NONE) & (marks != iteration)]).size:
                 other = "another iteration" if others[0] == _SEVERAL else f"iteration {others[0]}"
-                what = f"{op.name} of iteration {iteration} {'writes' if role == 'into' else 'reads'} an element of %{segment.written}"
+                what = f"{op.name} of iteration {iteration} {'writes' if role == 'into' else 'reads'}"
+                what += f" an element of %{segment.written} that {other} {verb}"
                 raise op.at.error(
-                    f"the parallel loop of line {self._loop.at.line} has a conflict: {what} that {other} {verb}"
+                    f"the parallel loop of line {self._loop.at.line} has a conflict: {what}"
                     + ", as far as can be known before a run" * (not is_exact),
-                    "give each iteration its own elements, at places that follow from the indices, or drop `parallel`",
+                    "give each iteration its own places, by its indices, or drop `parallel`",
                 )
         if role == "into":
             writers[...] = iteration

@@ -6,7 +6,10 @@ import pytest
 import tilewright
 from tests.support.paths import PTO_EXAMPLES
 from tests.support.pto_checks import assert_compiles_right, interpret, notes, program, refusal
+from tests.support.tiers import sampled
 from tilewright import pto
+from tilewright.golden.timing import repeats
+from tilewright.isa.pto.parser import parse
 
 GEMM = tilewright.PtoProgram.read(PTO_EXAMPLES / "blocked_gemm.pto")
 ROWS = "%a: tensor<i32[12, 8]>, %n: tensor<i32[1]>, %c: out segment<i32[12, 8]>"
@@ -203,9 +206,47 @@ def test_take_by_indices_at_run_time(g2):
 def test_transposed_factors(g1, turned):
     a, b = RANDOM.integers(-128, 128, (5, 19), np.int8), RANDOM.integers(-128, 128, (19, 7), np.int8)
     given = [x.T.copy() if role in turned else x for role, x in zip("ab", (a, b), strict=True)]
+    flags = ", ".join(f"transpose_{role}=true" for role in turned)
     source = program(
         ", ".join(f"%{role}: tensor<i8{list(x.shape)}>" for role, x in zip("ab", given, strict=True)),
-        f"%c = matmul %a, %b {{accum_dtype=i32, {', '.join(f'transpose_{x}=true' for x in turned)}}}\nreturn %c",
+        f"%c = matmul %a, %b {{accum_dtype=i32, {flags}}}\nreturn %c",
     )
     assert_compiles_right(source, g1, *given)
     np.testing.assert_array_equal(interpret(source, *given)[0], a.astype(np.int32) @ b)
+
+
+@pytest.mark.parametrize("seed", sampled(range(60), 6))
+def test_products_of_any_tiles_keep_their_bits(tiny, seed):
+    random = np.random.default_rng(seed)
+    tiles, counts = random.integers(1, 70, 3).tolist(), random.integers(1, 4, 3).tolist()
+    dims = dict(zip(("BM", "BN", "BK"), tiles, strict=True))
+    dims |= {name: tile * count for name, tile, count in zip("MNK", tiles, counts, strict=True)}
+    text = (PTO_EXAMPLES / "blocked_gemm.pto").read_text()
+    if seed % 2:
+        text = text.replace("i8", "f16").replace("i32", "f32")
+    if seed % 3 == 0:
+        text = (
+            text.replace("[K, N]", "[N, K]").replace("[%k, %j]", "[%j, %k]").replace("[BK, BN]", "[BN, BK]")
+        )
+        text = text.replace("%x, %y", "%x, %y {transpose_b=true}")
+    assert_compiles_right(tilewright.PtoProgram(parse(text)), tiny, dims=dims)
+
+
+def test_a_float_loop_is_one_product_on_the_array(g2f):
+    text = (PTO_EXAMPLES / "blocked_gemm.pto").read_text().replace("i8", "f16").replace("i32", "f32")
+    # Floats take two cycles for each of the array's MACs.
+    assert tilewright.run(tilewright.PtoProgram(parse(text)), g2f, on="cycle").utilization > 0.4
+
+
+def test_steady_iterations_are_counted_as_if_replayed(g2, monkeypatch):
+    compiled = tilewright.compile(GEMM, g2, dims=cube(768, 64, 64, 128))
+    exact = tilewright.run(compiled, g2, on="cycle")
+    monkeypatch.setattr(repeats, "EXACT_CYCLES", 0)
+    skips, skipped = [], repeats.Repeats.skipped
+    monkeypatch.setattr(repeats.Repeats, "skipped", lambda *given: skips.append(skipped(*given)) or skips[-1])
+    counted = tilewright.run(compiled, g2, on="cycle")
+    assert sum(skips) > exact.counters["instructions"] / 2
+    assert counted.counters == pytest.approx(exact.counters, abs=exact.cycles / 1000)
+    assert all(
+        counted.counters[name] == exact.counters[name] for name in ("instructions", "mac_busy", "load_bytes")
+    )

@@ -60,3 +60,8 @@ def test_the_tutorials_python_runs_and_is_the_examples():
 def test_the_references_python_runs():
     kernel = run_python("python-kernels.md")["positive_rows"]
     assert parse(kernel.text) == kernel.module
+
+
+def test_the_fast_kernel_is_the_example():
+    (shown,) = blocks("fast-kernels.md", "pto")
+    assert shown == (PTO_EXAMPLES / "blocked_gemm.pto").read_text()

@@ -79,7 +79,9 @@ class _Splitter:
         for axis, most in self._limits(large) if large else ():
             assert large
             size = large.result.shape[axis]
-            if (piece := self._piece(size, most)) < size and (cut := _Axes(run).of((large.result.name, axis))):
+            if (piece := self._piece(size, most)) < size and (
+                cut := _Axes(run).of((large.result.name, axis))
+            ):
                 self._note(large, f"{('rows', 'columns')[axis]} in pieces of {piece}")
                 return self._in_pieces(run, cut, size, piece, kept=self._room // (2 - axis))
         return run
@@ -104,7 +106,10 @@ class _Splitter:
         varying, before, body = {name for name, _ in cut} | written, list[Op](), list[Op]()
         for op in run:
             varies = (
-                op.blocks or op.name == "let" or any(one.type.bytes > kept for one in op.results) or varying & {*_used(op), *(one.name for one in op.results)}
+                op.blocks
+                or op.name == "let"
+                or any(one.type.bytes > kept for one in op.results)
+                or varying & {*_used(op), *(one.name for one in op.results)}
             )
             varying |= {value.name for value in op.results if varies}
             (body if varies else before).append(op)
@@ -145,7 +150,7 @@ class _Splitter:
         return run
 
     def _piece(self, size: int, most: int) -> int:
-        """The size of the fewest pieces, in whole passes of the array; or of one more, if they are then equal."""
+        """Of the fewest pieces, in whole passes of the array; or of one more, if they are then equal."""
         grains, most = -(-size // self._grain), max(most // self._grain, 1)
         fewest = -(-grains // most)
         pieces = fewest + 1 if grains % fewest and not grains % (fewest + 1) else fewest

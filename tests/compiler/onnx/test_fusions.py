@@ -187,7 +187,8 @@ def test_scores_never_leave_the_scratchpad(tmp_path, g2f):
 
 
 @pytest.mark.parametrize(
-    "rows, width, hidden", [(64, 8, 1600), pytest.param(100, 384, 800, marks=pytest.mark.full)]
+    "rows, width, hidden",
+    [(64, 8, 1600), (330, 384, 400), pytest.param(100, 384, 800, marks=pytest.mark.full)],
 )
 def test_a_feed_forward_block_keeps_its_hidden_tensor_inside(tmp_path, g2f, rows, width, hidden):
     net = Net()

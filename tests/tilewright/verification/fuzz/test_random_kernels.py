@@ -50,9 +50,11 @@ def test_on_random_machines(first, tmp_path):
 
 
 def test_a_wrong_lowering_shrinks_to_its_operation(g1, monkeypatch, tmp_path):
-    case = next(case for seed in range(99) if " = TXOR " in (case := make_case(g1, seed, 6)).source.text)
+    cases = [case for seed in range(99) if " = TXOR " in (case := make_case(g1, seed, 6)).source.text]
     lower = rules()["TXOR"]
     monkeypatch.setitem(rules(), "TXOR", lambda e, op, given: e.elementwise("add", lower(e, op, given), 1))
+    # In some, the operation lies on a path that is not taken.
+    case = next(case for case in cases if case.check(None))
     assert case.check(None).reference == "PTO interpreter"
     small = shrunk(case)
     assert len(small.source.lines) <= 3 < len(case.source.lines) and " = TXOR " in small.source.text

@@ -114,7 +114,7 @@ def test_tests_are_listed_by_machine_simulator_and_tier(cli):
 )
 def test_bad_input_is_refused_before_any_test_runs(cli, add_five, g1, g2, monkeypatch, flags, said):
     machines = {"g1": g1, "g2": g2}
-    for module in ("regress.run", "machines.choice"):
+    for module in ("verification.regress.run", "machines.choice"):
         monkeypatch.setattr(f"tilewright.{module}.load_machine", lambda arch="g2", **_: machines[arch])
     status, out, err = cli("regress", "--tier=network", *flags)
     assert (status, out) == (2, "") and said in err
