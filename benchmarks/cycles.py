@@ -77,7 +77,7 @@ def optimisation_gains(folder: Path) -> Iterator[str]:
     rows = [
         [f"`{option}`", *(f"{cycles(name, option) / best[name] - 1:+.1%}" for name in paths)]
         for option in Options.names()
-        if option != "sharding"
+        if option not in ("sharding", "unrolling", "pipelining", "interchange", "splitting")
     ]
     yield table(
         ["Cycles without", *(name if name in NETWORKS else f"{name} (cycle model)" for name in paths)], rows

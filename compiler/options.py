@@ -24,6 +24,7 @@ class Options:
     sharding: bool = True
     unrolling: bool = True
     pipelining: bool = True
+    interchange: bool = True
     splitting: bool = True
 
     @classmethod

@@ -250,3 +250,44 @@ def test_steady_iterations_are_counted_as_if_replayed(g2, monkeypatch):
     assert all(
         counted.counters[name] == exact.counters[name] for name in ("instructions", "mac_busy", "load_bytes")
     )
+
+
+# It does not commute with the sum, so the order of `k` shows.
+MIXED = "TXORS %new {scalar=%k}"
+
+
+def summed_in_memory(order, kind="out", place="%i, %j", sizes=(12, 10, 9), tiles=(4, 5, 3), last=MIXED):
+    """A product whose sums are loaded and stored for each step of `k`, with its loops in that order."""
+    (m, n, k), (bm, bn, bk) = sizes, tiles
+    headings = {
+        name: f"loop %{name} = 0 to {size} step {tile} {{"
+        for name, size, tile in zip("ijk", sizes, tiles, strict=True)
+    }
+    body = f"""
+        %x = TLOAD %a {{at=[%i, %k]}} : tile<i8[{bm}, {bk}]>
+        %y = TLOAD %b {{at=[%k, %j]}} : tile<i8[{bk}, {bn}]>
+        %old = TLOAD %c {{at=[{place}]}} : tile<i32[{bm}, {bn}]>
+        %new = TMATMUL_ACC %old, %x, %y
+        %odd = {last}
+        TSTORE %odd, %c {{at=[{place}]}}
+        barrier
+    """
+    return program(
+        f"%a: tensor<i8[{m}, {k}]>, %b: tensor<i8[{k}, {n}]>, %c: {kind} segment<i32[{m}, {n}]>",
+        "\n".join([*map(headings.get, order), body, *"}}}"]),
+    )
+
+
+@pytest.mark.parametrize("order", ["ijk", "ikj", "kij", "kji"])
+@pytest.mark.parametrize("kind", ["out", "inout"])
+@pytest.mark.parametrize("place", ["%i, %j", "%i, 0", "%i / 2, %j", "%k, %j"])
+def test_loops_are_interchanged_only_where_each_tile_is_its_own(g1, order, kind, place):
+    source = summed_in_memory(order, kind, place)
+    assert_compiles_right(source, g1)
+    assert place != "%i, %j" or any("innermost" in text for text in texts(source, g1))
+
+
+@pytest.mark.parametrize("order", ["ijk", "ikj", "kij"])
+def test_any_order_of_loops_keeps_the_array_busy(g2, order):
+    source = summed_in_memory(order, sizes=(512, 512, 512), tiles=(128, 128, 128), last="TMOV %new")
+    assert tilewright.run(source, g2, on="cycle").utilization >= 0.8

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from tilewright.compiler.frontends.pto.interchange import interchange_loops
 from tilewright.compiler.frontends.pto.lowering import Lowered, lower_program
 from tilewright.compiler.frontends.pto.rule import copying
 from tilewright.compiler.frontends.pto.splitting import split_tiles
@@ -19,6 +20,7 @@ def compile_program(
     program: Function, machine: Machine, options: Options | None = None, *, allow_host: bool = True
 ) -> Compilation:
     options = options or Options()
+    program, moves = interchange_loops(program) if options.interchange else (program, [])
     program, splits = split_tiles(program, machine.arch) if options.splitting else (program, [])
     try:
         lowered = lower_program(program, machine, options, allow_host=allow_host)
@@ -26,7 +28,7 @@ def compile_program(
     except BrokenChain:
         lowered = lower_program(program, machine, options, allow_host=allow_host, chains=False)
         compilation = compile_function(lowered.function, machine, options)
-    notes = [*splits, *lowered.notes, *_added_copies(program, lowered, compilation)]
+    notes = [*moves, *splits, *lowered.notes, *_added_copies(program, lowered, compilation)]
     notes += [*compilation.notes, *fusion_notes(program, compilation.stages)]
     # The kernels see `raw` and `pred` as plain bytes, but their callers should not.
     inputs = tuple(

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 
+from tilewright.compiler.frontends.pto.interchange import elements_written
 from tilewright.compiler.notes import Note
 from tilewright.isa.dtypes import item_bytes
 from tilewright.isa.machine import Architecture
@@ -94,9 +95,11 @@ class _Splitter:
             # No piece is made narrower than a square of the same bytes, while the other axis is longer.
             for axis in sorted((1, 0), key=lambda axis: -shape[axis]):
                 limits.append((axis, max(most // shape[1 - axis], min(shape[1 - axis], math.isqrt(most)))))
-        # A float product's depth stays whole. Its rows then stay in the scratchpad while its columns pass.
+        # Where the depth stays whole, the rows stay in the scratchpad while the columns pass.
         for axis, factor in enumerate(product.operands[role] for role in "ab"):
-            if factor.dtype in FLOATS and factor.type.bytes > (room := self._room // (1 + axis)):
+            if (factor.dtype in FLOATS or "c" not in product.operands) and factor.type.bytes > (
+                room := self._room // (1 + axis)
+            ):
                 limits.append((axis, room * shape[axis] // factor.type.bytes))
         return limits
 
@@ -171,7 +174,7 @@ class _Axes:
             tiles = [value for value in values if value.type.kind == "tile"]
             is_known = all(len(tile.shape) == 2 for tile in tiles) and self._link(op, tiles)
             for tile in tiles:
-                if not is_known or tile.name not in made or tile.type.physical:
+                if not is_known or tile.name not in made:
                     self._join(_WHOLE, *((tile.name, axis) for axis in range(len(tile.shape))))
 
     def _join(self, *axes: Axis) -> None:
@@ -216,30 +219,28 @@ class _Axes:
             return None
         if not self._deep and any(op.name in _PRODUCTS and op.result.name not in tiles for op in self._ops):
             return None
-        inner = {op.attributes["counter"] for op in self._ops if op.name == "loop"}
-        inner |= {value.name for op in self._ops for value in _made(op)}
-        for segment in {op.operands["into"].name for op in self._ops if "into" in op.operands}:
-            places = set()
-            for op in (op for op in self._ops if segment in (value.name for value in op.operands.values())):
-                if (
-                    op.name not in _MOVES
-                    or _moved(op).name not in tiles
-                    or inner & set(_leaves(op.attributes["offset"]))
-                ):
-                    return None
-                along = (_moved(op).name, 0) in cut
-                places.add(
-                    (
-                        op.attributes["offset"],
-                        op.attributes["strides"],
-                        _moved(op).type.bytes,
-                        _moved(op).shape,
-                        along,
-                    )
-                )
-            if len(places) > 1 or segment in inner:
-                return None
-        return cut
+        written = {op.operands["into"] for op in self._ops if "into" in op.operands}
+        return cut if all(self._are_apart(segment, cut) for segment in written) else None
+
+    def _are_apart(self, segment: Value, cut: set[Axis]) -> bool:
+        """Whether each piece has its own elements of the segment."""
+        accesses = [op for op in self._ops if segment in op.operands.values()]
+        if any(op.name not in _MOVES for op in accesses):
+            return False
+        places = {
+            (
+                *(op.attributes[key] for key in ("offset", "strides", "extent")),
+                _moved(op).dtype,
+                *((_moved(op).name, axis) in cut for axis in (0, 1)),
+            )
+            for op in accesses
+        }
+        made = {value.name for op in self._ops for value in _made(op)}
+        (offset, *_, by_rows, by_columns), *others = places
+        used = set(_leaves(offset))
+        loops = [op for op in self._ops if op.name == "loop" and op.attributes["counter"] in used]
+        is_cut = (by_rows or by_columns) and not others and made.isdisjoint({segment.name, *used})
+        return bool(is_cut and elements_written(accesses[0], loops))
 
 
 def _as_one_product(loop: Op) -> list[Op] | None:
