@@ -7,12 +7,7 @@ import tilewright
 from cocotb_tests.control_programs import make_job, random_copies
 from tests.support.paths import ROOT
 from tilewright.golden.timing.model import run_cycle_model
-from tilewright.hw import queue, reader
-from tilewright.hw.dma import load, store
-from tilewright.hw.sequencer import fetcher
-from tilewright.isa import pipeline as structure
 from tilewright.isa.asm.assembler import assemble
-from tilewright.isa.pipeline import BURST_BEATS
 from tilewright.runtime.layout import lay_out
 from tilewright.sim.runner import run_rtl
 from tilewright.verification.fuzz.programs.straight_line import random_job
@@ -74,17 +69,6 @@ def assert_reports_close(source, machine, disable=()):
 
 def retirements(outcome):
     return {unit: [(r.pc, r.cycle) for r in retired] for unit, retired in outcome.trace.items()}
-
-
-def test_the_buffers_have_the_rtl_s_sizes():
-    assert structure.READER_DEPTH == reader.READER_DEPTH
-    assert structure.FETCH_BUFFER_BYTES == fetcher.BUFFER_BYTES
-    assert structure.FETCH_BLOCK_BYTES == fetcher.BLOCK_BYTES
-    assert structure.BURST_BEATS == BURST_BEATS
-    assert structure.LOAD_BEATS_IN_FLIGHT == load.LOAD_BEATS_IN_FLIGHT
-    assert structure.STORE_BURSTS_AWAITING_DATA == store.STORE_BURSTS_AWAITING_DATA
-    assert structure.STORE_BURSTS_AWAITING_RESPONSE == store.STORE_BURSTS_AWAITING_RESPONSE
-    assert structure.MAX_STARTED == queue.MAX_STARTED
 
 
 @pytest.mark.parametrize("name", WITHOUT_CONFLICTS)

@@ -291,3 +291,9 @@ def test_loops_are_interchanged_only_where_each_tile_is_its_own(g1, order, kind,
 def test_any_order_of_loops_keeps_the_array_busy(g2, order):
     source = summed_in_memory(order, sizes=(512, 512, 512), tiles=(128, 128, 128), last="TMOV %new")
     assert tilewright.run(source, g2, on="cycle").utilization >= 0.8
+
+
+def test_a_large_product_in_one_iteration_may_still_go_to_the_host(g1):
+    text = (PTO_EXAMPLES / "blocked_gemm.pto").read_text().replace("i8", "f16").replace("i32", "f32")
+    report = assert_compiles_right(tilewright.PtoProgram(parse(text)), g1, host=True, dims=cube(*[128] * 4))
+    assert report.host_ops

@@ -29,6 +29,9 @@ _WHOLE: Axis = ("", 0)
 
 def split_tiles(program: Function, arch: Architecture) -> tuple[Function, list[Note]]:
     """Values outside any body stay whole, since `verify` compares them."""
+    if not arch.floats and any(x.dtype in FLOATS for op in walk(program.ops) for x in op.results):
+        # The host may have work, and cannot do it in a loop of pieces.
+        return program, []
     splitter = _Splitter(arch)
     return replace(program, ops=tuple(map(splitter.within, program.ops))), splitter.notes
 

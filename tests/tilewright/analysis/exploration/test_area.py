@@ -1,10 +1,10 @@
 import json
 from dataclasses import astuple, replace
-from pathlib import Path
 
 import pytest
 
 from benchmarks.area import modelled_and_counted_cycles
+from tests.support.paths import ROOT
 from tilewright.analysis.exploration.area import MODEL_PATH, capacity, predict_area, predict_luts
 from tilewright.analysis.exploration.area_fit import fit, synthesise_all
 from tilewright.analysis.exploration.area_machines import FITTED, HELD_OUT
@@ -14,7 +14,6 @@ from tilewright.fpga.board.description import load_board
 from tilewright.fpga.fit import Resources, check_fit, least_resources
 from tilewright.verification.regress.workloads import NETWORKS
 
-ROOT = Path(__file__).parents[3]
 RUNS = read_runs()
 WEIGHTS = json.loads(MODEL_PATH.read_text())["luts_per_term"]
 STALE = "if the RTL changed, run `python -m tilewright.analysis.exploration.area_fit --all`"

@@ -50,7 +50,7 @@ def test_on_random_machines(first, tmp_path):
 
 
 def test_a_wrong_lowering_shrinks_to_its_operation(g1, monkeypatch, tmp_path):
-    cases = [case for seed in range(99) if " = TXOR " in (case := make_case(g1, seed, 6)).source.text]
+    cases = [case for seed in range(200) if " = TXOR " in (case := make_case(g1, seed, 6)).source.text]
     lower = rules()["TXOR"]
     monkeypatch.setitem(rules(), "TXOR", lambda e, op, given: e.elementwise("add", lower(e, op, given), 1))
     # In some, the operation lies on a path that is not taken.
