@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilewright.isa.machine import Access, InstructionSpec, Space
+from tilewright.isa.numbers import may_overlap
 from tilewright.isa.spec.expression import evaluate
 
 
@@ -28,12 +29,7 @@ class Footprint:
     @property
     def overlaps_itself(self) -> bool:
         """Whether a byte may be touched twice. Rare interleavings say so although none is."""
-        reach = self.size
-        for stride, count in sorted((stride, count) for count, stride in self.dims if count > 1):
-            if stride < reach:
-                return True
-            reach += (count - 1) * stride
-        return False
+        return may_overlap(self.dims, self.size)
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tilewright.isa.dtypes import Array, item_bytes
 from tilewright.isa.pto.ir import Op, walk
-from tilewright.isa.pto.scalars import Scalar, bounds, known
+from tilewright.isa.pto.scalars import bounds, known, names_in
 from tilewright.isa.pto.signature import signatures
 
 #: The most accesses and iterations that are followed for one loop of the source.
@@ -37,9 +37,7 @@ class _Checker:
             for key in ("offset", "count", "condition")
         ]
         numbers += [size for op in self._matters for size in op.attributes.get("sizes") or ()]
-        self._used = {
-            atom.name for number in numbers if isinstance(number, Scalar) for atom in number.leaves()
-        }
+        self._used = names_in(tuple(numbers))
         self._loop, self._steps, self._counters = loop, 0, dict[str, int]()
         #: Whether the iteration at hand is sure to leave a segment.
         self._faults = False

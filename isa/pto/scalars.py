@@ -115,6 +115,13 @@ def split(number: Number) -> tuple[int, Terms]:
     return (number.constant, number.terms) if isinstance(number, Scalar) else (number, ())
 
 
+def names_in(attribute: object) -> set[str]:
+    """The counters and values that a scalar, or a tuple that holds scalars, depends on."""
+    if isinstance(attribute, tuple):
+        return {name for item in attribute for name in names_in(item)}
+    return {atom.name for atom in attribute.leaves()} if isinstance(attribute, Scalar) else set()
+
+
 def weighted_sum(*parts: tuple[Number, int]) -> Number:
     """Of numbers, each with its factor."""
     constant, terms = 0, dict[Atom, int]()

@@ -14,12 +14,12 @@ from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
 from tilewright.isa.pto.dimensions import check_names
 from tilewright.isa.spec.loader import load_machine
+from tilewright.runtime.backends import TIMED
 from tilewright.runtime.tensors import Inputs
 from tilewright.sources import loading
 from tilewright.sources.pto_program import PtoProgram
 
 MOST_TRIALS = 1000
-_TIMED = "cycle", "verilator", "icarus"
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,8 @@ def tune(
     """Tries every combination of the values in `tries`; `dims` binds the dimensions that stay."""
     machine, dims = machine or load_machine(), dims or {}
     values = [list(dict.fromkeys(each)) for each in tries.values()]
-    if on not in _TIMED:
-        raise InputError(f"cannot tune on '{on}'; choose from {', '.join(_TIMED)}")
+    if on not in TIMED:
+        raise InputError(f"cannot tune on '{on}'; choose from {', '.join(TIMED)}")
     if not values or not all(values):
         raise InputError("tune needs values to try, as in --try BM=32,64,128")
     if both := tries.keys() & dims.keys():

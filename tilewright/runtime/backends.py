@@ -83,3 +83,5 @@ BACKENDS: Mapping[str, Callable[[Machine, RunOptions], Backend]] = {
     "verilator": partial(_simulator, "verilator"),
     "icarus": partial(_simulator, "icarus"),
 }
+#: Those that count cycles.
+TIMED = "cycle", "verilator", "icarus"

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from tilewright.compiler.notes import Note
+from tilewright.isa.numbers import may_overlap
 from tilewright.isa.pto.ir import Block, Function, Op, Value, walk
-from tilewright.isa.pto.scalars import Scalar, split
+from tilewright.isa.pto.scalars import names_in, split
 
 #: These only name a scalar or order accesses, which the dependences do again.
 _IDLE = ("let", "barrier")
@@ -48,6 +49,7 @@ class _Mover:
         if store.name != "TSTORE":
             return None
         segment, tile = store.operands["into"], store.operands["a"]
+        steering = names_in(store.attributes["offset"])
         loads = [op for op in work if op is not store and segment in op.operands.values()]
         if (
             [op.name for op in loads] != ["TLOAD"]
@@ -55,12 +57,12 @@ class _Mover:
             or loads[0].result.type != tile.type
             or work.index(loads[0]) > work.index(store)
             or tile.dtype != segment.dtype
-            or _counter(loop) in _leaves(store)
+            or _counter(loop) in steering
             or not elements_written(store, inner)
         ):
             return None
         first = loads[0]
-        is_fixed = _leaves(store) <= {_counter(each) for each in (*around, *inner) if each.name == "loop"}
+        is_fixed = steering <= {_counter(each) for each in (*around, *inner) if each.name == "loop"}
         if (
             segment.name in self._fresh
             and is_fixed
@@ -101,19 +103,14 @@ def _nest(loop: Op) -> tuple[list[Op], list[Op]]:
 def elements_written(store: Op, loops: Sequence[Op]) -> int:
     """How many elements it writes in those loops, if it surely writes none of them twice; else 0."""
     terms = split(store.attributes["offset"])[1]
-    steps = {atom.name: abs(factor) for atom, factor in terms if atom.kind == "counter"}
-    hidden = {leaf.name for atom, _ in terms if atom.arguments for leaf in Scalar.of(atom).leaves()}
-    axes = list(zip(map(abs, store.attributes["strides"]), store.attributes["extent"], strict=True))
+    steps = {atom.name: factor for atom, factor in terms if atom.kind == "counter"}
+    hidden = names_in(tuple(atom.arguments for atom, _ in terms))
+    axes = list(zip(store.attributes["extent"], store.attributes["strides"], strict=True))
     for loop in loops:
         if loop.name != "loop" or not isinstance(loop.attributes["count"], int) or _counter(loop) in hidden:
             return 0
-        axes.append((steps.get(_counter(loop), 0), loop.attributes["count"]))
-    reach = 1
-    for stride, size in sorted(axes):
-        if size > 1 and stride < reach:
-            return 0
-        reach += (size - 1) * stride
-    return math.prod(size for _, size in axes)
+        axes.append((loop.attributes["count"], steps.get(_counter(loop), 0)))
+    return 0 if may_overlap(axes) else math.prod(count for count, _ in axes)
 
 
 def _is_on_tiles(op: Op) -> bool:
@@ -127,11 +124,6 @@ def _is_written(load: Op, loop: Op) -> bool:
 
 def _place(op: Op) -> list[object]:
     return [op.attributes[key] for key in ("offset", "strides", "extent")]
-
-
-def _leaves(op: Op) -> set[str]:
-    offset = op.attributes["offset"]
-    return {atom.name for atom in offset.leaves()} if isinstance(offset, Scalar) else set()
 
 
 def _counter(loop: Op) -> str:

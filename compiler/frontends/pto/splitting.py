@@ -14,8 +14,9 @@ from tilewright.compiler.frontends.pto.interchange import elements_written
 from tilewright.compiler.notes import Note
 from tilewright.isa.dtypes import item_bytes
 from tilewright.isa.machine import Architecture
+from tilewright.isa.numbers import ceil_div
 from tilewright.isa.pto.ir import FLOATS, Block, Function, Op, Value, walk
-from tilewright.isa.pto.scalars import Atom, Number, Scalar, weighted_sum
+from tilewright.isa.pto.scalars import Atom, Number, Scalar, names_in, weighted_sum
 from tilewright.isa.pto.signature import signatures
 
 #: The share of the scratchpad for one product's sums, and for its factors. Each is there twice at a time.
@@ -152,15 +153,15 @@ class _Splitter:
                 for start in range(piece, depth, piece):
                     chain += _cut([*feeding, more], cut, start, min(piece, depth - start))
                 first = [earlier for earlier in run[:at] if earlier not in feeding]
-                return [*first, *chain, *self._shallow(run[at + 1 :], [*yields])]
+                return [*first, *chain, *self._shallow(run[at + 1 :], yields)]
         return run
 
     def _piece(self, size: int, most: int) -> int:
         """Of the fewest pieces, in whole passes of the array; or of one more, if they are then equal."""
-        grains, most = -(-size // self._grain), max(most // self._grain, 1)
-        fewest = -(-grains // most)
+        grains, most = ceil_div(size, self._grain), max(most // self._grain, 1)
+        fewest = ceil_div(grains, most)
         pieces = fewest + 1 if grains % fewest and not grains % (fewest + 1) else fewest
-        return -(-grains // pieces) * self._grain
+        return ceil_div(grains, pieces) * self._grain
 
     def _note(self, op: Op, text: str) -> None:
         self.notes.append(Note("lowering", op.at.line, op.name, f"split to fit the scratchpad: {text}"))
@@ -240,7 +241,7 @@ class _Axes:
         }
         made = {value.name for op in self._ops for value in _made(op)}
         (offset, *_, by_rows, by_columns), *others = places
-        used = set(_leaves(offset))
+        used = names_in(offset)
         loops = [op for op in self._ops if op.name == "loop" and op.attributes["counter"] in used]
         is_cut = (by_rows or by_columns) and not others and made.isdisjoint({segment.name, *used})
         return bool(is_cut and elements_written(accesses[0], loops))
@@ -278,7 +279,7 @@ def _as_one_product(loop: Op) -> list[Op] | None:
                 (op.attributes["offset"], 1),
                 (Scalar.of(Atom("counter", 0, rounds - 1, counter)), -sum(steps)),
             )
-            if not steps or counter in _leaves(first):
+            if not steps or counter in names_in(first):
                 return None
             op = replace(op, attributes={**op.attributes, "offset": first})
         firsts.append(op)
@@ -341,14 +342,7 @@ def _used(outer: Op) -> Iterator[str]:
         yield from (
             x.name for x in (*op.operands.values(), *(x for block in op.blocks for x in block.yields))
         )
-        yield from _leaves((*op.attributes.values(), *(limit.number for limit in op.limits)))
-
-
-def _leaves(attribute: object) -> Iterator[str]:
-    if isinstance(attribute, Scalar):
-        yield from (atom.name for atom in attribute.leaves())
-    elif isinstance(attribute, tuple):
-        yield from (name for item in attribute for name in _leaves(item))
+        yield from names_in((*op.attributes.values(), *(limit.number for limit in op.limits)))
 
 
 def _made(op: Op) -> list[Value]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tilewright.isa.dtypes import DTYPES, Array, item_bytes
+from tilewright.isa.numbers import may_overlap
 from tilewright.isa.pto.ir import INTEGERS, SCALAR, Kind, Type, dense_strides
 from tilewright.isa.pto.scalars import Number, combine, weighted_sum
 from tilewright.isa.pto.signature import Attribute, Signature, Site
@@ -102,17 +103,10 @@ def _load(site: Site) -> Type:
 def _store(site: Site) -> tuple[()]:
     source = site["a" if "a" in site else "x"]
     locate(site, "into", source.shape, source.dtype)
-    reach = 1
-    for stride, size in sorted(
-        (abs(s), n) for s, n in zip(site.attributes["strides"], source.shape, strict=True)
-    ):
-        if size > 1 and stride < reach:
-            site.fail(
-                "may write an element twice",
-                "make each stride at least the span of the smaller ones",
-                "strides",
-            )
-        reach += (size - 1) * stride
+    if may_overlap(zip(source.shape, site.attributes["strides"], strict=True)):
+        site.fail(
+            "may write an element twice", "make each stride at least the span of the smaller ones", "strides"
+        )
     return ()
 
 

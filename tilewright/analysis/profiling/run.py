@@ -22,14 +22,12 @@ from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
 from tilewright.isa.spec.loader import load_machine
 from tilewright.report import Report
-from tilewright.runtime.backends import BACKENDS, RunOptions
+from tilewright.runtime.backends import BACKENDS, TIMED, RunOptions
 from tilewright.runtime.tensors import Inputs, resolve_inputs
 from tilewright.sim.own_rtl import Rtl, as_one_file
 from tilewright.sources import loading
 from tilewright.sources.model import Model
 from tilewright.sources.pto_program import Variant
-
-_TIMED = "cycle", "verilator", "icarus"
 
 
 @protecting_inputs()
@@ -62,8 +60,8 @@ def profile(
     """
     spec_path = None if spec is None else Path(spec)
     machine = machine or load_machine(spec=spec_path)
-    if on not in _TIMED:
-        raise InputError(f"cannot profile on '{on}'; choose from {', '.join(_TIMED)}")
+    if on not in TIMED:
+        raise InputError(f"cannot profile on '{on}'; choose from {', '.join(TIMED)}")
     if what_ifs is not None and what_ifs < 0:
         raise InputError(f"the number of what-ifs must not be negative, but is {what_ifs}")
     if (
