@@ -14,7 +14,7 @@ from tilewright.hw.dma.store import StoreUnit
 from tilewright.hw.events import Events, event_port
 from tilewright.hw.matrix.unit import MatrixUnit
 from tilewright.hw.parts.logic import any_of, registered
-from tilewright.hw.ports import unit_instructions
+from tilewright.hw.ports import unit_instructions, with_action
 from tilewright.hw.queue import Queue, queue_units
 from tilewright.hw.run_control import verdict_layout
 from tilewright.hw.scratchpad import Scratchpad
@@ -23,6 +23,7 @@ from tilewright.hw.sequencer.unit import Sequencer, spawn_members
 from tilewright.hw.vector.unit import VectorUnit
 from tilewright.isa.machine import Machine
 from tilewright.isa.pipeline import PORTS, WRITERS
+from tilewright.isa.spec.hardware_contract import UNPACK_FAULT
 
 _UNITS: Mapping[str, Callable[[Machine], wiring.Component]] = {
     "load": LoadUnit,
@@ -45,7 +46,7 @@ def activity_layout(machine: Machine, cores: int = 1) -> data.StructLayout:
     """What one cycle of so many cores gives each counter."""
     flags = [
         *("cycles", "instructions", "fetch_stall", "queue_stall", "bank_conflicts"),
-        *("mac_busy", "mac_idle", "dma_mac_overlap", "matrix_weight_stall", "matrix_drain_stall"),
+        *("mac_busy", "mac_idle", "depthwise_busy", "dma_mac_overlap", "matrix_weight_stall", "matrix_drain_stall"),
         *("matrix_bank_stall", "vector_bank_stall", "load_bus_stall", "store_bus_stall"),
         *(f"{unit}_{state}" for unit in _UNITS for state in ("busy", "event_stall")),
     ]
@@ -63,7 +64,7 @@ class Core(wiring.Component):
     """Runs segment 0 from the end of its reset, and from `entry` if it has peers.
 
     Only the scratchpad's contents outlast a reset. The verdict
-    comes one cycle after a bus error or an event's overflow, or after nothing can move.
+    comes one cycle after a bus error, a bad stream or an event's overflow, or after nothing can move.
     A unit that the specification gives no instruction is left out.
     """
 
@@ -169,6 +170,10 @@ class Core(wiring.Component):
                 with m.If(units[name].error):
                     m.d.sync += [verdict.finished.eq(1), verdict.fault.eq(codes["bus_error"])]
                     m.d.sync += verdict.pc.eq(queues[name].running_pc)
+        if with_action(self._machine, "unpack"):
+            with m.If(units["load"].bad_stream):
+                m.d.sync += [verdict.finished.eq(1), verdict.fault.eq(codes[UNPACK_FAULT])]
+                m.d.sync += verdict.pc.eq(queues["load"].running_pc)
 
     def _activity(
         self, sequencer: Sequencer, queues: Mapping[str, Queue], units: Mapping[str, wiring.Component]
@@ -191,9 +196,9 @@ class Core(wiring.Component):
         for name, queue in queues.items():
             activity |= {f"{name}_busy": queue.busy, f"{name}_event_stall": queue.event_stall}
         if load := units.get("load"):
-            mask = load.write.p.mask[: self._machine.arch.bus_bytes]
-            activity["load_bytes"] = Mux(_moves(load.write), sum(mask), 0)
+            activity["load_bytes"] = sum(load.bytes)
         if matrix := units.get("matrix"):
+            activity["depthwise_busy"] = matrix.depthwise_busy
             activity["matrix_weight_stall"] = matrix.weight_stall
             activity["matrix_drain_stall"] = matrix.drain_stall
             activity["matrix_bank_stall"] = _any_stalls([matrix.inputs])

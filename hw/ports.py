@@ -6,6 +6,7 @@ from amaranth.lib.wiring import In, Out
 
 from tilewright.isa import pipeline
 from tilewright.isa.machine import Architecture, InstructionSpec, Machine
+from tilewright.isa.spec.hardware_contract import FLOAT_ACTIONS
 
 #: Cycles from a granted scratchpad read to its data.
 READ_LATENCY = pipeline.READ_LATENCY
@@ -47,8 +48,12 @@ def unit_instructions(machine: Machine, unit: str) -> list[InstructionSpec]:
     return [spec for spec in machine.instructions.values() if spec.unit == unit and spec.action != "sync"]
 
 
+def with_action(machine: Machine, *actions: str) -> list[InstructionSpec]:
+    return [spec for spec in machine.instructions.values() if spec.action in actions]
+
+
 def float_products(machine: Machine) -> list[InstructionSpec]:
-    return [spec for spec in machine.instructions.values() if spec.action == "float_conv"]
+    return with_action(machine, *FLOAT_ACTIONS)
 
 
 def command_layout(machine: Machine, unit: str) -> data.StructLayout:

@@ -21,7 +21,21 @@ OPTIONS = {
     "vector.fused": "fused_lanes",
     "counters.full": "full_counters",
     "reset.active_low": "reset_low",
+    "window.lines": "window_lines",
+    "depthwise.pairs": "depthwise_pairs",
+    "depthwise.floats": "depthwise_floats",
+    "load.unpack": "unpacks",
+    "vector.tables": "vector_tables",
+    "vector.rows": "row_folds",
+    "vector.permute": "permutes",
+    "clock.gating": "clock_gating",
 }
+#: The options that add instructions or fields to those of the first release.
+LATER_FEATURES = (
+    *("window.lines", "depthwise.pairs", "depthwise.floats", "load.unpack"),
+    *("vector.tables", "vector.rows", "vector.permute"),
+)
+FLOAT_FEATURES = ("float", "depthwise.floats")
 #: The members that the identity leaves out. An option shows in the limits, instructions or counters that it
 #: gives, or else to no program at all.
 CIRCUMSTANCES = ("name", "memory", "flash", *OPTIONS.values())
@@ -49,6 +63,15 @@ class Architecture:
     fused_lanes: bool = True
     full_counters: bool = True
     reset_low: bool = False
+    #: Input rows that a pass can take together.
+    window_lines: int = 1
+    depthwise_pairs: bool = False
+    depthwise_floats: bool = False
+    unpacks: bool = False
+    vector_tables: bool = False
+    row_folds: bool = False
+    permutes: bool = False
+    clock_gating: bool = False
     memory: Memory = field(default_factory=Memory)
     #: Where code and constants lie, if not in `memory`.
     flash: Memory | None = None
@@ -56,8 +79,9 @@ class Architecture:
     @property
     def features(self) -> frozenset[str | None]:
         """What an entry of the specification may name in `needs`."""
-        has = {"float": self.floats, "cores": self.cores > 1}
-        has |= {"vector.fused": self.fused_lanes, "counters.full": self.full_counters}
+        has = {key: getattr(self, name) is True for key, name in OPTIONS.items()}
+        has |= {"float": self.floats, "cores": self.cores > 1, "window.lines": self.window_lines > 1}
+        has["depthwise.floats"] &= self.floats
         return frozenset([None, *(name for name in has if has[name])])
 
     @property
@@ -82,6 +106,11 @@ class Architecture:
     def float_rows(self) -> int:
         """A float takes two rows of the array, one for each half of its adder."""
         return self.rows // 2
+
+    @property
+    def window_rows(self) -> int:
+        """The rows of the array that a depthwise pass can use."""
+        return min(self.rows, self.depthwise_taps * self.window_lines)
 
     @property
     def accumulator_rows(self) -> int:
@@ -176,7 +205,7 @@ class InstructionSpec:
 
     @property
     def needs_floats(self) -> bool:
-        return self.needs == "float"
+        return self.needs in FLOAT_FEATURES
 
 
 @dataclass(frozen=True)
@@ -246,7 +275,7 @@ class Machine:
         return " ".join([self.digest, *self.arch.settings])
 
     def drain_of(self, spec: InstructionSpec) -> Expr:
-        return self.float_drain if self.float_drain and spec.action == "float_conv" else self.drain
+        return self.float_drain if self.float_drain and spec.needs_floats else self.drain
 
     @cached_property
     def by_opcode(self) -> Mapping[int, InstructionSpec]:

@@ -15,12 +15,18 @@ READER_LATENCY = READ_LATENCY + 2
 VECTOR_OVERHEAD = READER_LATENCY + 4
 FOLD_LATENCY = 1
 LOOKUP_LATENCY = READER_LATENCY + 1
+#: The entries of a `table`, each of which takes a cycle to bring in.
+TABLE_ENTRIES = 256
+#: Blocks that a transposition may have read and not yet written.
+TRANSPOSE_BLOCKS = 4
 #: Cycles from an idle matrix unit's handshake to its first slot, besides one for each row of weights.
 MATRIX_STARTUP = READER_LATENCY + 2
 #: Cycles from a slot's issue until its factors are at the top row's multipliers.
 EDGE_LATENCY = 2
 #: Registers between a processing element's multiplier and its adder.
 PE_PRODUCT_LATENCY = 1
+#: The slots of an input row that a line buffer holds.
+LINE_SLOTS = 256
 #: Matrix commands that may wait for the drain, besides the one that it is working on.
 DRAIN_JOBS = 4
 #: Cycles from a scaler's operands to its product (`mul`) and to its rounded result (`scale`).
@@ -62,6 +68,15 @@ def _latency(expr: Expr, operands: tuple[str, ...]) -> int:
     if is_uniform(expr, operands):
         return 0
     return node_latency(expr) + max((_latency(arg, operands) for arg in expr.args), default=0)
+
+
+def action_latency(arch: Architecture, spec: InstructionSpec) -> int:
+    """Cycles from a vector instruction's last operands to its last result, a transposition's rows aside."""
+    if spec.action == "map" and spec.lane:
+        return latency(spec.lane)
+    tree = arch.vector_lanes.bit_length() - 1
+    by_action = {"fold": FOLD_LATENCY, "row_fold": tree + FOLD_LATENCY, "lookup": LOOKUP_LATENCY}
+    return (by_action | {"table": 1, "transpose": 1}).get(spec.action, 0)
 
 
 def unit_places(expr: Expr) -> dict[Expr, tuple[str, int]]:
@@ -114,6 +129,10 @@ FETCH_BLOCK_BYTES = 64
 BURST_BEATS = 16
 #: A load unit's limit, besides that on their words: `reads_in_flight`.
 LOAD_BURSTS_IN_FLIGHT = 64
+#: Compressed loads that may have started and not retired.
+UNPACK_JOBS = 4
+#: The lines' worth of a compressed stream that wait between the bus and the decoders.
+UNPACK_BUFFER_LINES = 4
 STORE_BURSTS_AWAITING_DATA = 16
 STORE_BURSTS_AWAITING_RESPONSE = 64
 #: Instructions that a unit may have started and not retired. Only loads ever reach their limit.

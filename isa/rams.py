@@ -6,8 +6,10 @@ from tilewright.isa.machine import WORD_BITS, Architecture, Machine
 from tilewright.isa.pipeline import (
     BURST_BEATS,
     FETCH_BUFFER_BYTES,
+    LINE_SLOTS,
     LOAD_BURSTS_IN_FLIGHT,
     ROW_WORDS,
+    TABLE_ENTRIES,
     slot_rows,
 )
 
@@ -63,6 +65,15 @@ def sums_ram(arch: Architecture) -> RamShape:
     return RamShape(arch.accumulator_rows, 32)
 
 
+def line_buffer_ram(arch: Architecture) -> RamShape:
+    """An earlier row of a pass's input, as factors of 9 bits."""
+    return RamShape(LINE_SLOTS, 9 * max(arch.cols, arch.rows // 2))
+
+
+#: The vector unit has one for each byte of a line, which holds a table or the blocks of a transposition.
+BYTE_RAM = RamShape(TABLE_ENTRIES, 8)
+
+
 def queue_slots(machine: Machine) -> int:
     return 1 << (machine.limits.queue_depth - 1).bit_length()
 
@@ -76,13 +87,16 @@ def machine_rams(machine: Machine) -> list[Rams]:
     columns = arch.cols * any(
         s.unit == "matrix" and s.action != "sync" for s in machine.instructions.values()
     )
-    loads = any(spec.action == "load" for spec in machine.instructions.values())
+    actions = {spec.action for spec in machine.instructions.values()}
+    loads = "load" in actions
     # A burst's address in the scratchpad, its length, its first and last lane, and a mark.
     burst = sum((size - 1).bit_length() for size in (arch.sram_bytes, BURST_BEATS, *[arch.bus_bytes] * 2)) + 1
     in_core = [
         Rams("scratchpad", scratchpad_ram(arch), 2 * arch.banks),
         Rams("accumulator", sums_ram(arch), columns),
         Rams("sums for the drain", sums_ram(arch), columns),
+        Rams("line buffers", line_buffer_ram(arch), (arch.window_lines - 1) * bool(columns)),
+        Rams("tables and transpositions", BYTE_RAM, arch.line_bytes * bool(actions & {"table", "transpose"})),
         Rams("instruction queues", queue_ram(machine), 1),
         Rams("prefetch buffer", RamShape(FETCH_BUFFER_BYTES // arch.bus_bytes, 8 * arch.bus_bytes + 1), 1),
         Rams("bursts in flight", RamShape(min(arch.reads_in_flight, LOAD_BURSTS_IN_FLIGHT), burst), loads),

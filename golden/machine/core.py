@@ -8,6 +8,7 @@ from tilewright.golden import numerics
 from tilewright.golden.machine import matrix
 from tilewright.golden.machine.memory import window
 from tilewright.golden.machine.races import RaceError
+from tilewright.golden.machine.unpack import unpack
 from tilewright.golden.machine.vector import run_vector
 from tilewright.isa.binary.encoding import Instruction
 from tilewright.isa.dtypes import Array
@@ -26,12 +27,14 @@ class Core:
     def execute(self, instruction: Instruction, places: Mapping[str, Footprint] | None = None) -> Array:
         """Runs a legal instruction that has all its fields, and returns the bytes that it wrote.
 
-        `places` are its footprints, with external ones moved to their bus addresses.
+        `places` are its footprints, with external ones moved to their bus addresses. May raise `BadStream`.
         """
         spec = self.machine.instructions[instruction.name]
         places = footprints(spec, instruction.fields) if places is None else places
         if spec.action in ("load", "store"):
             data = self._window(places["source"]).flatten()
+        elif spec.action == "unpack":
+            data = unpack(self._window(places["source"]), instruction.fields, self.machine.arch.line_bytes)
         elif spec.action in MATRIX_ACTIONS:
             data = self._run_matrix(spec, instruction.fields, places)
         elif spec.action == "sync":
@@ -66,6 +69,8 @@ class Core:
             earlier = earlier << 8 if fields["start"] == starts["shifted"] else earlier
         if spec.action == "float_conv":
             sums = matrix.convolve_floats(fields, places, self.sram, earlier)
+        elif spec.action == "float_depthwise":
+            sums = matrix.convolve_floats_depthwise(fields, places, self.sram, earlier)
         else:
             convolve = matrix.convolve if spec.action == "conv" else matrix.convolve_depthwise
             sums = numerics.wrap(convolve(fields, places, self.sram) + earlier, 32)

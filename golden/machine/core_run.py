@@ -11,9 +11,11 @@ from tilewright.golden.machine.core import Core
 from tilewright.golden.machine.memory import read, window
 from tilewright.golden.machine.races import Clock, RaceChecker, RaceError, actor, merge
 from tilewright.golden.machine.sequencer import EndlessLoops, Issued, MachineFault, Sequencer
+from tilewright.golden.machine.unpack import BadStream
 from tilewright.isa.dtypes import Array
 from tilewright.isa.execution import Job, Retired, cores_in, queue_name, queue_names
 from tilewright.isa.machine import Machine
+from tilewright.isa.spec.hardware_contract import MATRIX_ACTIONS, SLIDING_ACTIONS, UNPACK_FAULT
 
 SEQUENCER = "sequencer"
 #: How many instructions a core runs before the next has its turn.
@@ -129,6 +131,8 @@ class CoreRun:
             data = self.core.execute(issued.instruction, issued.places)
         except RaceError as error:
             raise self._located(issued, error) from None
+        except BadStream:
+            raise MachineFault(UNPACK_FAULT, issued.pc) from None
         if shared.keep_trace:
             addresses = issued.places["d"].addresses() if data.size else np.zeros(0, np.int64)
             shared.trace[queue_name(self.number, issued.spec.unit)].append(
@@ -189,8 +193,8 @@ class CoreRun:
 def _work(issued: Issued) -> int:
     """The most bytes that the model holds at once for an instruction."""
     sizes = [math.prod(place.shape) for place in issued.places.values()]
-    if "sums" in issued.places:
+    if issued.spec.action in MATRIX_ACTIONS:
         f = issued.instruction.fields
-        spread = f["groups"] * f["n"] if issued.spec.action == "depthwise" else 1
+        spread = f["groups"] * f["n"] if issued.spec.action in SLIDING_ACTIONS else 1
         sizes.append(max(f["a_height"], f["out_h"] * f["kh"]) * f["out_w"] * f["kw"] * f["run"] * spread)
     return max(sizes, default=0)

@@ -16,11 +16,13 @@ from tilewright.golden.machine.core_run import SEQUENCER, TURN_INSTRUCTIONS, Cor
 from tilewright.golden.machine.memory import window
 from tilewright.golden.machine.races import Clock, RaceChecker, RaceError, actor
 from tilewright.golden.machine.sequencer import Issued, MachineFault
+from tilewright.golden.machine.unpack import BadStream
 from tilewright.isa.binary.encoding import Instruction
 from tilewright.isa.dtypes import Array
 from tilewright.isa.execution import Job, queue_name
 from tilewright.isa.footprint import Footprint
 from tilewright.isa.machine import Machine
+from tilewright.isa.spec.hardware_contract import UNPACK_FAULT
 
 
 class Ending(NamedTuple):
@@ -38,7 +40,7 @@ class Step:
     """An instruction that started as number `index` of its unit, and wrote `data`.
 
     It is ordered `after` so many of each queue, and `alone` if it waited for no other core.
-    One that `fails` on the bus never retires.
+    One that `fails`, in that fault, never retires.
     """
 
     issued: Issued
@@ -46,7 +48,7 @@ class Step:
     index: int
     alone: bool
     races: bool = False
-    fails: bool = False
+    fails: str = ""
     lacks_sums: bool = False
     data: Array = field(default_factory=lambda: np.zeros(0, np.uint8))
 
@@ -94,7 +96,7 @@ def _endings(run: "_Run", cores: list["_CoreRun"]) -> dict[Ending, Mapping[str, 
     for core in cores:
         own = [step for step in queued if step.issued.core == core.number]
         for step in (step for step in own if step.fails):
-            endings[Ending("bus_error", core.number, step.issued.pc)] = {step.queue: step.index}
+            endings[Ending(step.fails, core.number, step.issued.pc)] = {step.queue: step.index}
         if core.fault and core.fault.fault == "bus_error":
             endings[core.fault] = {}
         elif core.fault and not any(step.fails and step.alone for step in own):
@@ -155,6 +157,9 @@ class _Core(Core):
         except RaceError:
             step.lacks_sums, self._sums = True, np.zeros((1, f["out_h"] * f["out_w"], f["n"]), np.int64)
             step.data = super().execute(instruction, places)
+        except BadStream as bad:
+            step.data = bad.data
+            raise
         return step.data
 
 
@@ -165,12 +170,17 @@ class _CoreRun(CoreRun):
         self.fault: Ending | None = None
 
     def _run_in_unit(self, issued: Issued, dispatched_after: Clock) -> None:
-        if not any(map(self._run.errors.hit, issued.places.values())):
-            super()._run_in_unit(issued, dispatched_after)
-            return
-        self._start(issued, dispatched_after)
+        if any(map(self._run.errors.hit, issued.places.values())):
+            self._start(issued, dispatched_after)
+            fails = "bus_error"
+        else:
+            try:
+                return super()._run_in_unit(issued, dispatched_after)
+            except MachineFault as fault:
+                if (fails := fault.name) != UNPACK_FAULT:
+                    raise
         step = self._run.steps[-1]
-        step.fails = True
+        step.fails = fails
         if issued.spec.action == "store":
             step.data = window(self.core.sram, issued.places["source"]).flatten()
         # The unit may still take instructions from its queue, but retires no more.

@@ -33,35 +33,40 @@ def convolve(f: Fields, places: Mapping[str, Footprint], sram: Array) -> Array:
 
 def convolve_depthwise(f: Fields, places: Mapping[str, Footprint], sram: Array) -> Array:
     """The sums of a depthwise convolution, as groups x pixels x channels."""
-    position = _axis(f["out_w"], f["slide"], 5) + _axis(f["run"], 1, 2) - f["skip"]
-    columns = position * f["stride_x"] + _axis(f["groups"], f["a_group"], 4) + np.arange(f["n"])
-    columns = np.where(position < 0, -1, columns + _axis(f["kw"], f["dilation_x"], 3) - f["pad_left"])
-    taps = _gather(f, _padded_image(f, places, sram), columns)
+    taps = _gather(f, _padded_image(f, places, sram), _depthwise_columns(f, f["n"]))
     sums = np.einsum("hwygxtc,gyxtc->ghwc", taps, _weights(f, places, sram), dtype=np.int64)
     return sums.reshape(f["groups"], -1, f["n"])
 
 
 def convolve_floats(f: Fields, places: Mapping[str, Footprint], sram: Array, earlier: Array) -> Array:
     """The bits of the f32 sums, which go on from the bits `earlier`, as groups x pixels x channels."""
-
-    def numbers(pairs: Array, brain: int) -> Array:
-        return (
-            np.ascontiguousarray(pairs, np.uint8).view(DTYPES["bf16" if brain else "f16"]).astype(np.float32)
-        )
-
-    weights = numbers(window(sram, places["w"]), f["w_bf16"]).reshape(f["groups"], -1, f["n"])
+    weights = _numbers(window(sram, places["w"]), f["w_bf16"]).reshape(f["groups"], -1, f["n"])
     columns = _axis(f["out_w"], f["stride_x"], 3) + _axis(f["kw"], f["dilation_x"], 2) + np.arange(f["run"])
-    image = np.pad(window(sram, places["a"]).astype(np.int16), ((0, 1), (0, 1)), constant_values=-1)
+    image = _marked_image(places, sram)
     starts = [group * f["a_group"] - f["pad_left"] for group in range(f["groups"] if f["a_group"] else 1)]
     taps = np.stack([_gather(f, image, columns + start) for start in starts])
     taps = taps.reshape(len(starts), f["out_h"] * f["out_w"], -1)
     present = (taps[..., 0::2] | taps[..., 1::2]) >= 0
-    inputs, sums = numbers(taps, f["a_bf16"]), floats.from_bits(earlier)
+    inputs, sums = _numbers(taps, f["a_bf16"]), floats.from_bits(earlier)
     if len(starts) == f["groups"]:
         return floats.to_bits(floats.sum_products(sums, inputs, weights, present))
     # Groups that share their inputs are one product, whose long rows NumPy does far faster.
     wide = floats.sum_products(sums, inputs[0], np.hstack(list(weights)), present[0])
     return floats.to_bits(wide.reshape(-1, f["groups"], f["n"]).swapaxes(0, 1))
+
+
+def convolve_floats_depthwise(f: Fields, places: Mapping[str, Footprint], sram: Array, earlier: Array) -> Array:
+    """As `convolve_floats`. Each channel of each group is a product of its own."""
+    shape = f["groups"], f["out_h"] * f["out_w"], -1, f["n"]
+    taps = np.moveaxis(_gather(f, _marked_image(places, sram), _depthwise_columns(f, 2 * f["n"])), 3, 0)
+    present = ((taps[..., 0::2] | taps[..., 1::2]) >= 0).reshape(shape)
+    inputs = _numbers(taps, f["a_bf16"]).reshape(shape)
+    weights = _numbers(window(sram, places["w"]), f["w_bf16"]).reshape(f["groups"], 1, -1, f["n"])
+    start = np.broadcast_to(floats.from_bits(earlier), (*shape[:2], f["n"])).swapaxes(1, 2)[..., None]
+    sums = floats.sum_products(
+        start, np.moveaxis(inputs, 3, 1), weights.swapaxes(1, 3), np.moveaxis(present, 3, 1)
+    )
+    return floats.to_bits(sums[..., 0].swapaxes(1, 2))
 
 
 def drain(
@@ -77,7 +82,7 @@ def drain(
     def by_channel(name: str, dtype: str, otherwise: int) -> Array:
         return read(sram, places[name], dtype)[:, None] if name in places else np.asarray(otherwise)
 
-    if spec.action == "float_conv":
+    if spec.needs_floats:
         channel = {"sum": sums, "bias": by_channel("bias", "u32", 0)}
     else:
         channel = {
@@ -95,6 +100,22 @@ def drain(
 
 def _axis(count: int, step: int, rank: int) -> Array:
     return (np.arange(count) * step).reshape(-1, *[1] * (rank - 1))
+
+
+def _depthwise_columns(f: Fields, group_bytes: int) -> Array:
+    """Indexed by output pixel, group, run, tap and byte."""
+    position = _axis(f["out_w"], f["slide"], 5) + _axis(f["run"], 1, 2) - f["skip"]
+    columns = position * f["stride_x"] + _axis(f["groups"], f["a_group"], 4) + np.arange(group_bytes)
+    return np.where(position < 0, -1, columns + _axis(f["kw"], f["dilation_x"], 3) - f["pad_left"])
+
+
+def _numbers(pairs: Array, brain: int) -> Array:
+    return np.ascontiguousarray(pairs, np.uint8).view(DTYPES["bf16" if brain else "f16"]).astype(np.float32)
+
+
+def _marked_image(places: Mapping[str, Footprint], sram: Array) -> Array:
+    """The input with one more row and column of -1, which marks the padding."""
+    return np.pad(window(sram, places["a"]).astype(np.int16), ((0, 1), (0, 1)), constant_values=-1)
 
 
 def _at_the_edge(raw: Array, signed: int, zero: int) -> Array:

@@ -4,11 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from tilewright.golden import numerics
 from tilewright.golden.lanes import evaluate_lanes
 from tilewright.golden.machine.memory import as_bytes, read
 from tilewright.isa.dtypes import DTYPES, Array
 from tilewright.isa.footprint import Footprint
 from tilewright.isa.machine import InstructionSpec, Machine
+from tilewright.isa.spec.expression import SCALER_BITS
 
 
 def run_vector(
@@ -22,7 +24,11 @@ def run_vector(
     names = {code: name for name, code in machine.enums["dtype"].items()}
     result_type = names[fields["d_type"]]
     operands = {key: read(sram, places[key], names[fields[f"{key}_type"]]) for key in "ab" if key in places}
-    if spec.action == "lookup":
+    if spec.action in ("transpose", "gather"):
+        return as_bytes(operands["a"].swapaxes(2, 3) if spec.action == "transpose" else operands["a"], result_type)
+    if spec.action == "row_fold":
+        return as_bytes(_fold_rows(machine, spec, fields, operands["a"]), result_type)
+    if spec.action in ("lookup", "table"):
         table, index = read(sram, places["table"], result_type), operands["a"]
         result = table[np.where((index < 0) | (index >= len(table)), len(table) - 1, index)]
     elif spec.action == "fold":
@@ -42,6 +48,16 @@ def _fold(machine: Machine, spec: InstructionSpec, fields: Mapping[str, int], a:
     for element in rest:
         running = _wrapped(evaluate_lanes(machine, spec.lane, {**fields, "a": element, "b": running}), dtype)
     return running
+
+
+def _fold_rows(machine: Machine, spec: InstructionSpec, fields: Mapping[str, int], a: Array) -> Array:
+    """In any order, and in the bits of an operand."""
+    assert spec.lane is not None
+    while half := a.shape[-1] // 2:
+        joined = evaluate_lanes(machine, spec.lane, {**fields, "a": a[..., :half], "b": a[..., half : 2 * half]})
+        joined = np.broadcast_to(numerics.wrap(joined, SCALER_BITS), (*a.shape[:-1], half))
+        a = np.concatenate([joined, a[..., 2 * half :]], axis=-1)
+    return a
 
 
 def _wrapped(values: Array, dtype: str) -> Array:

@@ -22,6 +22,10 @@ class Burst(NamedTuple):
         return (self.start + word * self.word_ticks) // TICKS
 
 
+#: A unit that takes its words at a pace of its own says so with a burst. The channel waits for it.
+_AT_ONCE = Burst(0, 0)
+
+
 class Pace:
     """One direction of one memory, which can move its next word from the tick `free`."""
 
@@ -39,9 +43,13 @@ class Channel:
         #: Each burst's core, the cycles of its request, of its first word and after its last, and its words.
         self.bursts: list[tuple[int, int, int, int, int]] = []
 
-    def move(self, core: int, asked: int, earliest: int, beats: int, pace: Pace) -> Burst:
-        burst = Burst(max(earliest * TICKS, self._next_beat * TICKS, pace.free), pace.word_ticks)
-        self._next_beat, pace.free = burst.cycle(beats - 1) + 1, burst.start + beats * pace.word_ticks
+    def move(self, core: int, asked: int, earliest: int, beats: int, pace: Pace, taker: Burst = _AT_ONCE) -> Burst:
+        start = max(earliest * TICKS, self._next_beat * TICKS, pace.free)
+        pace.free = start + beats * pace.word_ticks
+        burst = Burst(max(start, taker.start), pace.word_ticks)
+        if (late := taker.start + (beats - 1) * taker.word_ticks - burst.start) > (beats - 1) * pace.word_ticks:
+            burst = Burst(burst.start, late // (beats - 1))
+        self._next_beat = burst.cycle(beats - 1) + 1
         self.bursts.append((core, asked, burst.start // TICKS, self._next_beat, beats))
         return burst
 
@@ -65,14 +73,14 @@ class Bus:
         self._flash = Pace(arch.flash, arch.bus_bytes) if arch.flash else self._reading
         self._next_request = 0
 
-    def read(self, core: int, now: int, beats: int, segment: int) -> tuple[int, Burst]:
+    def read(self, core: int, now: int, beats: int, segment: int, taker: Burst) -> tuple[int, Burst]:
         """The cycle in which the request is taken, and when its words reach the core."""
         taken, pace = (
             max(now, self._next_request),
             self._flash if segment in FLASH_SEGMENTS else self._reading,
         )
         self._next_request = taken + 1
-        return taken, self.reads.move(core, taken, taken + pace.round_trip, beats, pace)
+        return taken, self.reads.move(core, taken, taken + pace.round_trip, beats, pace, taker)
 
 
 class BusPort:
@@ -81,8 +89,8 @@ class BusPort:
     def __init__(self, bus: Bus, core: int) -> None:
         self._bus, self._core, self.write_round_trip = bus, core, bus.writing.round_trip
 
-    def read(self, now: int, beats: int, segment: int) -> tuple[int, Burst]:
-        return self._bus.read(self._core, now, beats, segment)
+    def read(self, now: int, beats: int, segment: int, taker: Burst = _AT_ONCE) -> tuple[int, Burst]:
+        return self._bus.read(self._core, now, beats, segment, taker)
 
     def write(self, now: int, beats: int) -> Burst:
         """When the channel is this core's for so many words."""

@@ -50,6 +50,7 @@ def counts_of(core: CoreTiming, cycles: int, since: int = 0) -> dict[str, float]
         "fetch_stall": sequencer.fetch_stall,
         "queue_stall": sequencer.queue_stall,
         "mac_busy": mac_busy,
+        "depthwise_busy": matrix.depthwise_slots,
         "matrix_weight_stall": matrix.weight_stall,
         "matrix_drain_stall": matrix.drain_stall,
         "matrix_bank_stall": ports["inputs"].stalled_cycles,

@@ -7,7 +7,7 @@ from tilewright.golden.machine.sequencer import Issued
 from tilewright.golden.timing.banks import Banks
 from tilewright.golden.timing.clock import Clock, Log, Process, Waiting
 from tilewright.golden.timing.queue import Queue
-from tilewright.golden.timing.rates import drain_steps, element_bytes
+from tilewright.golden.timing.rates import drain_beats
 from tilewright.golden.timing.reader import Reader
 from tilewright.golden.timing.walks import Stay, stays
 from tilewright.isa.machine import Machine
@@ -73,7 +73,8 @@ class DrainTiming:
     def _drain(self, issued: Issued, cycle: int) -> Waiting[int]:
         """Returns the cycle after the last beat."""
         f, result = issued.instruction.fields, issued.places["d"]
-        beats = drain_steps(self._arch, f["n"], element_bytes(f["d_type"]))
+        beats, pair = drain_beats(self._arch, f)[1], f.get("pair", 0)
+        pixels_dims = (f["out_w"] >> pair, f["d_x"] << pair), result.dims[1]
         batches = [lines for group in range(f["groups"]) if (lines := self._parameter_lines(issued, group))]
         for lines in batches:
             self.parameters.request(cycle, lines)
@@ -84,7 +85,7 @@ class DrainTiming:
                 self._batches += 1
             yield max(cycle, (yield from self._sums(self.first_sums)))
             self._pixel_beats = beats
-            *before, (bank, pixels) = stays(self._arch, result.base + group * result.size, result.dims[:2])
+            *before, (bank, pixels) = stays(self._arch, result.base + group * result.size, pixels_dims)
             for stay in (*before, (bank, pixels - 1)):
                 yield from self._write(*stay)
             yield (yield from self._sums(self._last_sums))

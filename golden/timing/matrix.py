@@ -23,7 +23,7 @@ class MatrixTiming:
     """The splitter sends each pass to the weights' and the inputs' readers; the issuer waits for both."""
 
     def __init__(self, clock: Clock, machine: Machine, banks: Banks, queue: Queue) -> None:
-        self.weight_stall = self.drain_stall = 0
+        self.weight_stall = self.drain_stall = self.depthwise_slots = 0
         #: For each pass, its first cycle in the array, the cycle after its last, and its slots.
         self.spans: list[tuple[int, int, int]] = []
         self._machine, self._queue = machine, queue
@@ -97,6 +97,7 @@ class MatrixTiming:
                 last = yield from self._wait_for_drain(last, each.results)
                 drain.finish_group(last, each.results)
             self.spans.append((start, last + 1, each.slots))
+            self.depthwise_slots += each.slots * each.depthwise
 
     def _wait_for_drain(self, cycle: int, results: int) -> Waiting[int]:
         has_room = yield from self._drain.room_for(cycle, results)

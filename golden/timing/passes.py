@@ -5,10 +5,11 @@ from itertools import product
 from typing import NamedTuple
 
 from tilewright.golden.machine.sequencer import Issued
-from tilewright.golden.timing.rates import matrix_passes, pass_bytes
+from tilewright.golden.timing.rates import RowBlock, drain_beats, row_blocks, row_slots, run_chunk
 from tilewright.golden.timing.walks import Stay, stays
 from tilewright.isa.machine import Machine
 from tilewright.isa.numbers import ceil_div
+from tilewright.isa.spec.hardware_contract import FLOAT_ACTIONS, SLIDING_ACTIONS
 
 
 class Pass(NamedTuple):
@@ -21,6 +22,7 @@ class Pass(NamedTuple):
     weights: list[Stay]
     inputs: list[Stay]
     slots: int
+    depthwise: bool
     continues: bool
     results: int
     first_result: int
@@ -28,40 +30,43 @@ class Pass(NamedTuple):
 
 
 def split(machine: Machine, issued: Issued) -> Iterator[Pass]:
-    arch, f, depthwise = machine.arch, issued.instruction.fields, issued.spec.action == "depthwise"
-    passes, slots = matrix_passes(arch, issued.spec.action, f)
-    keeps = f["start"] != machine.enums["start"].get("zero")
+    arch, f, action = machine.arch, issued.instruction.fields, issued.spec.action
+    depthwise, floats = action in SLIDING_ACTIONS, action in FLOAT_ACTIONS
+    keeps, in_row = f["start"] != machine.enums["start"].get("zero"), row_slots(action, f)
     # An instruction that keeps its sums sends the drain one pixel, to say that it is done.
-    results = f["out_h"] * f["out_w"] if f["finish"] else 1
-    first_result = (f["run"] - f["skip"] - 1 if depthwise else 0) if f["finish"] else slots - 1
-    floats = issued.spec.action == "float_conv"
-    depth = pass_bytes(arch, floats)
-    elements = range(0, f["run"], f["run"] if depthwise else depth)
+    results = drain_beats(arch, f)[0] if f["finish"] else 1
+    lead = in_row - (f["out_w"] // (1 + f.get("pair", 0)) - 1) * f.get("slide", 1)
+    chunk, size = run_chunk(arch, action, f), 2 if floats and not depthwise else 1
+    parts = list(product(row_blocks(f), range(f["kw"]), range(0, f["run"], chunk)))
     # A row of float weights comes in two halves.
     halves = [(2, 2 * ceil_div(arch.cols, 2))] if floats else []
     for group in range(f["groups"]):
-        for index, (ky, kx, i) in enumerate(product(range(f["kh"]), range(f["kw"]), elements)):
-            w = f["w"] + group * f["w_group"] + ky * f["w_ky"] + kx * f["w_kx"] + (i >> floats) * f["w_row"]
+        for index, (block, kx, i) in enumerate(parts):
+            w = f["w"] + group * f["w_group"] + block.ky * f["w_ky"] + kx * f["w_kx"] + i // size * f["w_row"]
+            rows = [*halves, (min(f["run"] - i, chunk) // size, f["w_row"]), (block.lines, f["w_ky"])]
             x = group * f["a_group"] + kx * f["dilation_x"] + i - f["pad_left"]
+            slots, is_last = block.rows * in_row, index == len(parts) - 1
+            rows_ahead = block.rows - 1 - (f["out_h"] - 1) * (1 if block.step == f["stride_y"] else 2)
             yield Pass(
-                weights=list(stays(arch, w, [*halves, (min(f["run"] - i, depth) >> floats, f["w_row"])])),
-                inputs=_inputs(machine, issued, x, ky * f["dilation_y"] - f["pad_top"], slots // f["out_h"]),
+                weights=list(stays(arch, w, rows)),
+                inputs=_inputs(machine, issued, x, block, in_row),
                 slots=slots,
+                depthwise=depthwise,
                 continues=keeps or index > 0,
-                results=results if index == passes - 1 else 0,
-                first_result=first_result,
-                ends_instruction=index == passes - 1 and group == f["groups"] - 1,
+                results=results if is_last else 0,
+                first_result=rows_ahead * in_row + lead - 1 if f["finish"] else slots - 1,
+                ends_instruction=is_last and group == f["groups"] - 1,
             )
 
 
-def _inputs(machine: Machine, issued: Issued, x: int, y: int, in_row: int) -> list[Stay]:
+def _inputs(machine: Machine, issued: Issued, x: int, block: RowBlock, in_row: int) -> list[Stay]:
     """Padding is read too. Above the input its row number wraps, which may lead to any bank."""
-    f = issued.instruction.fields
-    above = 0 if y >= 0 else min(f["out_h"], -(y // f["stride_y"])) if f["stride_y"] else f["out_h"]
+    f, (_, _, y, step, count) = issued.instruction.fields, block
+    above = 0 if y >= 0 else min(count, -(y // step)) if step else count
     wrap = 1 << issued.spec.fields["a_height"].bits
     result: list[Stay] = []
-    for first, rows in ((y + wrap, above), (y + above * f["stride_y"], f["out_h"] - above)):
+    for first, rows in ((y + wrap, above), (y + above * step, count - above)):
         if rows:
-            dims = (in_row, f["stride_x"]), (rows, f["stride_y"] * f["a_pitch"])
+            dims = (in_row, f["stride_x"] << f.get("pair", 0)), (rows, step * f["a_pitch"])
             result += stays(machine.arch, f["a"] + x + first * f["a_pitch"], dims)
     return result

@@ -1,12 +1,14 @@
 """How long an instruction occupies its unit when nothing stalls it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from tilewright.isa.machine import Architecture, InstructionSpec
 from tilewright.isa.numbers import ceil_div
-from tilewright.isa.pipeline import float_lanes
-from tilewright.isa.spec.hardware_contract import MATRIX_ACTIONS
+from tilewright.isa.pipeline import TABLE_ENTRIES, float_lanes
+from tilewright.isa.spec.hardware_contract import FLOAT_ACTIONS, LINE_ACTIONS, MATRIX_ACTIONS, SLIDING_ACTIONS
+from tilewright.isa.streams import stream_lines
 
 Fields = Mapping[str, int]
 
@@ -33,15 +35,54 @@ def pass_bytes(arch: Architecture, floats: bool) -> int:
     return 2 * arch.float_rows if floats else arch.rows
 
 
-def matrix_passes(arch: Architecture, action: str, f: Fields) -> tuple[int, int]:
-    """The passes of one group, and the vectors that enter the array in each."""
-    if action == "depthwise":
-        return f["kh"] * f["kw"], f["out_h"] * depthwise_row_steps(
-            f["out_w"], f["slide"], f["run"], f["skip"]
-        )
-    return f["kh"] * f["kw"] * ceil_div(f["run"], pass_bytes(arch, action == "float_conv")), f["out_h"] * f[
-        "out_w"
-    ]
+def stacked_rows(out_h: int, lines: int, rise: int, above: int) -> int:
+    """The input rows that a pass of `lines` kernel rows reads, if so many lie `above` the input."""
+    return out_h if lines == 1 else (out_h - 1) * rise + lines - min(above, lines - 1)
+
+
+class RowBlock(NamedTuple):
+    """The passes of `lines` kernel rows from `ky` on read `rows` input rows, `step` apart from `y` on."""
+
+    ky: int
+    lines: int
+    y: int
+    step: int
+    rows: int
+
+
+def row_blocks(f: Fields) -> Iterator[RowBlock]:
+    stack, dilation = f.get("stack", 1), f["dilation_y"]
+    for ky in range(0, f["kh"], stack):
+        lines, y = min(stack, f["kh"] - ky), ky * dilation - f["pad_top"]
+        above = sum(y + line * dilation < 0 for line in range(lines - 1))
+        rows = stacked_rows(f["out_h"], lines, 1 if f["stride_y"] == dilation else 2, above)
+        yield RowBlock(ky, lines, y + above * dilation, dilation if lines > 1 else f["stride_y"], rows)
+
+
+def row_slots(action: str, f: Fields) -> int:
+    """The slots that each input row of a pass takes."""
+    if f.get("pair"):
+        return (f["out_w"] >> 1) + (f["run"] >> 1)
+    return depthwise_row_steps(f["out_w"], f["slide"], f["run"], f["skip"]) if action in SLIDING_ACTIONS else f["out_w"]
+
+
+def run_chunk(arch: Architecture, action: str, f: Fields) -> int:
+    """The part of a run that one pass takes."""
+    return pass_bytes(arch, action in FLOAT_ACTIONS) // (1 if action in SLIDING_ACTIONS else f.get("stack", 1))
+
+
+def matrix_passes(arch: Architecture, action: str, f: Fields) -> list[tuple[int, int]]:
+    """The passes of one group: how many there are of each kind, and the slots of each."""
+    passes, slots = f["kw"] * ceil_div(f["run"], run_chunk(arch, action, f)), row_slots(action, f)
+    if f.get("stack", 1) == 1:
+        return [(passes * f["kh"], f["out_h"] * slots)]
+    return [(passes, block.rows * slots) for block in row_blocks(f)]
+
+
+def drain_beats(arch: Architecture, f: Fields) -> tuple[int, int]:
+    """The pixels of a group as the drain sees them, and the cycles that it takes for each."""
+    pair = f.get("pair", 0)
+    return f["out_h"] * f["out_w"] >> pair, drain_steps(arch, f["n"] << pair, element_bytes(f["d_type"]))
 
 
 def vector_step_elements(arch: Architecture, spec: InstructionSpec, f: Fields) -> int:
@@ -50,7 +91,9 @@ def vector_step_elements(arch: Architecture, spec: InstructionSpec, f: Fields) -
         return 1
     if spec.needs_floats:
         return float_lanes(arch)
-    types = [f["d_type"]]
+    if spec.action in LINE_ACTIONS:
+        return arch.line_bytes // element_bytes(f["d_type"])
+    types = [] if spec.action == "row_fold" else [f["d_type"]]
     if "a_type" in f and not f.get("a_splat"):
         types.append(f["a_type"])
     if "b_source" in f and f["b_source"] == (spec.fields["b_source"].enum or {}).get("memory"):
@@ -60,7 +103,12 @@ def vector_step_elements(arch: Architecture, spec: InstructionSpec, f: Fields) -
 
 def vector_steps(arch: Architecture, spec: InstructionSpec, f: Fields) -> int:
     in_row = ceil_div(f["n0"], vector_step_elements(arch, spec, f))
-    return in_row * f["n1"] * f["n2"] * f.get("k0", 1) * f.get("k1", 1)
+    rows = f["n1"] * f["n2"]
+    if spec.action == "transpose":
+        # Reading and writing overlap, but for one block.
+        reads, block = in_row * f["k0"], vector_step_elements(arch, spec, f)
+        return max(rows * reads + (f["n0"] - 1) % block + 1, rows * f["n0"] + f["k0"])
+    return rows if spec.action == "gather" else in_row * rows * f.get("k0", 1) * f.get("k1", 1)
 
 
 def blocks_touched(f: Fields, block: int) -> int:
@@ -86,10 +134,12 @@ def copy_beats(arch: Architecture, f: Fields) -> int:
 def busy_cycles(arch: Architecture, spec: InstructionSpec, f: Fields) -> int:
     if spec.action in ("load", "store"):
         return copy_beats(arch, f)
+    if spec.action == "unpack":
+        return max(ceil_div(f["size"], arch.bus_bytes), stream_lines(f["length"], arch.line_bytes))
     if spec.action in MATRIX_ACTIONS:
-        passes, vectors = matrix_passes(arch, spec.action, f)
-        draining = (
-            f["finish"] * f["out_h"] * f["out_w"] * drain_steps(arch, f["n"], element_bytes(f["d_type"]))
-        )
-        return f["groups"] * max(passes * max(vectors, arch.rows), draining)
-    return vector_steps(arch, spec, f) if spec.unit == "vector" and spec.action != "sync" else 1
+        draining = f["finish"] * math.prod(drain_beats(arch, f))
+        summing = sum(passes * max(slots, arch.rows) for passes, slots in matrix_passes(arch, spec.action, f))
+        return f["groups"] * max(summing, draining)
+    if spec.unit != "vector" or spec.action == "sync":
+        return 1
+    return vector_steps(arch, spec, f) + TABLE_ENTRIES * (spec.action == "table")

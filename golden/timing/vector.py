@@ -1,5 +1,6 @@
 """The vector unit."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import count
@@ -12,9 +13,9 @@ from tilewright.golden.timing.rates import element_bytes, vector_step_elements, 
 from tilewright.golden.timing.reader import GRANT_TO_LINE, REQUEST_TO_GRANT
 from tilewright.golden.timing.walks import Stay, stays
 from tilewright.isa import pipeline
-from tilewright.isa.machine import InstructionSpec, Machine
+from tilewright.isa.machine import Machine
 from tilewright.isa.numbers import ceil_div
-from tilewright.isa.pipeline import BURST_BEATS, WRITER_DEPTH
+from tilewright.isa.pipeline import BURST_BEATS, TABLE_ENTRIES, WRITER_DEPTH
 
 #: Cycles from the command to its first step at the banks: the fields' register, the plan's, and the request.
 _FIRST_GRANT = 2 + REQUEST_TO_GRANT
@@ -23,15 +24,9 @@ _FIRST_GRANT = 2 + REQUEST_TO_GRANT
 class _Stream:
     """An operand or the result, which takes a line in every `period` steps. It has `left` more in `bank`."""
 
-    def __init__(self, stays: Iterable[Stay], period: int, writes: bool = False) -> None:
+    def __init__(self, stays: Iterable[Stay], period: float, writes: bool = False) -> None:
         self.stays, self.period, self.writes = iter(stays), period, writes
         self.bank = self.left = 0
-
-
-def action_latency(spec: InstructionSpec) -> int:
-    if spec.action == "map" and spec.lane:
-        return pipeline.latency(spec.lane)
-    return pipeline.FOLD_LATENCY if spec.action == "fold" else pipeline.LOOKUP_LATENCY
 
 
 class VectorTiming:
@@ -46,16 +41,21 @@ class VectorTiming:
         clock.spawn(self._write_results())
 
     def _run(self) -> Process:
-        latencies = {name: action_latency(spec) for name, spec in self._machine.instructions.items()}
+        arch = self._machine.arch
+        latencies = {name: pipeline.action_latency(arch, spec) for name, spec in self._machine.instructions.items()}
         for index in count():
             issued, start = yield from self._queue.commands.entry(index)
-            steps = vector_steps(self._machine.arch, issued.spec, issued.instruction.fields)
-            streams = self._streams(issued)
-            reads = sum(steps // stream.period for stream in streams if not stream.writes)
+            steps = vector_steps(arch, issued.spec, issued.instruction.fields)
+            streams = self._streams(issued, steps)
+            reads = sum(round(steps / stream.period) for stream in streams if not stream.writes)
             yield start + _FIRST_GRANT
+            if issued.spec.action == "table":
+                table, reads = issued.places["table"], reads + TABLE_ENTRIES
+                entries = stays(arch, table.base, [(TABLE_ENTRIES, table.size // TABLE_ENTRIES)])
+                yield from self._step([_Stream(entries, 1)], TABLE_ENTRIES)
             tail = pipeline.VECTOR_OVERHEAD - _FIRST_GRANT + latencies[issued.spec.name]
             result = next(stream for stream in streams if stream.writes)
-            if result.period >= BURST_BEATS:
+            if result.period >= BURST_BEATS and issued.spec.action != "transpose":
                 operands = [stream for stream in streams if stream is not result]
                 retired = yield from self._fold_long_windows(operands, result, tail)
             else:
@@ -70,7 +70,7 @@ class VectorTiming:
         lead, results = self._banks.write_lead, self._results.entries
         for bank, windows in result.stays:
             for _ in range(windows):
-                yield from self._step(operands, result.period)
+                yield from self._step(operands, int(result.period))
                 if len(results) >= WRITER_DEPTH:
                     yield from self._written.entry(len(results) - WRITER_DEPTH)
                 self._results.add((self._clock.now + tail - 1 - lead, bank))
@@ -91,7 +91,7 @@ class VectorTiming:
             for stream in streams:
                 if not stream.left:
                     stream.bank, lines = next(stream.stays)
-                    stream.left = lines * stream.period
+                    stream.left = math.ceil(lines * stream.period)
                 side = self._banks.write_side(stream.bank) if stream.writes else stream.bank
                 uses[side] += 1 / stream.period
             together = min(steps, *(stream.left for stream in streams))
@@ -100,15 +100,23 @@ class VectorTiming:
             for stream in streams:
                 stream.left -= together
 
-    def _streams(self, issued: Issued) -> list[_Stream]:
+    def _streams(self, issued: Issued, steps: int) -> list[_Stream]:
         arch, f = self._machine.arch, issued.instruction.fields
         elements = vector_step_elements(arch, issued.spec, f)
         in_row, window = ceil_div(f["n0"], elements), f.get("k0", 1) * f.get("k1", 1)
         splat_source = self._machine.enums["source"].get("splat")
         splats = {"a": f.get("a_splat"), "b": "b_source" in f and f["b_source"] == splat_source}
-        streams = []
+        action, streams = issued.spec.action, []
         for name, place in issued.places.items():
-            if name == "table":
+            if action in ("transpose", "gather") or (action == "row_fold" and place.writes):
+                dims = list(place.dims[1:] if action == "gather" else place.dims)
+                if action == "transpose" and not place.writes:
+                    dims.insert(1, (in_row, arch.line_bytes))
+                period = steps / math.prod(count for count, _ in dims)
+                streams.append(_Stream(stays(arch, place.base, dims), period, place.writes))
+            elif name == "table" and action == "table":
+                continue
+            elif name == "table":
                 # Which entries are read depends on the data; the middle one stands for them all.
                 lookups = [(in_row * f["n1"] * f["n2"], 0)]
                 streams.append(_Stream(stays(arch, place.base + place.size // 2, lookups), 1))

@@ -1,6 +1,6 @@
 """The load unit."""
 
-from amaranth import Module, Mux, Signal
+from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import Out
 
@@ -8,9 +8,13 @@ from tilewright.hw import bus
 from tilewright.hw.dma.beats import BeatWalker
 from tilewright.hw.dma.bursts import BurstSplitter
 from tilewright.hw.dma.rows import RowWalker
-from tilewright.hw.ports import unit_members, write_port
+from tilewright.hw.dma.unpack import Unpacker
+from tilewright.hw.parts.commands import is_one_of
+from tilewright.hw.parts.fifo import Fifo
+from tilewright.hw.parts.logic import named, registered
+from tilewright.hw.ports import unit_members, with_action, write_port
 from tilewright.isa.machine import Machine
-from tilewright.isa.pipeline import BURST_BEATS, LOAD_BURSTS_IN_FLIGHT
+from tilewright.isa.pipeline import BURST_BEATS, LOAD_BURSTS_IN_FLIGHT, MAX_STARTED, UNPACK_JOBS
 
 
 class LoadUnit(wiring.Component):
@@ -18,7 +22,8 @@ class LoadUnit(wiring.Component):
 
     The first request comes 2 cycles after the command, and each word is written 1 cycle after it arrives.
     A word with a bus error is not written: the unit stops there and raises `error`. Its write port must
-    have the highest priority, as it does not wait for `ready`.
+    have the highest priority, as it does not wait for `ready`. The words of a compressed stream go through
+    the `Unpacker`, and hold up all that follow. `bytes` marks those of the word that came a cycle ago.
     """
 
     def __init__(self, machine: Machine) -> None:
@@ -29,6 +34,8 @@ class LoadUnit(wiring.Component):
                 "bus": Out(bus.read_channel(machine.arch)),
                 "write": Out(write_port(machine.arch)),
                 "error": Out(1),
+                "bad_stream": Out(1),
+                "bytes": Out(machine.arch.bus_bytes),
             }
         )
 
@@ -57,13 +64,14 @@ class LoadUnit(wiring.Component):
         ]
         m.d.sync += spare.eq(Mux(asks, spare + takes - 1 - request.p.length, spare + takes))
 
-        last = Signal()
+        last, is_good = Signal(), named(m, takes & ~arriving.p.error, "is_good")
         m.d.comb += [
             arriving.ready.eq(beats.beat.valid & ~self.error),
             beats.beat.ready.eq(takes),
             self.retire.eq(self.write.valid & last),
+            self.bytes.eq(Mux(self.write.valid, self.write.p.mask, 0)),
         ]
-        m.d.sync += self.write.valid.eq(takes & ~arriving.p.error)
+        m.d.sync += self.write.valid.eq(is_good)
         with m.If(takes):
             m.d.sync += [
                 self.error.eq(arriving.p.error),
@@ -73,4 +81,38 @@ class LoadUnit(wiring.Component):
                 self.write.p.data.eq(arriving.p.data.replicate(arch.line_bytes // arch.bus_bytes)),
                 last.eq(beats.beat.p.last),
             ]
+        if specs := with_action(self._machine, "unpack"):
+            self._unpack(m, is_one_of(self.command.payload, specs), rows, beats, last=last, is_good=is_good)
         return m
+
+    def _unpack(
+        self, m: Module, is_packed: Value, rows: RowWalker, beats: BeatWalker, *, last: Signal, is_good: Value
+    ) -> None:
+        """Overrides what is done for plain words."""
+        command, arriving, beat = self.command, self.bus.beat, beats.beat
+        m.submodules.unpacker = unpacker = Unpacker(self._machine)
+        m.submodules.jobs = jobs = Fifo(unpacker.job.payload.shape(), UNPACK_JOBS)
+        m.submodules.kinds = kinds = Fifo(1, MAX_STARTED["load"])
+        wiring.connect(m, jobs.o, unpacker.job)
+        starts, packed = command.valid & command.ready, kinds.o.payload
+        m.d.comb += [
+            command.ready.eq(rows.command.ready & jobs.i.ready),
+            rows.command.valid.eq(command.valid & jobs.i.ready),
+            *(rows.command.p[count].eq(Mux(is_packed, 1, command.p[count])) for count in ("n1", "n2")),
+            jobs.i.valid.eq(starts & is_packed),
+            *(jobs.i.p[name].eq(command.p[name]) for name, _ in jobs.i.payload.shape()),
+            kinds.i.valid.eq(starts),
+            kinds.i.payload.eq(is_packed),
+            kinds.o.ready.eq(is_good & beat.p.last),
+            arriving.ready.eq(beat.valid & ~self.error & Mux(packed, unpacker.word.ready, ~unpacker.busy)),
+            unpacker.word.valid.eq(is_good & packed),
+            unpacker.word.p.data.eq(arriving.p.data),
+            unpacker.word.p.strobe.eq(beat.p.strobe),
+            unpacker.word.p.last.eq(beat.p.last),
+            self.retire.eq(self.write.valid & last | unpacker.job.ready),
+            self.bad_stream.eq(unpacker.failed),
+            self.bytes.eq(registered(m, Mux(is_good, beat.p.strobe, 0), "bytes")),
+        ]
+        m.d.sync += self.write.valid.eq(is_good & ~packed | unpacker.write.valid)
+        with m.If(unpacker.write.valid):
+            m.d.sync += [self.write.payload.eq(unpacker.write.payload), last.eq(0)]

@@ -11,6 +11,7 @@ from amaranth.lib.wiring import In, Out
 from tilewright.hw.lanes.lane import Lane
 from tilewright.hw.lanes.narrowing import narrowed
 from tilewright.hw.lanes.operators import combinational
+from tilewright.hw.parts.clocks import gated
 from tilewright.hw.parts.elements import ELEMENT_BITS
 from tilewright.hw.parts.logic import any_of, registered
 from tilewright.isa import pipeline
@@ -22,7 +23,8 @@ class Lanes(wiring.Component):
 
     An item takes that expression's `pipeline.latency`, counted in cycles with `enable`; one item a cycle.
     `tag` travels with it. `select` and `fields` must hold from the cycle before the first item enters
-    until the last has left. `widths` may give fewer lanes to some expressions.
+    until the last has left. `widths` may give fewer lanes to some expressions. If it `gates` its clock,
+    the register `awake` must be set for as long.
     """
 
     def __init__(
@@ -35,6 +37,7 @@ class Lanes(wiring.Component):
         tag: ShapeLike,
         roundings: Mapping[str, int],
         widths: Sequence[int] = (),
+        gates: bool = False,
     ) -> None:
         self._widths = widths or [count] * len(exprs)
         self._exprs, self._operands, self._roundings = list(map(narrowed, exprs)), tuple(operands), roundings
@@ -50,6 +53,7 @@ class Lanes(wiring.Component):
                 "result_valid": Out(1),
                 "result_tag": Out(tag),
                 "results": Out(ELEMENT_BITS).array(count),
+                **({"awake": In(1)} if gates else {}),
             }
         )
 
@@ -61,10 +65,11 @@ class Lanes(wiring.Component):
             value = combinational(m, expr, {name: self.fields[name] for name in expr.variables})
             return registered(m, value, f"uniform_{expr.op}") if expr.args else value
 
+        datapath = gated(m, "datapath", getattr(self, "awake", None))
         for index, result in enumerate(self.results):
             operands = {name: getattr(self.operands, name)[index] for name in self._operands}
             lane = Lane(
-                m,
+                datapath,
                 f"lane{index}",
                 operands=operands,
                 uniform=uniform,

@@ -6,6 +6,7 @@ from amaranth.lib.wiring import In, Out
 
 from tilewright.hw.matrix.edge import activations_signature
 from tilewright.hw.matrix.layouts import FACTOR, SUM
+from tilewright.hw.parts.clocks import gated
 from tilewright.hw.parts.logic import delay_line, named, registered
 from tilewright.isa.machine import Architecture
 
@@ -40,9 +41,10 @@ class SystolicArray(wiring.Component):
         switches = delay_line(m, self.switch, rows - 1, "switch", reset=True)
         depths = delay_line(m, self.depth, rows - 1, "depth")
         sums = list(self.top)
+        columns = gated(m, "columns", self.activations.awake if self._arch.clock_gating else None)
         for row in range(rows):
             used, loads = named(m, depths[row] > row, f"row{row}_used"), self.load_row[row]
-            for column, activation in enumerate(self._skewed(m, row)):
+            for column, activation in enumerate(self._skewed(m, columns, row)):
                 name = f"pe{row}_{column}"
                 shadow = registered(m, self.weights[column], f"{name}_shadow", enable=loads)
                 # The activation is zero too, but a shadow that was never loaded is X in a simulator.
@@ -54,13 +56,18 @@ class SystolicArray(wiring.Component):
                     m.d.comb += [self.bottom_next[column].eq(total), self.bottom[column].eq(sums[column])]
         return m
 
-    def _skewed(self, m: Module, row: int) -> list[Value]:
+    def _skewed(self, m: Module, columns: Module, row: int) -> list[Value]:
         """The row's activations, as late as the sums that they belong to."""
 
-        def late(value: Signal, name: str) -> Value:
-            return delay_line(m, value, row, name)[-1]
+        def late(module: Module, value: Signal, name: str) -> Value:
+            return delay_line(module, value, row, name)[-1]
 
         window = self.activations.window
-        if row < len(window):
-            return [late(value, f"skew{row}_{column}") for column, value in enumerate(window[row])]
-        return [late(self.activations.rows[row - len(window)], f"skew{row}")] * self._arch.cols
+        if row >= len(window):
+            return [late(m, self.activations.rows[row - len(window)], f"skew{row}")] * self._arch.cols
+        first = late(m, window[row][0], f"skew{row}_0")
+        others = [late(columns, value, f"skew{row}_{n}") for n, value in enumerate(window[row][1:], 1)]
+        if self._arch.clock_gating:
+            depthwise = late(m, self.activations.depthwise, f"depthwise{row}")
+            others = [named(m, Mux(depthwise, value, first), f"row{row}_factor") for value in others]
+        return [first, *others]

@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from tilewright.hw.lanes.lanes import Lanes
-from tilewright.hw.matrix.layouts import SUM
+from tilewright.hw.matrix.layouts import SUM, paired
 from tilewright.hw.matrix.parameters import TABLE_BYTES, ParameterFetcher
 from tilewright.hw.matrix.results import sums_signature
 from tilewright.hw.parts.commands import is_one_of, unless
@@ -17,7 +17,14 @@ from tilewright.hw.parts.logic import named, pick, registered, shifted_up
 from tilewright.hw.parts.loops import loop_nest, strided
 from tilewright.hw.parts.ram import BLOCK_RAM, read_synchronously
 from tilewright.hw.parts.writer import Writer
-from tilewright.hw.ports import address_bits, command_layout, float_products, read_port, write_port
+from tilewright.hw.ports import (
+    address_bits,
+    command_layout,
+    float_products,
+    read_port,
+    unit_instructions,
+    write_port,
+)
 from tilewright.isa.machine import Machine
 from tilewright.isa.pipeline import DRAIN_OPERANDS, elements_per_step
 
@@ -67,7 +74,7 @@ class Drain(wiring.Component):
         advance = writer.i.ready
         step = named(m, draining & parameters.loaded & self.sums.valid & advance, "step")
 
-        channel, beat, lasts = self._walk(m, job, size, start=start, step=step)
+        channel, beat, lasts = self._walk(m, self._widened(m, job), size, start=start, step=step)
         m.d.comb += [
             self.jobs.ready.eq(~busy | self.retire),
             self.retire.eq(writer.finished | drops),
@@ -96,12 +103,22 @@ class Drain(wiring.Component):
         return m
 
     def _without_unknowns(self, m: Module, command: data.View) -> data.View:
-        """A product of floats lacks the flags that ask for tables and scales."""
-        if not (specs := float_products(self._machine)):
-            return command
-        known = named(m, command, "known")
-        m.d.comb += [known[name].eq(unless(command, specs, name)) for name in ("has_table", "per_channel")]
+        """Not every instruction has the flags that ask for tables, scales and pairs."""
+        specs, known = unit_instructions(self._machine, "matrix"), named(m, command, "known")
+        for name in ("has_table", "per_channel", "pair"):
+            if name in command.shape().members:
+                lacking = [spec for spec in specs if name not in spec.fields]
+                m.d.comb += known[name].eq(unless(command, lacking, name))
         return known
+
+    def _widened(self, m: Module, job: data.View) -> data.View:
+        """A pair of pixels leaves as one of twice the channels."""
+        if "pair" not in job.shape().members:
+            return job
+        wide = named(m, job, "wide")
+        m.d.comb += [wide.n.eq(job.n << job.pair), wide.d_x.eq(job.d_x << job.pair)]
+        m.d.comb += wide.out_w.eq(job.out_w >> job.pair)
+        return wide
 
     def _walk(
         self, m: Module, job: data.View, size: Value, *, start: Value, step: Value
@@ -177,12 +194,15 @@ class Drain(wiring.Component):
         def own(channels: Sequence[Value], lane: int) -> Value:
             return pick(channels[lane::count], channel[self._lane_bits :])
 
+        by_channel = parameters.bias, parameters.multipliers, parameters.shifts
+        has_pairs = "pair" in job.shape().members
+        bias, multipliers, shifts = (paired(each, job.pair) if has_pairs else each for each in by_channel)
         for lane in range(count):
             values = {
                 "sum": own(self.sums.columns, lane),
-                "bias": Mux(job.has_bias, own(parameters.bias, lane), 0),
-                "multiplier": Mux(job.per_channel, own(parameters.multipliers, lane), job.multiplier),
-                "shift": Mux(job.per_channel, own(parameters.shifts, lane), job.shift),
+                "bias": Mux(job.has_bias, own(bias, lane), 0),
+                "multiplier": Mux(job.per_channel, own(multipliers, lane), job.multiplier),
+                "shift": Mux(job.per_channel, own(shifts, lane), job.shift),
             }
             for name, value in values.items():
                 operand = registered(m, value, f"{name}{lane}", shapes[name], enable=step)

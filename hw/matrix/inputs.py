@@ -1,8 +1,8 @@
 """The input address generator: im2col on the fly."""
 
-from amaranth import Module, Mux, Signal
+from amaranth import Const, Module, Mux, Signal, Value
 from amaranth.hdl import ValueLike
-from amaranth.lib import stream, wiring
+from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from tilewright.hw.matrix.layouts import add_sticky, input_pass, slot
@@ -42,10 +42,12 @@ class InputFetcher(wiring.Component):
         x = Signal.like(current.x, name="x", reset_less=True)
         y = Signal.like(current.y, name="y", reset_less=True)
         slots_left = Signal(max(len(current.lead), len(current.slide)), reset_less=True)
-        emits = named(m, slots_left == 1, "emits")
-        last_pixel, last_row = loop_nest(m, {"ox": current.out_w, "oy": current.out_h}, step=step & emits)
-        ends_row = named(m, emits & last_pixel, "ends_row")
-        last = named(m, ends_row & last_row, "last")
+        ends_pixel = named(m, slots_left == 1, "ends_pixel")
+        (last_pixel,) = loop_nest(m, {"ox": current.out_w}, step=step & ends_pixel)
+        ends_row = named(m, ends_pixel & last_pixel, "ends_row")
+        row_emits, earlier = self._walk_rows(m, current, start=start, step=step & ends_row)
+        (last_row,) = loop_nest(m, {"oy": current.out_h}, step=step & ends_row & row_emits)
+        last = named(m, ends_row & row_emits & last_row, "last")
         m.d.comb += self.passes.ready.eq(~busy | step & last)
         with m.If(self.passes.ready):
             m.d.sync += busy.eq(self.passes.valid)
@@ -58,7 +60,7 @@ class InputFetcher(wiring.Component):
         with m.Elif(step):
             m.d.sync += [
                 x.eq(add_sticky(x, current.stride_x)),
-                slots_left.eq(Mux(emits, current.slide, slots_left - 1)),
+                slots_left.eq(Mux(ends_pixel, current.slide, slots_left - 1)),
             ]
 
         # Stage 2 turns one into an address and a mask. A row outside the input may read any address.
@@ -78,7 +80,22 @@ class InputFetcher(wiring.Component):
             tag.present.eq(Mux(row_present, low_mask(to_right, line) & ~low_mask(to_left, line), 0)),
             tag.control.eq(stage(current.control, "control")),
             tag.starts_row.eq(stage(starts_row, "started_row")),
-            tag.emits.eq(stage(emits, "emitted")),
+            tag.emits.eq(stage(ends_pixel & row_emits, "emitted")),
             tag.last.eq(stage(last, "was_last")),
         ]
+        if self._arch.window_lines > 1:
+            m.d.comb += tag.earlier.eq(stage(earlier, "earlier_rows"))
         return m
+
+    def _walk_rows(self, m: Module, current: data.View, *, start: Value, step: Value) -> tuple[Value, Value]:
+        """Whether the input row at hand completes a row of pixels, and how many the line buffers have."""
+        if (lines := self._arch.window_lines) == 1:
+            return Const(1), Const(0)
+        rows_left, earlier = Signal(range(lines + 1)), Signal(range(lines))
+        emits = named(m, rows_left == 1, "row_emits")
+        with m.If(start):
+            m.d.sync += [rows_left.eq(self.passes.p.lead_rows), earlier.eq(0)]
+        with m.Elif(step):
+            m.d.sync += rows_left.eq(Mux(emits, current.rise, rows_left - 1))
+            m.d.sync += earlier.eq(earlier + (earlier != lines - 1))
+        return emits, earlier

@@ -1,6 +1,9 @@
 """The records that pass between the parts of the matrix unit."""
 
+from collections.abc import Sequence
+
 from amaranth import Cat, Mux, Value, signed
+from amaranth.hdl import ShapeLike
 from amaranth.lib import data
 
 from tilewright.hw.ports import address_bits, command_layout
@@ -21,6 +24,12 @@ def to_factor(byte: Value, coding: data.View) -> Value:
     return (Cat(byte, byte[-1] & coding.signed) - coding.zero)[: FACTOR.width].as_signed()
 
 
+def paired(columns: Sequence[Value], pair: Value) -> list[Value]:
+    """With `pair`, the upper half of the columns have the channels of the lower, for the next pixel."""
+    half = len(columns) // 2
+    return [*columns[:half], *(Mux(pair, columns[n], own) for n, own in enumerate(columns[half:]))]
+
+
 def add_sticky(position: Value, stride: Value | int) -> Value:
     """A sum whose top bit, once set, stays set: the position is then beyond any row, however far it goes."""
     return position + stride | Mux(position[-1], 1 << len(position) - 1, 0)
@@ -31,8 +40,16 @@ def float_flags(arch: Architecture) -> dict[str, int]:
     return {"floats": 1, "bf16": 1} if arch.floats else {}
 
 
+def _if_stacked(arch: Architecture, **members: ShapeLike) -> dict[str, ShapeLike]:
+    return members if arch.window_lines > 1 else {}
+
+
+def _pair_flag(arch: Architecture) -> dict[str, int]:
+    return {"pair": 1} if arch.depthwise_pairs else {}
+
+
 def weight_pass(arch: Architecture) -> data.StructLayout:
-    """The weights of a pass: `depth` array rows, `stride` bytes apart."""
+    """The weights of a pass: `depth` array rows, `stride` bytes apart, or each `run` of them `leap` apart."""
     return data.StructLayout(
         {
             "address": address_bits(arch),
@@ -40,12 +57,17 @@ def weight_pass(arch: Architecture) -> data.StructLayout:
             "depth": range(arch.rows + 1),
             "coding": CODING,
             **float_flags(arch),
+            **_if_stacked(arch, run=range(arch.rows + 1), leap=address_bits(arch)),
+            **_pair_flag(arch),
         }
     )
 
 
 def pass_control(arch: Architecture) -> data.StructLayout:
-    """What a pass's slots have in common. `reports` marks the last pass of a command that keeps its sums."""
+    """What a pass's slots have in common. `reports` marks the last pass of a command that keeps its sums.
+
+    Its `depth` rows of the array take a `run` of each of `lines` input rows.
+    """
     return data.StructLayout(
         {
             "depth": range(arch.rows + 1),
@@ -55,6 +77,8 @@ def pass_control(arch: Architecture) -> data.StructLayout:
             "route": ROUTE,
             "reports": 1,
             **float_flags(arch),
+            **_if_stacked(arch, run=range(arch.rows + 1), lines=range(arch.window_lines + 1)),
+            **_pair_flag(arch),
         }
     )
 
@@ -64,6 +88,7 @@ def input_pass(machine: Machine) -> data.StructLayout:
 
     `x` counts bytes from the start of the left padding, so the row's data lies from `left` to `right`, and
     `origin` is the address of x = y = 0. A row's first pixel takes `lead` slots and each other one `slide`.
+    Likewise, the first row of pixels takes `lead_rows` input rows and each other one `rise`.
     """
     fields = command_layout(machine, "matrix")
 
@@ -85,6 +110,7 @@ def input_pass(machine: Machine) -> data.StructLayout:
             "y": signed(max(y_bits, bits("a_height") + 1)),
             "lead": range(machine.arch.depthwise_taps + 1),
             **{name: bits(name) for name in ("a_height", "stride_x", "stride_y", "out_w", "out_h", "slide")},
+            **_if_stacked(machine.arch, lead_rows=range(machine.arch.window_lines + 1), rise=2),
         }
     )
 
@@ -92,8 +118,10 @@ def input_pass(machine: Machine) -> data.StructLayout:
 def slot(arch: Architecture) -> data.StructLayout:
     """One cycle of a pass. `present` marks the bytes of its line that are not padding.
 
-    Only a slot that `emits` makes a pixel's sums; the others just fill the depthwise window.
+    Only a slot that `emits` makes a pixel's sums; the others just fill the window. `earlier` counts the
+    input rows that the pass has read before this one, as far as the line buffers hold them.
     """
     return data.StructLayout(
         {"control": pass_control(arch), "present": arch.line_bytes, "starts_row": 1, "emits": 1, "last": 1}
+        | _if_stacked(arch, earlier=range(arch.window_lines))
     )

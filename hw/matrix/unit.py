@@ -39,7 +39,7 @@ class MatrixUnit(wiring.Component):
                 **unit_members(machine, "matrix"),
                 **{name: Out(read_port(machine.arch)) for name in ("inputs", "weights", "params")},
                 "write": Out(write_port(machine.arch)),
-                **{name: Out(1) for name in ("mac_busy", "weight_stall", "drain_stall")},
+                **{name: Out(1) for name in ("mac_busy", "depthwise_busy", "weight_stall", "drain_stall")},
             }
         )
 
@@ -117,6 +117,8 @@ class MatrixUnit(wiring.Component):
             m.submodules.float_array = floats = FloatArray(arch)
             m.d.comb += [getattr(floats, name).eq(getattr(edge, name)) for name in ("valid", "slot", "line")]
             m.d.comb += [floats.load_row.eq(array.load_row), floats.switch.eq(array.switch)]
+            for row, taps in zip(edge.activations.window, floats.window, strict=False):
+                _join(m, row, taps)
             _join(m, loader.halves, floats.halves)
             _join(m, accumulator.top, floats.top)
             age = EDGE_LATENCY + PE_PRODUCT_LATENCY + arch.rows - 1
@@ -128,6 +130,7 @@ class MatrixUnit(wiring.Component):
         _join(m, bottom, accumulator.bottom)
         _join(m, bottom, results.columns)
         m.d.sync += [array.switch.eq(issuer.starts_pass), self.mac_busy.eq(issuer.issue)]
+        m.d.sync += self.depthwise_busy.eq(issuer.issue & slot.control.depthwise)
 
 
 def _join(m: Module, sources: Sequence[Value], sinks: Sequence[Value]) -> None:

@@ -5,7 +5,8 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from tilewright.hw.matrix.halves import HALF, to_half, weights_in_half
-from tilewright.hw.matrix.layouts import CODING, FACTOR, float_flags, to_factor, weight_pass
+from tilewright.hw.matrix.layouts import CODING, FACTOR, float_flags, paired, to_factor, weight_pass
+from tilewright.hw.parts.commands import optional_field
 from tilewright.hw.parts.logic import named, registered
 from tilewright.hw.ports import read_port
 from tilewright.hw.reader import Reader
@@ -38,6 +39,7 @@ class WeightLoader(wiring.Component):
         m, rows = Module(), self._arch.rows
         tag_layout = data.StructLayout(
             {"row": range(rows), "last": 1, "coding": CODING, **float_flags(self._arch)}
+            | {"pair": int(self._arch.depthwise_pairs)}
         )
         m.submodules.reader = reader = Reader(self._arch, tag_layout)
         wiring.connect(m, reader.port, wiring.flipped(self.port))
@@ -53,6 +55,7 @@ class WeightLoader(wiring.Component):
             request.payload.tag.row.eq(row),
             request.payload.tag.last.eq(last),
             request.payload.tag.coding.eq(current.coding),
+            request.payload.tag.pair.eq(optional_field(current, "pair")),
         ]
         stride = current.stride
         if self._arch.floats:
@@ -61,6 +64,14 @@ class WeightLoader(wiring.Component):
             stride = Mux(current.floats, Mux(row[0], stride - half, half), stride)
         with m.If(request.valid & request.ready):
             m.d.sync += [address.eq(address + stride), row.eq(Mux(last, 0, row + 1))]
+        if self._arch.window_lines > 1:
+            first, in_run = Signal.like(address, name="first"), Signal(range(rows + 1))
+            with m.If(request.valid & request.ready):
+                m.d.sync += in_run.eq(in_run + 1)
+                with m.If(in_run == current.run):
+                    m.d.sync += [*(each.eq(first + current.leap) for each in (first, address)), in_run.eq(1)]
+            with m.If(start):
+                m.d.sync += [first.eq(self.passes.payload.address), in_run.eq(1)]
         with m.If(start):
             m.d.sync += address.eq(self.passes.payload.address)
         with m.If(self.passes.ready):
@@ -72,8 +83,10 @@ class WeightLoader(wiring.Component):
         with m.If(response.ready):
             m.d.sync += self.loaded.eq(response.valid & tag.last)
         m.d.sync += self.load_row.eq(Mux(loads, 1 << tag.row, 0))
+        own = [line.word_select(column, 8) for column in range(self._arch.cols)]
+        own = paired(own, tag.pair) if self._arch.depthwise_pairs else own
         for column, weight in enumerate(self.weights):
-            factor = to_factor(line.word_select(column, 8), tag.coding)
+            factor = to_factor(own[column], tag.coding)
             m.d.comb += weight.eq(registered(m, factor, f"weight{column}", enable=loads))
         for column, weight in enumerate(self.halves if self._arch.floats else ()):
             number = to_half(m, line.word_select(column, 16), tag.bf16, f"half{column}")

@@ -67,9 +67,12 @@ def low_mask(count: Value, width: int) -> Value:
     return Mux(count[-1], 0, mask) if signed else mask
 
 
-def rotated(m: Module, value: Value, amount: Value, name: str, *, unit: int) -> Value:
-    """Rotates left by `amount` times `unit` bits, or right if `unit` is negative."""
-    for power, bit in enumerate(amount):
+def rotated(m: Module, value: Value, amount: Value, name: str, *, unit: int, coarse_first: bool = False) -> Value:
+    """Rotates left by `amount` times `unit` bits, or right if `unit` is negative.
+
+    With `coarse_first`, a user of only the low bits leaves more of the multiplexers unbuilt.
+    """
+    for power, bit in list(enumerate(amount))[:: -1 if coarse_first else 1]:
         value = named(m, Mux(bit, value.rotate_left(unit << power), value), f"{name}_{power}")
     return value
 

@@ -1,5 +1,6 @@
-"""The three things that the vector unit does with its operands: map, fold and look up."""
+"""What the vector unit's lanes do with their operands: map, fold and look up."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from amaranth import Cat, Module, Mux, Signal, Value
@@ -8,10 +9,11 @@ from amaranth.lib import data
 from tilewright.hw.lanes.lanes import Lanes
 from tilewright.hw.lanes.operators import combinational
 from tilewright.hw.parts.elements import ELEMENT_BITS, wrap_to
-from tilewright.hw.parts.logic import named, one_hot_select, registered
+from tilewright.hw.parts.logic import low_mask, named, one_hot_select, registered
+from tilewright.hw.ports import with_action
 from tilewright.hw.reader import Reader
 from tilewright.hw.vector.operands import OPERAND, Operands
-from tilewright.hw.vector.plan import STEP, Plan, with_action
+from tilewright.hw.vector.plan import STEP, Plan
 from tilewright.isa.machine import Machine
 from tilewright.isa.pipeline import VECTOR_OPERANDS, float_lanes
 from tilewright.isa.spec.expression import Expr
@@ -19,11 +21,12 @@ from tilewright.isa.spec.expression import Expr
 
 @dataclass(frozen=True)
 class Results:
-    """One step's results. `valid` is only ever set while an instruction of that action runs."""
+    """One step's elements, or its `line`. `valid` is only ever set while an instruction of that action runs."""
 
     valid: Value
     step: data.View
-    elements: list[Value]
+    elements: Sequence[Value] = ()
+    line: Value | None = None
 
 
 def _choices(
@@ -37,7 +40,7 @@ def _choices(
 
 
 def map_elements(
-    m: Module, machine: Machine, command: data.View, operands: Operands, *, advance: Value
+    m: Module, machine: Machine, command: data.View, operands: Operands, *, advance: Value, awake: Value | None
 ) -> Results:
     """Latency: that of the instruction's expression."""
     exprs, widths, select = _choices(m, machine, command, "map")
@@ -49,6 +52,7 @@ def map_elements(
         tag=STEP,
         roundings=machine.enums["rounding"],
         widths=widths,
+        gates=awake is not None,
     )
     m.d.comb += [
         lanes.enable.eq(advance),
@@ -59,6 +63,8 @@ def map_elements(
         *(port.eq(value) for port, value in zip(lanes.operands.a, operands.a, strict=True)),
         *(port.eq(value) for port, value in zip(lanes.operands.b, operands.b, strict=True)),
     ]
+    if awake is not None:
+        m.d.comb += lanes.awake.eq(awake)
     return Results(lanes.result_valid, lanes.result_tag, lanes.results)
 
 
@@ -67,7 +73,7 @@ def fold_elements(
 ) -> Results:
     """Latency 1 from a window's last element."""
     exprs, widths, select = _choices(m, machine, command, "fold")
-    takes = named(m, advance & operands.valid & plan.is_fold, "fold_takes")
+    takes = named(m, advance & operands.valid & plan.does["fold"], "fold_takes")
     valid, starts_window = Signal(name="fold_valid"), Signal(init=1)
     with m.If(advance):
         m.d.sync += valid.eq(takes & operands.step.ends_window)
@@ -91,6 +97,39 @@ def fold_elements(
     return Results(valid, registered(m, operands.step, "fold_step", enable=takes), totals)
 
 
+def fold_rows(
+    m: Module, machine: Machine, command: data.View, plan: Plan, operands: Operands, *, advance: Value
+) -> Results:
+    """A tree joins each step's lanes, a level a cycle. Latency 1 more than that from a row's last step."""
+    exprs, _, select = _choices(m, machine, command, "row_fold")
+    fields = {name: command[name] for name in command.shape().members}
+
+    def join(a: Value, b: Value, name: str) -> Value:
+        built: dict[Expr, Value] = {}
+        values = (combinational(m, expr, fields | {"a": a, "b": b}, built) for expr in exprs)
+        return named(m, one_hot_select(zip(select, values, strict=True)), name, OPERAND)
+
+    valid, step, elements = operands.valid & plan.does["row_fold"], operands.step, operands.a
+    lanes = Mux(step.ends_row, plan.last_lanes, plan.a.step_bytes >> plan.a.dtype.size)
+    present = named(m, low_mask(lanes, 2 * len(elements)), "present_lanes")
+    while half := len(elements) // 2:
+        moves, earlier, valid = advance & valid, valid, Signal(name=f"tree{half}_valid")
+        m.d.sync += valid.eq(Mux(advance, earlier, valid))
+        pairs = zip(elements[:half], elements[half:], present[half:], strict=False)
+        joined = (Mux(both, join(a, b, f"joined{half}"), a) for a, b, both in pairs)
+        elements = [registered(m, each, f"tree{half}", enable=moves) for each in joined]
+        step = registered(m, step, f"tree{half}_step", enable=moves)
+        present = registered(m, present[:half], f"tree{half}_present", enable=moves)
+    takes, total = named(m, advance & valid, "row_takes"), Signal(OPERAND, name="row_total", reset_less=True)
+    following = join(elements[0], total, "row_next")
+    done, starts_row = Signal(name="row_done"), Signal(init=1, name="row_starts")
+    m.d.sync += done.eq(Mux(advance, takes & step.ends_row, done))
+    with m.If(takes):
+        m.d.sync += total.eq(Mux(starts_row, elements[0], following))
+        m.d.sync += starts_row.eq(step.ends_row)
+    return Results(done, registered(m, step, "row_total_step", enable=takes), [total[:ELEMENT_BITS]])
+
+
 def look_up(
     m: Module, command: data.View, plan: Plan, operands: Operands, table: Reader, *, room: Value
 ) -> Results:
@@ -101,18 +140,18 @@ def look_up(
     request, response = table.request, table.response
     element = operands.a[0]
     last_entry = registered(m, command.entries - 1, "last_entry", len(command.entries))
-    takes = named(m, operands.valid & plan.is_lookup & request.ready, "lookup_takes")
+    takes = named(m, operands.valid & plan.does["lookup"] & request.ready, "lookup_takes")
     outside = element.as_unsigned() > last_entry
     index = registered(m, Mux(outside, last_entry, element), "index", len(last_entry), enable=takes)
     valid = Signal(name="index_valid")
     m.d.sync += valid.eq(takes | valid & ~request.ready)
     m.d.comb += request.payload.tag.eq(registered(m, operands.step, "index_step", enable=request.ready))
-    with m.If(plan.is_lookup):
+    with m.If(plan.does["lookup"]):
         m.d.comb += [
             request.valid.eq(valid),
             request.payload.address.eq(command.table + (index << plan.d_type.size)),
             response.ready.eq(room),
         ]
     return Results(
-        response.valid & plan.is_lookup, response.payload.tag, [response.payload.data[:ELEMENT_BITS]]
+        response.valid & plan.does["lookup"], response.payload.tag, [response.payload.data[:ELEMENT_BITS]]
     )

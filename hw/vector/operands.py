@@ -26,6 +26,8 @@ class Operands:
     step: data.View
     a: list[Value]
     b: list[Value]
+    #: The line of `a`, as it came.
+    line: Value
 
 
 def fetch_operands(
@@ -71,6 +73,7 @@ def fetch_operands(
         step=registered(m, step, "operands_step", enable=takes),
         a=elements("a", plan.a, a, None),
         b=elements("b", plan.b, b, optional_field(command, "imm")),
+        line=registered(m, a.response.payload.data, "a_line", enable=takes),
     )
 
 

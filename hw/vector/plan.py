@@ -1,5 +1,6 @@
 """What the vector unit works out once for an instruction."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from amaranth import Const, Module, Mux, Value
@@ -9,12 +10,14 @@ from amaranth.utils import exact_log2
 from tilewright.hw.parts.commands import field_or, is_one_of, optional_field
 from tilewright.hw.parts.elements import SIZES, by_size, element_type
 from tilewright.hw.parts.logic import any_of, named, registered
-from tilewright.hw.ports import unit_instructions
-from tilewright.isa.machine import InstructionSpec, Machine
+from tilewright.hw.ports import unit_instructions, with_action
+from tilewright.isa.machine import Machine
 from tilewright.isa.pipeline import elements_per_step
+from tilewright.isa.spec.hardware_contract import LINE_ACTIONS
 
 #: Which loops are in their last iteration at a step: the fold's window, then those over n0, n1 and n2.
 STEP = data.StructLayout({"ends_window": 1, "ends_row": 1, "ends_plane": 1, "ends_planes": 1})
+_ACTIONS = ("fold", "row_fold", "lookup", *LINE_ACTIONS)
 
 
 @dataclass(frozen=True)
@@ -39,16 +42,15 @@ class Plan:
     steps_in_row: Value
     k0: Value
     k1: Value
-    is_fold: Value
-    is_lookup: Value
-
-
-def with_action(machine: Machine, action: str) -> list[InstructionSpec]:
-    return [spec for spec in unit_instructions(machine, "vector") if spec.action == action]
+    #: How many lanes the last step of a row has.
+    last_lanes: Value
+    #: For each action, whether it is the command's.
+    does: Mapping[str, Value]
 
 
 def make_plan(m: Module, machine: Machine, command: data.View) -> Plan:
-    specs, folds = unit_instructions(machine, "vector"), with_action(machine, "fold")
+    specs = unit_instructions(machine, "vector")
+    does = {name: is_one_of(command, with_action(machine, name)) for name in _ACTIONS}
     types = {
         key: named(m, element_type(machine, optional_field(command, f"{key}_type")), f"{key}_decoded")
         for key in "abd"
@@ -68,19 +70,23 @@ def make_plan(m: Module, machine: Machine, command: data.View) -> Plan:
         "b": b_is("splat"),
         "d": Const(0),
     }
-    is_lookup = is_one_of(command, with_action(machine, "lookup"))
 
     # The sizes are 0, 1 and 2, so their bitwise or has the top bit of the largest.
-    sizes = [Mux(read[key] & ~splat[key], types[key].size, 0) for key in "abd"]
+    walked = read | {"d": ~does["row_fold"]}
+    sizes = [Mux(walked[key] & ~splat[key], types[key].size, 0) for key in "abd"]
     if of_floats := [spec for spec in specs if spec.needs_floats]:
         sizes.append(Mux(is_one_of(command, of_floats), SIZES[-1], 0))
     arch = machine.arch
-    fit = by_size(
-        named(m, any_of(sizes), "widest"),
-        lambda size: exact_log2(elements_per_step(arch, arch.vector_lanes, 1 << size)),
-    )
-    step_log2 = named(m, Mux(is_lookup, 0, fit), "step_log2")
-    step = named(m, 1 << step_log2, "step_elements", range(arch.vector_lanes + 1))
+    widest = named(m, any_of(sizes), "widest")
+
+    def fit(lanes: int) -> Value:
+        return by_size(widest, lambda size: exact_log2(elements_per_step(arch, lanes, 1 << size)))
+
+    step_log2, most = Mux(does["lookup"], 0, fit(arch.vector_lanes)), arch.vector_lanes
+    if by_lines := with_action(machine, *LINE_ACTIONS):
+        step_log2, most = Mux(is_one_of(command, by_lines), fit(arch.line_bytes), step_log2), arch.line_bytes
+    step_log2 = named(m, step_log2, "step_log2")
+    step = named(m, 1 << step_log2, "step_elements", range(most + 1))
     last_element = named(m, command.n0 - 1, "last_element", len(command.n0))
     in_last_step = named(m, (last_element & step - 1) + 1, "in_last_step", len(step))
 
@@ -95,15 +101,23 @@ def make_plan(m: Module, machine: Machine, command: data.View) -> Plan:
             step_bytes=bytes_of(step, key, f"{key}_step_bytes"),
         )
 
+    last_elements, windows = Mux(does["row_fold"], 1, in_last_step), with_action(machine, "fold", "transpose")
+    if with_action(machine, "transpose", "gather"):
+        pieces = command.k0[: len(step)]
+        last_elements = Mux(does["gather"], pieces * command.n0[: len(step)], last_elements)
+        last_elements = named(m, Mux(does["transpose"], pieces, last_elements), "last_elements", len(step))
     return Plan(
         a=operand("a"),
         b=operand("b"),
         d_type=registered(m, types["d"], "d_type"),
         d_step_bytes=bytes_of(step, "d", "d_step_bytes"),
-        d_last_bytes=bytes_of(in_last_step, "d", "d_last_bytes"),
+        d_last_bytes=bytes_of(last_elements, "d", "d_last_bytes"),
         steps_in_row=registered(m, (last_element >> step_log2) + 1, "steps_in_row", len(command.n0)),
-        k0=registered(m, field_or(command, folds, "k0", 1), "k0"),
-        k1=registered(m, field_or(command, folds, "k1", 1), "k1"),
-        is_fold=registered(m, is_one_of(command, folds), "is_fold"),
-        is_lookup=registered(m, is_lookup, "is_lookup"),
+        k0=registered(m, field_or(command, windows, "k0", 1), "k0"),
+        k1=registered(m, field_or(command, windows, "k1", 1), "k1"),
+        last_lanes=registered(m, in_last_step, "last_lanes"),
+        does={
+            name: registered(m, value, f"is_{name}") if with_action(machine, name) else Const(0)
+            for name, value in does.items()
+        },
     )

@@ -6,15 +6,17 @@ from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import Out
 
+from tilewright.hw.parts.commands import optional_field
 from tilewright.hw.parts.elements import ELEMENT_BITS, pack
 from tilewright.hw.parts.logic import any_of, named, one_hot_select, registered
 from tilewright.hw.parts.loops import strided
 from tilewright.hw.parts.writer import Writer
-from tilewright.hw.ports import read_port, unit_instructions, unit_members, write_port
+from tilewright.hw.ports import read_port, unit_instructions, unit_members, with_action, write_port
 from tilewright.hw.reader import Reader
-from tilewright.hw.vector.actions import Results, fold_elements, look_up, map_elements
+from tilewright.hw.vector.actions import Results, fold_elements, fold_rows, look_up, map_elements
+from tilewright.hw.vector.lines import ByteRams, gather, look_up_lines, transpose
 from tilewright.hw.vector.operands import fetch_operands
-from tilewright.hw.vector.plan import STEP, Plan, make_plan, with_action
+from tilewright.hw.vector.plan import STEP, Plan, make_plan
 from tilewright.isa.machine import Machine
 
 
@@ -22,8 +24,8 @@ class VectorUnit(wiring.Component):
     """Runs one instruction at a time, a step of up to `vector_lanes` elements a cycle.
 
     With no bank conflict, an instruction of s steps retires `VECTOR_OVERHEAD` + s + L cycles after its
-    handshake, and the next may be taken in that cycle. L is the `latency` of a map's expression,
-    `FOLD_LATENCY` or `LOOKUP_LATENCY`, all in `isa.pipeline`. One that reads nothing takes 4 cycles fewer.
+    handshake, and the next may be taken in that cycle. L is the
+    `action_latency` of `isa.pipeline`. One that reads nothing takes 4 cycles fewer.
     """
 
     def __init__(self, machine: Machine) -> None:
@@ -49,18 +51,35 @@ class VectorUnit(wiring.Component):
         command = registered(m, self.command.payload, "fields", enable=accepts)
         plan = make_plan(m, machine, command)
 
-        room = writer.i.ready
-        advance = named(m, Mux(plan.is_lookup, b.request.ready, room), "advance")
+        room, advance = writer.i.ready, Signal(name="advance")
         operands = fetch_operands(
             m, command, plan, a, b, lanes=machine.arch.vector_lanes, start=start, advance=advance
         )
-        sources = []
+        # An action that is not in step with the writer says itself when the operands may advance.
+        sources, paces = [], {"lookup": b.request.ready}
         if with_action(machine, "map"):
-            sources.append(map_elements(m, machine, command, operands, advance=room))
+            awake = busy if machine.arch.clock_gating else None
+            sources.append(map_elements(m, machine, command, operands, advance=room, awake=awake))
+        if with_action(machine, "row_fold"):
+            sources.append(fold_rows(m, machine, command, plan, operands, advance=room))
         if with_action(machine, "fold"):
             sources.append(fold_elements(m, machine, command, plan, operands, advance=room))
         if with_action(machine, "lookup"):
             sources.append(look_up(m, command, plan, operands, b, room=room))
+        if with_action(machine, "gather"):
+            sources.append(gather(m, command, plan, operands))
+        if with_action(machine, "table", "transpose"):
+            rams = ByteRams(m, machine.arch.line_bytes)
+        if with_action(machine, "table"):
+            found, paces["table"] = look_up_lines(m, command, plan, operands, b, rams, start=start, room=room)
+            sources.append(found)
+        if with_action(machine, "transpose"):
+            found, paces["transpose"] = transpose(m, command, plan, operands, rams, room=room)
+            sources.append(found)
+        pace = room
+        for action, own in paces.items():
+            pace = Mux(plan.does[action], own, pace)
+        m.d.comb += advance.eq(pace)
         self._write(m, command, plan, sources, writer, start)
         return m
 
@@ -79,12 +98,16 @@ class VectorUnit(wiring.Component):
         for lane in range(arch.vector_lanes):
             choices = ((each.valid, each.elements[lane]) for each in sources if lane < len(each.elements))
             elements.append(named(m, one_hot_select(choices), f"result{lane}", ELEMENT_BITS))
+        in_rows = plan.does["transpose"]
+        content = pack(elements, plan.d_type.size, arch.line_bytes)
+        if whole := [(each.valid, each.line) for each in sources if each.line is not None]:
+            content |= one_hot_select(whole)
         address = strided(
             m,
             "d_address",
             len(line.address),
             base=command.d,
-            strides=[plan.d_step_bytes, command.d1, command.d2],
+            strides=[Mux(in_rows, optional_field(command, "d0"), plan.d_step_bytes), command.d1, command.d2],
             lasts=[step.ends_row, step.ends_plane],
             start=start,
             step=writer.i.valid & writer.i.ready,
@@ -92,7 +115,7 @@ class VectorUnit(wiring.Component):
         m.d.comb += [
             writer.i.valid.eq(any_of(each.valid for each in sources)),
             line.address.eq(address),
-            line.bytes.eq(Mux(step.ends_row, plan.d_last_bytes, plan.d_step_bytes)),
+            line.bytes.eq(Mux(step.ends_row | in_rows, plan.d_last_bytes, plan.d_step_bytes)),
             line.last.eq(step.as_value().all()),
-            line.data.eq(pack(elements, plan.d_type.size, arch.line_bytes)),
+            line.data.eq(content),
         ]

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from tilewright.isa.diagnostics import quote, suggest
 from tilewright.isa.machine import WORD_BITS, Architecture, Field
+from tilewright.isa.pipeline import LINE_SLOTS
 from tilewright.isa.spec import expression, expression_parser
 from tilewright.isa.spec.expression import Expr, ExpressionError
 from tilewright.isa.spec.expression_parser import Macro
@@ -65,6 +66,10 @@ class SpecContext:
             "cols": arch.cols,
             "taps": arch.depthwise_taps,
             "cores": arch.cores,
+            "lines": arch.window_lines,
+            "line": arch.line_bytes,
+            "line_slots": LINE_SLOTS,
+            "sram_bytes": arch.sram_bytes,
         }
         self._read_enums()
         self._scope = {name: expression.const(value) for name, value in self._constants.items()}

@@ -19,6 +19,8 @@ class Shape:
     fields: Mapping[str, tuple[Field, Place]] = field(default_factory=dict)
     requires: tuple[tuple[str, Place], ...] = ()
     accesses: tuple[tuple[AccessEntry, Place], ...] = ()
+    #: The fields that need what the machine lacks.
+    absent: frozenset[str] = frozenset()
 
 
 class Formats:
@@ -58,4 +60,6 @@ class Formats:
         check_disjoint([*header, *fields.values()], owner)
         requires = ((text, place / "requires" / index) for index, text in enumerate(layout.requires))
         accesses = ((entry, place / "accesses" / index) for index, entry in enumerate(layout.accesses))
-        return Shape(fields, (*base.requires, *requires), (*base.accesses, *accesses))
+        absent = {name for name, own in layout.fields.items() if own.needs not in self._context.arch.features}
+        absent |= base.absent - layout.fields.keys()
+        return Shape(fields, (*base.requires, *requires), (*base.accesses, *accesses), frozenset(absent))

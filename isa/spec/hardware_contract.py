@@ -39,6 +39,8 @@ FAULTS = (
     "bus_error",
     "timeout",
 )
+#: A machine needs this one too, if it has the action `unpack`.
+UNPACK_FAULT = "bad_stream"
 COUNTERS = ("cycles",)
 
 
@@ -98,7 +100,12 @@ MAP_OPERANDS: Mapping[str, str] = {"a": "a_type a a1 a2 a_splat", "b": "b_type b
 
 #: The fields by which a `sync` of a unit takes tokens from other cores, or gives them.
 PEER_FIELDS: Mapping[str, str] = {"from_cores": "load", "to_cores": "store"}
-MATRIX_ACTIONS = ("conv", "depthwise", "float_conv")
+INTEGER_ACTIONS, FLOAT_ACTIONS = ("conv", "depthwise"), ("float_conv", "float_depthwise")
+MATRIX_ACTIONS = (*INTEGER_ACTIONS, *FLOAT_ACTIONS)
+SLIDING_ACTIONS = ("depthwise", "float_depthwise")
+#: The vector unit's actions that take a whole line in a step, however many lanes it has.
+LINE_ACTIONS = ("table", "transpose", "gather")
+_ROWS = f"{_RESULT} a_type a a1 a2"
 ACTIONS: Mapping[str, Action] = {
     "halt": Action(("sequencer",)),
     "sync": Action(UNITS),
@@ -108,11 +115,20 @@ ACTIONS: Mapping[str, Action] = {
     "spawn": Action(("sequencer",), "core target"),
     "scalar": Action(("sequencer",), "rd ra imm", operands=("a",)),
     "load": Action(("load",), _COPY, {"source": "external"}, {"d": "sram"}),
+    "unpack": Action(
+        ("load",), "segment offset sram size length coded widths centre", {"source": "external"}, {"d": "sram"}
+    ),
     "store": Action(("store",), _COPY, {"source": "sram"}, {"d": "external"}),
     "conv": Action(("matrix",), _WINDOW, _WINDOW_READS, _WINDOW_WRITES),
     "depthwise": Action(("matrix",), f"{_WINDOW} slide skip", _WINDOW_READS, _WINDOW_WRITES),
     "float_conv": Action(
         ("matrix",), f"{_GEOMETRY} a_bf16 w_bf16", dict.fromkeys(("a", "w", "bias"), "sram"), _WINDOW_WRITES
+    ),
+    "float_depthwise": Action(
+        ("matrix",),
+        f"{_GEOMETRY} a_bf16 w_bf16 slide skip",
+        dict.fromkeys(("a", "w", "bias"), "sram"),
+        _WINDOW_WRITES,
     ),
     "map": Action(("vector",), _RESULT, {}, {"d": "sram"}, ("a", "b")),
     "lookup": Action(
@@ -121,7 +137,9 @@ ACTIONS: Mapping[str, Action] = {
         {"a": "sram", "table": "sram"},
         {"d": "sram"},
     ),
-    "fold": Action(
-        ("vector",), f"{_RESULT} a_type a a1 a2 k0 k1 ak0 ak1", {"a": "sram"}, {"d": "sram"}, ("a", "b")
-    ),
+    "table": Action(("vector",), f"{_ROWS} table", {"a": "sram", "table": "sram"}, {"d": "sram"}),
+    "fold": Action(("vector",), f"{_ROWS} k0 k1 ak0 ak1", {"a": "sram"}, {"d": "sram"}, ("a", "b")),
+    "row_fold": Action(("vector",), _ROWS, {"a": "sram"}, {"d": "sram"}, ("a", "b")),
+    "transpose": Action(("vector",), f"{_ROWS} k0 ak0 d0", {"a": "sram"}, {"d": "sram"}),
+    "gather": Action(("vector",), f"{_ROWS} k0 ak0", {"a": "sram"}, {"d": "sram"}),
 }

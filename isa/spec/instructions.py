@@ -4,12 +4,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from tilewright.isa.diagnostics import quote, suggest
-from tilewright.isa.machine import WORD_BITS, Access, Field, InstructionSpec, Space
+from tilewright.isa.machine import FLOAT_FEATURES, WORD_BITS, Access, Field, InstructionSpec, Space
 from tilewright.isa.numbers import ceil_div
 from tilewright.isa.spec.context import SpecContext
-from tilewright.isa.spec.expression import INT32, UINT32, Expr, var
+from tilewright.isa.spec.expression import INT32, UINT32, Expr, apply, const, var
 from tilewright.isa.spec.formats import Formats, Shape
-from tilewright.isa.spec.hardware_contract import ACTIONS, FIELD_ENUMS, MAP_OPERANDS, PEER_FIELDS, Action
+from tilewright.isa.spec.hardware_contract import (
+    ACTIONS,
+    FIELD_ENUMS,
+    FLOAT_ACTIONS,
+    INTEGER_ACTIONS,
+    MAP_OPERANDS,
+    PEER_FIELDS,
+    SLIDING_ACTIONS,
+    Action,
+)
 from tilewright.isa.spec.schema import AccessEntry, InstructionEntry
 from tilewright.isa.spec.yamlfile import Place
 
@@ -54,15 +63,15 @@ class InstructionResolver:
             claim(f"give the identifier {name.replace('.', '_')}", name, table / name)
             for index, operation in enumerate(entry.implements):
                 claim(f"implement {operation}", name, table / name / "implements" / index)
-        return {
-            name: self.instruction(name)
-            for name, entry in self._spec.instructions.items()
-            if entry.needs in self._context.arch.features
-        }
+        present = {n: e for n, e in self._spec.instructions.items() if e.needs in self._context.arch.features}
+        actions = {entry.action: name for name, entry in present.items()}
+        if "unpack" in actions and "load" not in actions:
+            raise (table / actions["unpack"]).error("the action unpack needs an instruction that loads beside it")
+        return {name: self.instruction(name) for name in present}
 
     def drain(self, instructions: Mapping[str, InstructionSpec]) -> Expr:
         """A drain can use the fields that all its matrix instructions have."""
-        tables = [spec.fields for spec in instructions.values() if spec.action in ("conv", "depthwise")]
+        tables = [spec.fields for spec in instructions.values() if spec.action in INTEGER_ACTIONS]
         if not tables:
             shapes = reversed(self._formats.shapes.values())
             tables = [{name: f for shape in shapes for name, (f, _) in shape.fields.items()}]
@@ -74,7 +83,7 @@ class InstructionResolver:
         return drain
 
     def float_drain(self, instructions: Mapping[str, InstructionSpec]) -> Expr | None:
-        tables = [spec.fields for spec in instructions.values() if spec.action == "float_conv"]
+        tables = [spec.fields for spec in instructions.values() if spec.action in FLOAT_ACTIONS]
         if not tables:
             return None
         if self._spec.float_drain is None:
@@ -88,12 +97,16 @@ class InstructionResolver:
         action = self._action(entry, shape, place)
         fields = self._fields(name, entry, action, shape, place)
         scope = _variables(fields)
-        accesses = tuple(self._access(name, access, scope, at) for access, at in shape.accesses)
+        accesses = tuple(self._access(name, access, scope, at, shape.absent) for access, at in shape.accesses)
         _check_accesses(name, action, accesses, shape, place)
         self._check_address_widths(accesses, shape)
-        lane = self._lane(name, entry, action, scope, place)
+        # A rule about a field that the machine lacks does not apply.
+        rules = [(text, self._without_product(name, text, scope, at)) for text, at in shape.requires]
+        rules = [(text, rule) for text, rule in rules if shape.absent.isdisjoint(rule.variables)]
+        fields = {key: f for key, f in fields.items() if key not in shape.absent}
+        lane = self._lane(name, entry, action, _variables(fields), place)
         _check_cores(name, entry, fields, self._context.arch.cores, place)
-        if entry.needs != "float" and (entry.action == "float_conv" or (lane and lane.uses_floats)):
+        if entry.needs not in FLOAT_FEATURES and (entry.action in FLOAT_ACTIONS or (lane and lane.uses_floats)):
             raise place.error(f"{name} works on floats, which not every machine has", "add `needs: float`")
         return InstructionSpec(
             name=name,
@@ -102,13 +115,13 @@ class InstructionResolver:
             action=entry.action,
             words=max((ceil_div(f.at + f.bits, WORD_BITS) for f in fields.values()), default=1),
             fields=fields,
-            requires=tuple(self._without_product(name, text, scope, at) for text, at in shape.requires),
+            requires=tuple(rule for _, rule in rules),
             accesses=accesses,
             lane=lane,
             lane_text=entry.lane or "",
             implements=tuple(entry.implements),
             doc=entry.doc,
-            requires_text=tuple(text for text, _ in shape.requires),
+            requires_text=tuple(text for text, _ in rules),
             needs=entry.needs,
         )
 
@@ -134,13 +147,13 @@ class InstructionResolver:
         self, name: str, entry: InstructionEntry, action: Action, shape: Shape, place: Place
     ) -> dict[str, Field]:
         needed = action.fields.split()
-        if missing := [key for key in needed if key not in shape.fields]:
+        if missing := [key for key in needed if key not in shape.fields or key in shape.absent]:
             message = f"{name} lacks fields that the action {entry.action} needs: {', '.join(missing)}"
             raise place.error(message, "give it a format that has them")
         fields = {key: f for key, (f, _) in shape.fields.items()}
         limits, arch = self._spec.limits, self._context.arch
         counts = {"rd": limits.scalar_registers, "ra": limits.scalar_registers, "segment": limits.segments}
-        capacities = {"n": arch.cols} | ({"run": arch.depthwise_taps} if entry.action == "depthwise" else {})
+        capacities = {"n": arch.cols} | ({"run": arch.depthwise_taps} if entry.action in SLIDING_ACTIONS else {})
         for key in needed:
             f, at = shape.fields[key]
             if key in FIELD_ENUMS and all(f.enum is not self._spec.enums[enum] for enum in FIELD_ENUMS[key]):
@@ -178,7 +191,9 @@ class InstructionResolver:
             raise place.value_error(f"in {name}, this expression must not multiply", hint)
         return expr
 
-    def _access(self, name: str, entry: AccessEntry, scope: Mapping[str, Expr], place: Place) -> Access:
+    def _access(
+        self, name: str, entry: AccessEntry, scope: Mapping[str, Expr], place: Place, absent: frozenset[str]
+    ) -> Access:
         space = entry.read or entry.write
         if space is None or (entry.read and entry.write):
             raise place.error("an access needs either `read` or `write`")
@@ -195,9 +210,14 @@ class InstructionResolver:
             raise place.error(f"in {name}, the access {entry.name} has a part that may be negative")
         text = f"{entry.size} from {entry.base}" + "".join(f", x {n} every {step}" for n, step in entry.dims)
         text += f", if {entry.when}" if entry.when != "1" else ""
-        return Access(
-            entry.name, space, bool(entry.write), base, size, dims, parse(entry.when, place / "when"), text
-        )
+        when = parse(entry.when, place / "when")
+        if entry.unless and absent.isdisjoint((unless := parse(entry.unless, place / "unless")).variables):
+            when, text = apply("select", unless, const(0), when), f"{text}, unless {entry.unless}"
+        parts = base, size, when, *(part for dim in dims for part in dim)
+        if lacking := sorted(absent & {variable for part in parts for variable in part.variables}):
+            message = f"in {name}, the access {entry.name} uses {lacking[0]}, which this machine lacks"
+            raise place.error(message, "only `unless` may name a field that has `needs`")
+        return Access(entry.name, space, bool(entry.write), base, size, dims, when, text)
 
     def _lane(
         self, name: str, entry: InstructionEntry, action: Action, scope: Mapping[str, Expr], place: Place

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field
 
 from tilewright.isa.diagnostics import quote
+from tilewright.isa.machine import LATER_FEATURES
 from tilewright.isa.spec.overlay_instructions import AddedInstruction, complete_instructions
 from tilewright.isa.spec.schema import (
     Entry,
@@ -25,6 +26,8 @@ from tilewright.isa.spec.yamlfile import Place, read_yaml
 DEFAULT_SPEC = Path(__file__).with_name("spec.yaml")
 _TABLES = ("instructions", "functions", "generations")
 _MOST_LAYERS = 16
+#: Those that the first release lacks.
+_LATER_GENERATIONS = {"g0", "g4", "g4f"}
 
 
 class Overlay(Entry):
@@ -53,7 +56,7 @@ def read_layers(path: str | Path, heirs: tuple[str, ...] = ()) -> Layers:
     check_version(data, root)
     overlay = validate(Overlay, {key: value for key, value in data.items() if value is not None}, root)
     heirs = (*heirs, os.path.realpath(path))
-    base = read_layers(_base_path(overlay, Path(path), root / "extends", heirs), heirs)
+    base = _giving_way(read_layers(_base_path(overlay, Path(path), root / "extends", heirs), heirs), overlay)
     _check_names(overlay, root, base)
     changes: dict[str, Any] = {
         "functions": base.spec.functions | overlay.functions,
@@ -69,6 +72,24 @@ def read_layers(path: str | Path, heirs: tuple[str, ...] = ()) -> Layers:
         base.root.with_entries(entries),
         {**base.added, **overlay.instructions},
     )
+
+
+def _giving_way(base: Layers, overlay: Overlay) -> Layers:
+    """An overlay may be older than a built-in entry, so it keeps a name or an opcode that both have."""
+    opcodes = {each.opcode for each in overlay.instructions.values()}
+    instructions = {
+        name: entry
+        for name, entry in base.spec.instructions.items()
+        if entry.needs not in LATER_FEATURES or not (name in overlay.instructions or entry.opcode in opcodes)
+    }
+    taken = {name.lower() for name in overlay.generations} & _LATER_GENERATIONS
+    generations = {
+        name: entry
+        for name, entry in base.spec.generations.items()
+        if name not in _LATER_GENERATIONS or taken.isdisjoint((name, entry.get("extends")))
+    }
+    changes = {"instructions": instructions, "generations": generations}
+    return replace(base, spec=base.spec.model_copy(update=changes))
 
 
 def _is_overlay(data: Mapping[str, Any]) -> bool:

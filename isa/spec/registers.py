@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from tilewright.isa.machine import Fault, Register
 from tilewright.isa.spec.context import SpecContext, require_names
-from tilewright.isa.spec.hardware_contract import COUNTERS, FAULTS, REGISTERS
+from tilewright.isa.spec.hardware_contract import COUNTERS, FAULTS, REGISTERS, UNPACK_FAULT
 
 
 def resolve_registers(context: SpecContext) -> dict[str, Register]:
@@ -32,9 +32,8 @@ def resolve_registers(context: SpecContext) -> dict[str, Register]:
     return registers
 
 
-def resolve_faults(context: SpecContext, registers: Mapping[str, Register]) -> dict[str, Fault]:
+def resolve_faults(context: SpecContext, registers: Mapping[str, Register], *, unpacks: bool) -> dict[str, Fault]:
     table, reported_in = context.root / "faults", registers["status"].fields["fault"]
-    require_names(context.spec.faults, FAULTS, table)
     owners: dict[int, str] = {}
     for name, entry in context.spec.faults.items():
         place = table / name / "code"
@@ -44,4 +43,10 @@ def resolve_faults(context: SpecContext, registers: Mapping[str, Register]) -> d
         if entry.code > reported_in.high:
             message = f"fault code {entry.code} is too wide for the {reported_in.bits} bits of status.fault"
             raise place.value_error(message)
-    return {name: Fault(name, entry.code, entry.doc) for name, entry in context.spec.faults.items()}
+    faults = {
+        name: Fault(name, entry.code, entry.doc)
+        for name, entry in context.spec.faults.items()
+        if entry.needs in context.arch.features
+    }
+    require_names(faults, FAULTS + (UNPACK_FAULT,) * unpacks, table)
+    return faults

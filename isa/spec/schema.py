@@ -41,7 +41,19 @@ _RULE = "lower-case letters, digits and single underscores, starting with a lett
 Name = Annotated[str, _matching(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", _RULE)]
 Mnemonic = Annotated[str, _matching(r"[a-z][a-z0-9]*([_.][a-z0-9]+)*", _RULE)]
 MixedName = Annotated[str, _matching(r"[A-Za-z][A-Za-z0-9_.-]*", "letters, digits, '_', '.' and '-'")]
-Feature = Literal["float", "cores", "vector.fused", "counters.full"]
+Feature = Literal[
+    "float",
+    "cores",
+    "vector.fused",
+    "counters.full",
+    "window.lines",
+    "depthwise.pairs",
+    "depthwise.floats",
+    "load.unpack",
+    "vector.tables",
+    "vector.rows",
+    "vector.permute",
+]
 Expression = Annotated[str, Field(max_length=4000)]
 
 
@@ -61,6 +73,7 @@ class FieldEntry(Entry):
     default: Expression | None = None
     enum: str | None = None
     label: bool = False
+    needs: Feature | None = None
     doc: str = ""
 
 
@@ -72,6 +85,7 @@ class AccessEntry(Entry):
     size: Expression
     dims: list[tuple[Expression, Expression]] = Field(default=[], max_length=8)
     when: Expression = "1"
+    unless: Expression | None = None
 
 
 class Layout(Entry):
@@ -112,6 +126,7 @@ class UnitEntry(Entry):
 
 class FaultEntry(Entry):
     code: Code = Field(ge=1)
+    needs: Feature | None = None
     doc: str = ""
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from tilewright.isa.machine import OPTIONS, Architecture
 
-MAX_TAPS = 8
+MAX_TAPS, MAX_LINES = 8, 4
 Sizes = Mapping[str, int]
 
 
@@ -52,6 +52,9 @@ _OPTION_RULES: Mapping[str, Rule] = {
     "bus.reads_in_flight": _powers_of_two(16, 1024),
     "sram.ports": _span(1, 2),
     **dict.fromkeys(("vector.fused", "counters.full", "reset.active_low"), _FLAG),
+    "window.lines": _span(1, MAX_LINES),
+    **dict.fromkeys(("depthwise.pairs", "depthwise.floats", "load.unpack"), _FLAG),
+    **dict.fromkeys(("vector.tables", "vector.rows", "vector.permute", "clock.gating"), _FLAG),
 }
 KEYS = (*_FIXED_RULES, *_DEPENDENT_RULES, *_OPTION_RULES)
 FLAGS = tuple(key for key, rule in {**_FIXED_RULES, **_OPTION_RULES}.items() if rule is _FLAG)

@@ -41,6 +41,19 @@ generations:
     vector: {lanes: 8}
     drain: {lanes: 16}
     depthwise: {taps: 3}
+  g4:
+    doc: The successor of g2, with its MACs, scratchpad and bus.
+    extends: g2
+    bus: {reads_in_flight: 256}
+    window: {lines: 3}
+    depthwise: {taps: 5, pairs: true, floats: true}
+    load: {unpack: true}
+    vector: {tables: true, rows: true, permute: true}
+    clock: {gating: true}
+  g4f:
+    doc: g4 with floats.
+    extends: g4
+    float: true
 default_generation: g2
 
 limits:
@@ -174,17 +187,26 @@ formats:
       zero: {at: 612, bits: 17, signed: true, default: 0, doc: Added after scaling.}
       low: {at: 629, bits: 32, signed: true, default: -2147483648, doc: Lowest result.}
       high: {at: 661, bits: 32, signed: true, default: 2147483647, doc: Highest result.}
+      stack: &stack {at: 717, bits: 3, min: 1, max: lines, default: 1, needs: window.lines, doc: "Kernel rows that share a pass. It changes no result."}
+    requires:
+      - &stacked_rows stack == 1 or stride_y == dilation_y or (stride_y == 2 and dilation_y == 1)
     accesses:
       - {name: a, read: sram, base: a, size: a_width, dims: [[a_height, a_pitch]]}
       - {name: w, read: sram, base: w, size: n, dims: [[run, w_row], [kw, w_kx], [kh, w_ky], [groups, w_group]]}
-      - {name: sums, write: accumulator, base: 0, size: out_w, dims: [[out_h, out_w]]}
+      - name: sums
+        write: accumulator
+        base: 0
+        size: out_w
+        dims: [[out_h, out_w]]
+        # One pass that starts and finishes its sums keeps none.
+        unless: stack > 1 and kh <= stack and kw == 1 and run <= rows >> (1 if stack == 2 else 2) and start == START_ZERO and finish
       - {name: bias, read: sram, base: bias, size: n << 2, dims: [[groups, n << 2]], when: finish and has_bias}
       - {name: multipliers, read: sram, base: multipliers, size: n << 2, dims: [[groups, n << 2]], when: finish and per_channel}
       - {name: shifts, read: sram, base: shifts, size: n, dims: [[groups, n]], when: finish and per_channel}
       - {name: table, read: sram, base: table, size: 256, when: finish and has_table}
       - {name: d, write: sram, base: d, size: "span(n, d_type)", dims: [[out_w, d_x], [out_h, d_y], [groups, "span(n, d_type)"]], when: finish}
 
-  float_window:
+  float_ends:
     extends: window
     fields:
       d_type: {at: 21, bits: 3, enum: ftype, default: f32, doc: Result type.}
@@ -194,6 +216,9 @@ formats:
       high: {at: 661, bits: 32, default: 0x7f800000, doc: "Highest result, as an f32."}
     requires:
       - start != START_SHIFTED
+
+  float_window:
+    extends: float_ends
     accesses:
       - {name: a, read: sram, base: a, size: a_width, dims: [[a_height, a_pitch]]}
       - {name: w, read: sram, base: w, size: n << 1, dims: [[run >> 1, w_row], [kw, w_kx], [kh, w_ky], [groups, w_group]]}
@@ -202,7 +227,7 @@ formats:
       - {name: d, write: sram, base: d, size: "span(n, d_type)", dims: [[out_w, d_x], [out_h, d_y], [groups, "span(n, d_type)"]], when: finish}
 
   # A vector instruction visits n2 planes of n1 rows of n0 adjacent elements.
-  result:
+  rows:
     fields:
       d_type: {at: 21, bits: 3, enum: dtype, default: i8, doc: Result type; the lane's value wraps to it.}
       d: {at: 30, bits: 22, doc: First byte of the result.}
@@ -211,12 +236,15 @@ formats:
       n0: {at: 96, bits: 16, min: 1, doc: Elements in a row.}
       n1: {at: 112, bits: 16, min: 1, default: 1, doc: Rows in a plane.}
       n2: {at: 128, bits: 16, min: 1, default: 1, doc: Planes.}
+
+  result:
+    extends: rows
     accesses:
       - {name: d, write: sram, base: d, size: "span(n0, d_type)", dims: [[n1, d1], [n2, d2]]}
 
   operand:
     extends: result
-    fields:
+    fields: &operand
       a_type: {at: 24, bits: 3, enum: dtype, default: i8, doc: "Type of `a`."}
       a: {at: 144, bits: 22, doc: First byte of the operand.}
       a1: {at: 166, bits: 22, default: 0, doc: Operand bytes between rows.}
@@ -266,6 +294,26 @@ formats:
       ak1: {at: 265, bits: 22, default: 0, doc: Operand bytes between window rows.}
     accesses:
       - {name: a, read: sram, base: a, size: "span(n0, a_type)", dims: [[k0, ak0], [k1, ak1], [n1, a1], [n2, a2]]}
+
+  rearranged:
+    extends: rows
+    fields: *operand
+
+  row_fold:
+    extends: rearranged
+    accesses:
+      - {name: d, write: sram, base: d, size: bytes(d_type), dims: [[n1, d1], [n2, d2]]}
+      - {name: a, read: sram, base: a, size: "span(n0, a_type)", dims: [[n1, a1], [n2, a2]]}
+
+  permutation:
+    extends: rearranged
+    fields:
+      k0: {at: 211, bits: 16, min: 1, max: line, doc: Pieces of the operand that are laid side by side.}
+      ak0: {at: 243, bits: 22, default: 0, doc: Operand bytes between pieces.}
+    requires:
+      - a_type == d_type
+    accesses:
+      - {name: a, read: sram, base: a, size: "span(n0, a_type)", dims: [[k0, ak0], [n1, a1], [n2, a2]]}
 
   float_unary:
     extends: unary
@@ -361,6 +409,26 @@ instructions:
     accesses:
       - {name: source, read: external, base: offset, size: size, dims: [[n1, offset1], [n2, offset2]]}
       - {name: d, write: sram, base: sram, size: size, dims: [[n1, sram1], [n2, sram2]]}
+  load.unpack:
+    opcode: 0x13
+    needs: load.unpack
+    unit: load
+    action: unpack
+    format: bare
+    implements: [tw.unpack]
+    doc: Loads a compressed stream and writes the `length` bytes that it stands for, up to a line a cycle.
+    fields:
+      segment: {at: 21, bits: 4, doc: The external segment.}
+      offset: {at: 32, bits: 32, doc: First byte within the segment.}
+      sram: {at: 64, bits: 22, doc: First byte in the scratchpad.}
+      size: {at: 86, bits: 22, min: 1, max: "min(sram_bytes, 0x3fffff)", doc: Bytes of the stream.}
+      length: {at: 108, bits: 22, min: 1, doc: Bytes to write.}
+      coded: {at: 130, bits: 20, doc: Lines that are coded; the bytes of all later ones stand as they are.}
+      widths: {at: 150, bits: 18, doc: "For each of six classes, in 3 bits, the bits that follow its prefix."}
+      centre: {at: 168, bits: 8, default: 0, doc: The byte that has the first code.}
+    accesses:
+      - {name: source, read: external, base: offset, size: size}
+      - {name: d, write: sram, base: sram, size: length}
   load.sync: {opcode: 0x11, unit: load, action: sync, format: bare, doc: Waits and signals once the load unit is idle.}
   load.await:
     opcode: 0x12
@@ -406,6 +474,8 @@ instructions:
       a thin layer into one pass.
     fields:
       run: {at: 693, bits: 16, min: 1, doc: Adjacent input bytes in a run.}
+    requires:
+      - stack == 1 or (out_w > 1 and out_w <= line_slots)
   dwconv:
     opcode: 0x21
     unit: matrix
@@ -418,10 +488,16 @@ instructions:
       reads as padding.
     fields:
       run: {at: 693, bits: 4, min: 1, max: taps, doc: Adjacent taps in a run.}
-      slide: {at: 709, bits: 4, min: 1, default: 1, doc: Positions between output pixels.}
-      skip: {at: 713, bits: 4, default: 0, doc: Leading positions of each row that are padding and cost no cycle.}
+      slide: &slide {at: 709, bits: 4, min: 1, default: 1, doc: Positions between output pixels.}
+      skip: &skip {at: 713, bits: 4, default: 0, doc: Leading positions of each row that are padding and cost no cycle.}
+      pair: {at: 720, bits: 1, default: 0, needs: depthwise.pairs, doc: "Two adjacent pixels share the array's columns. It changes no result."}
     requires:
       - skip < run
+      - &stacked_slots stack == 1 or (slide <= 2 and (out_w << slide - 1) + run <= line_slots and out_w + run - skip > 2)
+      - (run if stack & 1 else 0) + (run << 1 if stack & 2 else 0) + (run << 2 if stack & 4 else 0) <= rows
+      - not pair or (n << 1 == cols and stride_x == n and d_x == span(n, d_type) and groups == 1)
+      - not pair or (run & 1 and run > 1 and slide == 1 and skip == 0 and out_w & 1 == 0)
+      - not pair or (start == START_ZERO and finish)
   fconv:
     opcode: 0x23
     needs: float
@@ -436,6 +512,32 @@ instructions:
       run: {at: 693, bits: 16, min: 2, doc: Adjacent input bytes in a run.}
     requires:
       - run & 1 == 0
+  fdwconv:
+    opcode: 0x24
+    needs: depthwise.floats
+    unit: matrix
+    action: float_depthwise
+    format: float_ends
+    implements: [tw.depthwise.float]
+    doc: As `dwconv`, with the arithmetic of `fconv`. Channel c's input and weight are at byte `2*c`.
+    fields:
+      n: {at: 292, bits: 7, min: 1, max: cols >> 1, doc: Output channels in a group.}
+      run: {at: 693, bits: 4, min: 1, max: "min(taps, rows >> 1)", doc: Adjacent taps in a run.}
+      slide: *slide
+      skip: *skip
+      stack: *stack
+    requires:
+      - skip < run
+      - *stacked_rows
+      - *stacked_slots
+      - stack == 1 or kw == 1
+      - (run if stack & 1 else 0) + (run << 1 if stack & 2 else 0) + (run << 2 if stack & 4 else 0) <= rows >> 1
+    accesses:
+      - {name: a, read: sram, base: a, size: a_width, dims: [[a_height, a_pitch]]}
+      - {name: w, read: sram, base: w, size: n << 1, dims: [[run, w_row], [kw, w_kx], [kh, w_ky], [groups, w_group]]}
+      - {name: sums, write: accumulator, base: 0, size: out_w, dims: [[out_h, out_w]]}
+      - {name: bias, read: sram, base: bias, size: n << 2, dims: [[groups, n << 2]], when: finish and has_bias}
+      - {name: d, write: sram, base: d, size: "span(n, d_type)", dims: [[out_w, d_x], [out_h, d_y], [groups, "span(n, d_type)"]], when: finish}
   matrix.sync: {opcode: 0x22, unit: matrix, action: sync, format: bare, doc: Waits and signals once the matrix unit is idle.}
 
   vector.sync: {opcode: 0x40, unit: vector, action: sync, format: bare, doc: Waits and signals once the vector unit is idle.}
@@ -530,9 +632,61 @@ instructions:
       entries: {at: 233, bits: 17, min: 1, doc: Entries in the table.}
     accesses:
       - {name: table, read: sram, base: table, size: "span(entries, d_type)"}
+  vtable:
+    opcode: 0x59
+    needs: vector.tables
+    unit: vector
+    action: table
+    format: operand
+    implements: [tw.lookup.lines]
+    doc: As `vlookup` of a byte in 256 entries. It takes a cycle for each entry, and then gives a line a cycle.
+    fields:
+      table: {at: 211, bits: 22, doc: First byte of the table.}
+    requires:
+      - a_type == DTYPE_U8
+    accesses:
+      - {name: a, read: sram, base: a, size: n0, dims: [[n1, a1], [n2, a2]]}
+      - {name: table, read: sram, base: table, size: "span(256, d_type)"}
+  vtranspose:
+    opcode: 0x5a
+    needs: vector.permute
+    unit: vector
+    action: transpose
+    format: permutation
+    implements: [tw.transpose]
+    doc: Element i of each of `k0` pieces goes to a row of its own, `i*d0` bytes on. That row must fit a line.
+    fields:
+      d0: {at: 265, bits: 22, default: 0, doc: Result bytes between the rows of one transposition.}
+    requires:
+      - span(k0, d_type) <= line
+    accesses:
+      - {name: d, write: sram, base: d, size: "span(k0, d_type)", dims: [[n0, d0], [n1, d1], [n2, d2]]}
+  vgather:
+    opcode: 0x5b
+    needs: vector.permute
+    unit: vector
+    action: gather
+    format: permutation
+    implements: [tw.gather]
+    doc: Closes up `k0` pieces of `n0` bytes in one cycle. They must fit a line, both apart and together.
+    fields:
+      n0: {at: 96, bits: 16, min: 1, max: line, doc: Bytes in a piece.}
+      ak0: {at: 243, bits: 22, max: line, default: 0, doc: Operand bytes between pieces.}
+    requires:
+      - a_type == DTYPE_I8
+      - |
+        k = k0 - 1
+        x = max(n0, ak0)
+        low = (x if k & 1 else 0) + (x << 1 if k & 2 else 0) + (x << 2 if k & 4 else 0)
+        low + (x << 3 if k & 8 else 0) + (x << 4 if k & 16 else 0) + (x << 5 if k & 32 else 0) + n0 <= line
+    accesses:
+      - {name: d, write: sram, base: d, size: n0, dims: [[k0, n0], [n1, d1], [n2, d2]]}
   vfoldsum: {opcode: 0x60, unit: vector, action: fold, format: fold, implements: [tw.pool_sum], lane: a + b, doc: Sum over a window.}
   vfoldmax: {opcode: 0x61, unit: vector, action: fold, format: fold, implements: [tw.pool_max], lane: "max(a, b)", doc: Maximum over a window.}
   vfoldmin: {opcode: 0x62, unit: vector, action: fold, format: fold, implements: [tw.pool_min], lane: "min(a, b)", doc: Minimum over a window.}
+  vrowsum: {opcode: 0x64, needs: vector.rows, unit: vector, action: row_fold, format: row_fold, implements: [tw.pool_sum.rows], lane: a + b, doc: Sum of each row.}
+  vrowmax: {opcode: 0x65, needs: vector.rows, unit: vector, action: row_fold, format: row_fold, implements: [tw.pool_max.rows], lane: "max(a, b)", doc: Maximum of each row.}
+  vrowmin: {opcode: 0x66, needs: vector.rows, unit: vector, action: row_fold, format: row_fold, implements: [tw.pool_min.rows], lane: "min(a, b)", doc: Minimum of each row.}
 
   # Operands widen to f32, and the result rounds to its own type.
   vfadd:
@@ -793,6 +947,7 @@ faults:
   event_overflow: {code: 7, doc: An event holds more tokens than it can count.}
   bus_error: {code: 8, doc: External memory answered with an error.}
   timeout: {code: 9, doc: The run reached the cycle limit.}
+  bad_stream: {code: 10, needs: load.unpack, doc: A compressed stream did not give the bytes that its checksum states.}
 
 # 32-bit registers on the AXI4-Lite port. `count` repeats one every `stride` bytes.
 registers:
@@ -849,7 +1004,7 @@ counters:
   load_busy: {needs: counters.full, doc: Cycles with a load under way.}
   load_event_stall: {needs: counters.full, doc: Cycles in which the load unit was idle and its next instruction lacked a token.}
   load_bus_stall: {needs: counters.full, doc: Cycles with a load under way and no data for it on the bus.}
-  load_bytes: Bytes loaded.
+  load_bytes: Bytes loaded, as they are on the bus.
   store_busy: {needs: counters.full, doc: Cycles with a store under way.}
   store_event_stall: {needs: counters.full, doc: Cycles in which the store unit was idle and its next instruction lacked a token.}
   store_bus_stall: {needs: counters.full, doc: Cycles with a store under way and no data for it on the bus.}
@@ -858,3 +1013,4 @@ counters:
   bank_conflicts: {needs: counters.full, doc: Cycles in which any port lost its bank.}
   dma_mac_overlap: {needs: counters.full, doc: Cycles in which a vector entered the array while a load or store was under way.}
   bus_contention: {needs: counters.full, doc: Cycles in which the core had a burst open and another core's word moved in that direction.}
+  depthwise_busy: {needs: window.lines, doc: Cycles of `mac_busy` in a depthwise pass.}

@@ -1,5 +1,6 @@
 """The chain of instructions that sets a kernel's time, with a cause for each of its cycles."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,8 +8,9 @@ from typing import NamedTuple
 from tilewright.analysis.profiling.tally import Tally
 from tilewright.golden.machine.sequencer import Issued
 from tilewright.golden.timing.history import History
-from tilewright.golden.timing.rates import drain_steps, element_bytes, matrix_passes, vector_steps
+from tilewright.golden.timing.rates import drain_beats, matrix_passes, vector_steps
 from tilewright.isa.machine import Architecture
+from tilewright.isa.spec.hardware_contract import SLIDING_ACTIONS
 
 _PORTS = {
     "load": (),
@@ -88,11 +90,11 @@ class _Blame:
         elif spec.unit == "vector":
             yield from (("vector", vector_steps(arch, spec, f)), stalls)
         else:
-            array = "depthwise" if spec.action == "depthwise" else "array"
-            passes, slots = matrix_passes(arch, spec.action, f)
-            summing, changing = (f["groups"] * passes * n for n in (slots, max(arch.rows - slots, 0)))
-            pixels = f["finish"] * f["out_h"] * f["out_w"]
-            group_drain = pixels * drain_steps(arch, f["n"], element_bytes(f["d_type"]))
+            array = "depthwise" if spec.action in SLIDING_ACTIONS else "array"
+            passes = matrix_passes(arch, spec.action, f)
+            summing = f["groups"] * sum(count * slots for count, slots in passes)
+            changing = f["groups"] * sum(count * max(arch.rows - slots, 0) for count, slots in passes)
+            group_drain, slots = f["finish"] * math.prod(drain_beats(arch, f)), passes[-1][1]
             if f["groups"] * group_drain > summing + changing:
                 yield from (("drain", f["groups"] * group_drain), stalls, (array, summing))
             else:

@@ -57,11 +57,11 @@ def _suited_to(arch: Architecture, cause: str, issued: Issued) -> list[str]:
     """The sizes that hold this instruction back, and must grow together."""
     f, action = issued.instruction.fields, issued.spec.action
     if cause == "depthwise":
-        return ["depthwise.taps"] if f["kw"] > 1 else []
+        return ["depthwise.taps"] if f["kw"] > 1 else ["window.lines"] if f["kh"] > f.get("stack", 1) else []
     if cause == "array":
         # More rows need longer runs to fill them, and more pixels to hide their weights behind.
         deep = f["run"] > pass_bytes(arch, action == "float_conv")
-        return ["array.rows"] if deep and matrix_passes(arch, action, f)[1] >= 2 * arch.rows else []
+        return ["array.rows"] if deep and matrix_passes(arch, action, f)[0][1] >= 2 * arch.rows else []
     if cause == "vector":
         more_lanes = replace(arch, vector_lanes=2 * arch.vector_lanes)
         return _lanes_or_line(arch, more_lanes, "vector.lanes", lambda a: vector_steps(a, issued.spec, f))

@@ -16,7 +16,7 @@ from tilewright.sim.plan import Conditions
 from tilewright.sim.session import Simulation
 from tilewright.verification.compare.places import at_instruction
 from tilewright.verification.compare.traces import rtl_mismatch
-from tilewright.verification.fuzz.faults.injections import INJECTIONS
+from tilewright.verification.fuzz.faults.injections import INJECTIONS, injections_of
 from tilewright.verification.fuzz.faults.judgement import judge
 from tilewright.verification.fuzz.faults.prediction import Prediction, predict
 from tilewright.verification.fuzz.faults.target import Scene, Target
@@ -102,4 +102,5 @@ class FaultCase:
 def make_case(machine: Machine, seed: int, size: int | None = None) -> FaultCase:
     """Successive seeds take the injections in turn."""
     sound = programs.make_case(machine, seed, size or _DEFAULT_SIZE)
-    return FaultCase(sound, list(INJECTIONS)[seed % len(INJECTIONS)], seed)
+    names = injections_of(machine)
+    return FaultCase(sound, names[seed % len(names)], seed)

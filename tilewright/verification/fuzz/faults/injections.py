@@ -6,8 +6,9 @@ from dataclasses import replace
 from tilewright.golden.machine.sequencer import Issued
 from tilewright.isa.binary import encoding
 from tilewright.isa.binary.encoding import Instruction
-from tilewright.isa.machine import WORD_BITS, WORD_BYTES, Field
+from tilewright.isa.machine import WORD_BITS, WORD_BYTES, Field, Machine
 from tilewright.isa.numbers import ceil_div
+from tilewright.isa.spec.hardware_contract import UNPACK_FAULT
 from tilewright.verification.fuzz.faults.target import Scene, Target
 
 _TOKENS_IN_A_ROUND = 64
@@ -27,11 +28,24 @@ def fetch_error(target: Target) -> Scene:
 
 
 def _copy_error(target: Target, action: str) -> Scene:
-    places = target.victim(lambda issued: issued.spec.action == action).places.values()
+    places = target.victim(lambda issued: issued.spec.unit == action and issued.places).places.values()
     addresses = next((place.addresses() for place in places if place.space == "external"), [0])
     return _failing(
         target, int(target.rng.choice([addresses[0], addresses[-1], target.rng.choice(addresses)]))
     )
+
+
+def damaged_stream(target: Target) -> Scene:
+    """A bit flips, bytes are overwritten, or the instruction names a stream that is too short."""
+    victim, rng = target.victim(lambda issued: issued.spec.action == "unpack"), target.rng
+    if victim.spec.action != "unpack":
+        return flip(target)
+    source, memory = victim.places["source"], target.job.memory.copy()
+    start = int(rng.integers(source.base, source.end))
+    if (kind := rng.integers(3)) == 0:
+        return _with_field(target, victim, "size", max(start - source.base, 1))
+    memory[start : start + 1 if kind == 1 else source.end] ^= 1 << int(rng.integers(8))
+    return Scene(replace(target.job, memory=memory), target.conditions)
 
 
 def missing_memory(target: Target) -> Scene:
@@ -209,4 +223,10 @@ INJECTIONS: Mapping[str, Callable[[Target], Scene]] = {
     "lost_token": lost_token,
     "lost_wait": lost_wait,
     "many_tokens": many_tokens,
+    "damaged_stream": damaged_stream,
 }
+
+
+def injections_of(machine: Machine) -> list[str]:
+    """Those that mean something on the machine."""
+    return [name for name in INJECTIONS if name != "damaged_stream" or UNPACK_FAULT in machine.faults]

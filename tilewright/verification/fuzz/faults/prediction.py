@@ -16,6 +16,7 @@ from tilewright.isa.dtypes import Array
 from tilewright.isa.execution import Job
 from tilewright.isa.footprint import Footprint
 from tilewright.isa.machine import Machine
+from tilewright.isa.spec.hardware_contract import MATRIX_ACTIONS
 from tilewright.runtime.budget import slowest_cycles
 
 #: By `slowest_cycles`. A damaged count can ask for years of work.
@@ -74,13 +75,13 @@ class _Doubts:
     def follow(self, step: Step) -> Array | None:
         """Which bytes of the step's result are in doubt. None if it is the program's course that is."""
         issued, result = step.issued, step.issued.places.get("d")
-        if step.fails and issued.spec.action == "load":
+        if step.fails == "bus_error" and issued.spec.unit == "load":
             return np.zeros(0, bool)
         read = [self._in_doubt(step, p) for p in issued.places.values() if not p.writes]
         doubtful = step.races or step.lacks_sums or any(cells.any() for cells in read)
-        if issued.spec.action == "fetch" and doubtful:
+        if issued.spec.action in ("fetch", "unpack") and doubtful:
             return None
-        if "sums" in issued.places:
+        if issued.spec.action in MATRIX_ACTIONS:
             continues = issued.instruction.fields["start"] != self._machine.enums["start"]["zero"]
             doubtful |= continues and self._unknown_sums[issued.core]
             self._unknown_sums[issued.core] = doubtful

@@ -5,9 +5,11 @@ from random import Random
 
 import numpy as np
 
+from tilewright.compiler.machine.packing import Code, pack
 from tilewright.isa.dtypes import Array
 from tilewright.isa.machine import Field
 from tilewright.isa.numbers import ceil_div
+from tilewright.isa.streams import CLASSES, WIDTH_BITS, code_classes
 
 _STRIPE_WORDS = 48
 _FRACTION_BITS = {"f16": (16, 10), "bf16": (16, 7), "f32": (32, 23)}
@@ -80,3 +82,15 @@ def float_value(rng: Random, field: Field) -> int:
     if rng.random() < 0.5:
         bits = rng.getrandbits(32) & 0x87FF87FF | 0x38003800
     return (bits - field.low) % (1 << 32) + field.low
+
+
+def random_stream(rng: Random, length: int, lanes: int) -> tuple[bytes, Code]:
+    """A sound stream of any code, whose classes each come often or seldom, and at times with bytes to spare."""
+    widths, centre = rng.getrandbits(CLASSES * WIDTH_BITS), rng.randrange(256)
+    classes = code_classes(widths)
+    drawn = rng.choices(classes, [rng.choice((0.01, 1, 1, 30)) for _ in classes], k=length)
+    ranks = np.array([each.first + rng.getrandbits(each.width) for each in drawn]) % 256
+    code = Code(rng.choice((length // lanes, rng.randint(0, length // lanes))), widths, centre)
+    stream = pack((centre + (ranks >> 1 ^ -(ranks & 1))).astype(np.uint8), code, lanes)
+    spare = rng.choice((0, 0, 0, rng.randrange(12 * lanes)))
+    return stream + bytes(spare), code

@@ -6,6 +6,7 @@ from functools import lru_cache
 from random import Random
 from typing import NamedTuple
 
+from tilewright.compiler.machine.packing import Code
 from tilewright.isa.footprint import Footprint
 from tilewright.isa.machine import Field, InstructionSpec, Machine
 from tilewright.isa.numbers import ceil_div
@@ -40,6 +41,7 @@ def roles_of(machine: Machine, name: str) -> Roles:
     counts = sizes | {name for a in accesses for count, _ in a.dims for name in count.variables}
     bound = {name for rule in (*spec.requires, *(a.when for a in accesses)) for name in rule.variables}
     bound |= {*bases, *strides, *counts, *_POSITION_STEPS, "segment", "rd", "count", "core"}
+    bound |= set(Code._fields) if spec.action == "unpack" else set()
     numbers = {n: f for n, f in spec.fields.items() if not f.enum and not f.label and f.bits > 1}
     free = {n for n, f in numbers.items() if f.high - f.low + 1 == 1 << f.bits} - bound
     groups = (bases, strides - counts, sizes, counts, free if spec.action != "sync" else set())
@@ -52,6 +54,8 @@ def random_fields(machine: Machine, rng: Random, spec: InstructionSpec) -> dict[
     _make_results_vary(rng, spec, values)
     if spec.action in MATRIX_ACTIONS and rng.random() < 0.1:
         _step_in_from_afar(rng, spec, values)
+    if "stack" in values or "pair" in values:
+        _share_passes(machine, rng, spec, values)
     return values
 
 
@@ -70,6 +74,8 @@ def random_value(machine: Machine, rng: Random, spec: InstructionSpec, field: Fi
         edge = rng.choice((line, arch.rows, arch.bus_bytes, 2 * line)) + rng.randint(-1, 1)
         most = min(field.high, 2 * line + 3)
         value = rng.choice((rng.randint(1, 3), edge, rng.randint(1, most), rng.randint(1, 3 * most)))
+    elif name == "ak0" and field.high == line:
+        value = rng.randint(0, line >> rng.randrange(3))
     elif name in roles.counts:
         value = rng.choice((1, 1, 1, 2, 2, 2, 3, 3, 4, 5, 9))
     elif matrix and name in (*_ROW_STEPS, *_POSITION_STEPS, *_BYTE_STEPS) and rng.random() < 0.95:
@@ -99,11 +105,12 @@ def rough_cycles(machine: Machine, values: Mapping[str, int], places: Mapping[st
     arch = machine.arch
     widths = {"sram": arch.line_bytes, "external": arch.bus_bytes, "accumulator": 1}
     cycles = {name: math.prod(p.shape[:-1]) * ceil_div(p.size, widths[p.space]) for name, p in places.items()}
-    if "sums" in places:
+    if "out_w" in values:
         passes = values["groups"] * values["kh"] * values["kw"] * ceil_div(values["run"], arch.rows)
-        return max(passes * max(cycles["sums"] * values.get("slide", 1), arch.rows), cycles.get("d", 0))
+        slots = values["out_h"] * values["out_w"] * values.get("slide", 1)
+        return max(passes * max(slots, arch.rows), cycles.get("d", 0))
     if "n0" in values:
-        lanes = 1 if "table" in places else arch.vector_lanes
+        lanes = 1 if "entries" in values else arch.vector_lanes
         rows = max(math.prod(place.shape[:-1]) for place in places.values())
         return rows * ceil_div(values["n0"], lanes)
     return max(cycles.values(), default=0)
@@ -132,6 +139,19 @@ def _make_results_vary(rng: Random, spec: InstructionSpec, values: dict[str, int
     for key, value in wanted.items():
         if key in fields:
             values[key] = min(max(value, fields[key].low), fields[key].high)
+
+
+def _share_passes(machine: Machine, rng: Random, spec: InstructionSpec, v: dict[str, int]) -> None:
+    """Random fields seldom obey the rules for a `stack` or a `pair`."""
+    if "stack" in v and rng.random() < 0.7:
+        v |= {"stack": rng.randint(2, spec.fields["stack"].high), "kh": rng.randint(1, 2 * v["stack"] + 1)}
+        v["stride_y"], v["dilation_y"] = rng.choice(((1, 1), (1, 1), (2, 1), (2, 2), (v["stride_y"],) * 2))
+        v |= {"pad_top": rng.randint(0, 2) * min(v["dilation_y"], 9), "out_w": rng.randint(2, 6)}
+        v |= {"slide": rng.randint(1, 2)} if "slide" in v else {}
+    if v.get("pair") and rng.random() < 0.7:
+        n, taps = machine.arch.cols // 2, range(3, spec.fields["run"].high + 1, 2)
+        v |= {"n": n, "stride_x": n, "d_x": n << (v["d_type"] >> 1), "groups": 1, "slide": 1, "skip": 0}
+        v |= {"run": rng.choice(taps or [1]), "out_w": 2 * rng.randint(1, 4)}
 
 
 def _step_in_from_afar(rng: Random, spec: InstructionSpec, values: dict[str, int]) -> None:

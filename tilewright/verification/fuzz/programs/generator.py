@@ -31,7 +31,7 @@ class _Generator:
     def __init__(self, machine: Machine, rng: Random, size: int, only: Sequence[str]) -> None:
         self._machine, self._rng, self._size, self._left = machine, rng, size, size
         self.memory = random_memory(machine, rng)
-        self._work = Work(machine, rng, self.memory)
+        self.work = Work(machine, rng, self.memory)
         specs = list(machine.instructions.values())
         self._syncs = by_unit([spec for spec in specs if spec.action == "sync"])
         self._scalars = [spec for spec in specs if spec.action in ("scalar", "fetch")]
@@ -86,18 +86,18 @@ class _Generator:
 
     def _queued_op(self, scope: Scope) -> Op:
         cycles = self._cycles * self._rng.choice((1, 1, 1, 3)) // scope.rounds
-        return self._vary(self._work.op(self._queued_spec(scope), scope, cycles), scope)
+        return self._vary(self.work.op(self._queued_spec(scope), scope, cycles), scope)
 
     def _contested_op(self, scope: Scope) -> list[Statement]:
         op = self._queued_op(scope)
         spec = self._machine.instructions[op.name]
         computes = spec.unit in ("matrix", "vector") and spec.accesses
         if computes and scope.rounds == 1 and self._rng.random() < self._rivalry:
-            return [self._work.rival(op), op]
+            return [self.work.rival(op), op]
         return [op]
 
     def _sync(self, unit: str, scope: Scope) -> Op:
-        op = self._work.op(self._rng.choice(self._syncs[unit]), scope, 0)
+        op = self.work.op(self._rng.choice(self._syncs[unit]), scope, 0)
         return replace(op, after=self._some_units(0.25))
 
     def _some_units(self, share: float) -> tuple[str, ...]:
@@ -128,13 +128,13 @@ class _Generator:
         """No trace shows a register, so a fill mostly writes it to the scratchpad."""
         rng, source = self._rng, self._register(scope)
         spec, second = rng.choice(self._scalars), self._register(scope)
-        op = self._work.op(spec, scope, 0, ra=source, rd=(target := self._spare_register(scope)))
+        op = self.work.op(spec, scope, 0, ra=source, rd=(target := self._spare_register(scope)))
         if "imm" in op.fields and rng.random() < 0.3:
             op = replace(op, patches=(("imm", second),))
         fill = self._machine.selection.get("TEXPANDS")
         if fill is None or rng.random() < 0.3:
             return [self._vary(op, scope)]
-        shown = self._work.op(fill, scope, 0, d_type=self._machine.enums["dtype"]["i32"], n0=1, n1=1, n2=1)
+        shown = self.work.op(fill, scope, 0, d_type=self._machine.enums["dtype"]["i32"], n0=1, n1=1, n2=1)
         return [self._vary(op, scope), replace(shown, patches=(*shown.patches, ("imm", target)))]
 
     def _inner(self, scope: Scope, **changes: object) -> Scope:
@@ -185,7 +185,7 @@ class _Generator:
         counts = roles_of(self._machine, spec.name).counts
         if not counts:
             return self._queued_op(scope)
-        return self._work.stretched(spec, scope, cycles, self._rng.choice(counts))
+        return self.work.stretched(spec, scope, cycles, self._rng.choice(counts))
 
     def _long_op(self, scope: Scope) -> list[Statement]:
         return [self._stretched(scope, _STRETCH_CYCLES * self._size)]
@@ -198,12 +198,12 @@ class _Generator:
         specs = [
             rng.choice((self._queued if rng.random() < 0.2 else self._syncs)[unit]) for _ in range(depth + 3)
         ]
-        waiting = replace(self._work.op(self._syncs[unit][0], scope, 0), after=after)
-        return [slow, waiting, *(self._work.op(spec, scope, 0) for spec in specs)]
+        waiting = replace(self.work.op(self._syncs[unit][0], scope, 0), after=after)
+        return [slow, waiting, *(self.work.op(spec, scope, 0) for spec in specs)]
 
     def _all_on_the_bus(self, cores: Sequence[int]) -> list[Step]:
         action, barrier = self._rng.choice(("load", "store", "store")), Exchange(tuple(cores), tuple(cores))
-        return [(0, barrier), *((core, self._work.long_copy(action, self.memory.sram)) for core in cores)]
+        return [(0, barrier), *((core, self.work.long_copy(action, self.memory.sram)) for core in cores)]
 
     def _between_cores(self, cores: Sequence[int]) -> Statement | Exchange:
         rng, spec = self._rng, with_action(self._machine, "spawn")
@@ -222,5 +222,5 @@ def random_sketch(machine: Machine, seed: int, size: int, only: Sequence[str] = 
     memory, steps = generator.memory, tuple(generator.steps())
     constants, skewed = len(memory.segments[CONSTANT_SEGMENT][0]), rng.random() < 0.7
     return Sketch(
-        steps, memory.tensors, memory.image, constants, memory.scratch_bytes, rng.getrandbits(32), skewed
+        steps, memory.tensors, memory.image, constants, memory.scratch_bytes, rng.getrandbits(32), skewed, generator.work.streams
     )

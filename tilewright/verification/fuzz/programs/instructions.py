@@ -53,8 +53,11 @@ def legal_fields(
             if stretch:
                 values |= {name: spec.fields[name].low for name in counts}
                 values[stretch] = spec.fields[stretch].high
-            values |= {**(at_most or {}), **fixed}
+            values |= {name: min(most, spec.fields[name].high) for name, most in (at_most or {}).items()}
+            values |= fixed
         if not _obey_rules(machine, rng, spec, values, fixed, stretch):
+            continue
+        if any(values[name] > most for name, most in (at_most or {}).items()):
             continue
         excess = _excess(machine, spec, values, cycles)
         if excess <= 1:

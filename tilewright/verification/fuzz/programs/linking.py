@@ -34,7 +34,8 @@ def link(machine: Machine, sketch: Sketch) -> Linked:
     def data(segment: int, size: int) -> Array:
         return random_bytes(sketch.data_seed + segment, size, machine.arch.floats)
 
-    constants = data(CONSTANT_SEGMENT, sketch.constant_bytes).tobytes() if CONSTANT_SEGMENT in used else b""
+    constants = data(CONSTANT_SEGMENT, sketch.constant_bytes).tobytes() + sketch.streams
+    constants = constants if CONSTANT_SEGMENT in used else b""
     code_bytes = WORD_BYTES * sum(machine.instructions[line.name].words + len(line.patches) for line in lines)
     top = sum(round_up(size, ALIGNMENT) for size in (code_bytes, len(constants), sketch.scratch_bytes))
     bindings = {}

@@ -53,11 +53,13 @@ def place_operands(rng: Random, spec: InstructionSpec, values: dict[str, int], r
         if result and not room.slack and rng.random() < 0.15 and _in_place(spec, access, values):
             continue
         step = _element_bytes(spec, access, values) if rng.random() < 0.7 else 1
-        reach = _choose_strides(rng, access, values, room.reach(access.space), step)
+        reach = _choose_strides(rng, spec, access, values, room.reach(access.space), step)
         if reach > room.reach(access.space):
             return False
         for _ in range(_PLACES_TRIED):
             chosen = _choose_base(rng, access, values, room, reach + room.slack, step)
+            if not _allows(spec, values, chosen):
+                continue
             taken = extents(footprint(access, values | chosen), room.slack)
             if access.writes or access.space != "sram" or not overlap(taken, result):
                 break
@@ -73,7 +75,16 @@ def scramble_idle_fields(
 ) -> None:
     """Before placing: a stride whose count is 1, or the base of an absent operand, may be anything."""
     for name in names:
-        values[name] = wild_value(rng, spec.fields[name]) if rng.random() < 0.5 else spec.fields[name].low
+        value = wild_value(rng, spec.fields[name]) if rng.random() < 0.5 else spec.fields[name].low
+        values |= {name: value} if _allows(spec, values, {name: value}) else {}
+
+
+def _allows(spec: InstructionSpec, values: Mapping[str, int], changes: Mapping[str, int]) -> bool:
+    rules = [rule for rule in spec.requires if not rule.variables.isdisjoint(changes)]
+    return not rules or (
+        all(evaluate(rule, {**values, **changes}) for rule in rules)
+        and all(value <= spec.fields[name].high for name, value in changes.items())
+    )
 
 
 def _element_bytes(spec: InstructionSpec, access: Access, values: Mapping[str, int]) -> int:
@@ -87,7 +98,7 @@ def _is_own_field(access: Access, stride: Expr) -> bool:
     return stride.op == "var" and stride.name not in access.size.variables
 
 
-def _choose_strides(rng: Random, access: Access, values: dict[str, int], most: int, step: int) -> int:
+def _choose_strides(rng: Random, spec: InstructionSpec, access: Access, values: dict[str, int], most: int, step: int) -> int:
     """The operand's reach. Rows of a result mostly stay apart; others close up until they fit."""
     reach = evaluate(access.size, values)
     apart = access.writes and rng.random() < 0.9
@@ -99,7 +110,7 @@ def _choose_strides(rng: Random, access: Access, values: dict[str, int], most: i
                 widest = max(most - reach, 0) // gaps
                 fitting = wanted if wanted <= widest else rng.randint(0, min(widest, reach))
                 wanted = rng.choice((fitting, fitting, fitting, 0, rng.randint(0, fitting))) // step * step
-            values[stride.name] = wanted
+            values |= {stride.name: wanted} if _allows(spec, values, {stride.name: wanted}) else {}
         reach += gaps * evaluate(stride, values)
     return reach
 
@@ -131,7 +142,7 @@ def _choose_base(
 
 def _in_place(spec: InstructionSpec, access: Access, values: dict[str, int]) -> bool:
     """Lays an element-wise operand on the result, if the two have one shape."""
-    if spec.action not in ("map", "lookup") or access.name == "table":
+    if spec.action not in ("map", "lookup", "table") or access.name == "table":
         return False
     written = next(other for other in spec.accesses if other.writes)
     places = footprints(spec, values)

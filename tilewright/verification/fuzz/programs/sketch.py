@@ -86,6 +86,8 @@ class Sketch:
     scratch_bytes: int
     data_seed: int
     skewed: bool
+    #: The compressed streams, which follow the random constants.
+    streams: bytes = b""
 
 
 def ops_in(statements: Sequence[Statement | Exchange]) -> Iterator[Op]:

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from random import Random
 
-from tilewright.isa.binary.program import SCRATCH_SEGMENT
+from tilewright.isa.binary.program import CONSTANT_SEGMENT, SCRATCH_SEGMENT
 from tilewright.isa.footprint import footprints
 from tilewright.isa.machine import InstructionSpec, Machine
 from tilewright.isa.spec.hardware_contract import MATRIX_ACTIONS, PEER_FIELDS
+from tilewright.verification.fuzz.programs.data import random_stream
 from tilewright.verification.fuzz.programs.fields import roles_of
 from tilewright.verification.fuzz.programs.instructions import legal_fields
 from tilewright.verification.fuzz.programs.linking import PAGE_BYTES
@@ -38,6 +39,8 @@ class Scope:
 class Work:
     def __init__(self, machine: Machine, rng: Random, memory: Memory) -> None:
         self._machine, self._rng, self._memory = machine, rng, memory
+        #: The compressed streams, which follow the random bytes of the constants.
+        self.streams = b""
 
     def op(self, spec: InstructionSpec, scope: Scope, cycles: int, **fixed: int) -> Op:
         rng, memory = self._rng, self._memory
@@ -50,6 +53,8 @@ class Work:
         movers = [r for r in scope.counters if rng.random() < 0.7]
         if 2 * slack > min(len(window) for space in windows.values() for window in space):
             slack, movers = 0, []
+        if spec.action == "unpack":
+            return self._unpack(spec, Room(windows, slack, edges), cycles, movers)
         chain = self._chain(spec, scope)
         shape = {name: chain.pop(name) for name in _SUMS_SHAPE if name in chain}
         fixed = {"segment": segment, **dict.fromkeys(PEER_FIELDS, 0), **chain, **fixed}
@@ -62,12 +67,24 @@ class Work:
             scope.sums = None if fields["finish"] else op
         return op
 
+    def _unpack(self, spec: InstructionSpec, room: Room, cycles: int, movers: Sequence[int], stretch: str | None = None) -> Op:
+        rng, fixed = self._rng, {"segment": CONSTANT_SEGMENT, "size": 1}
+        fields = legal_fields(self._machine, rng, spec, room, cycles, fixed, stretch=stretch)
+        stream, code = random_stream(rng, fields["length"], self._machine.arch.line_bytes)
+        self.streams += rng.randbytes(rng.choice((0, rng.randrange(self._machine.arch.bus_bytes))))
+        offset = len(self._memory.segments[CONSTANT_SEGMENT][0]) + len(self.streams)
+        self.streams += stream
+        fields |= {"offset": offset, "size": len(stream), **code._asdict()}
+        return Op(spec.name, fields, tuple(("sram", register) for register in movers))
+
     def stretched(self, spec: InstructionSpec, scope: Scope, cycles: int, count: str) -> Op:
         """One count as large as `cycles` and the memories allow."""
         windows = {
             "sram": [range(self._machine.arch.sram_bytes)],
             "external": [range(self._memory.scratch_bytes)],
         }
+        if spec.action == "unpack":
+            return self._unpack(spec, Room(windows), cycles // 4, (), "length")
         fixed = {"segment": SCRATCH_SEGMENT, "start": self._machine.enums["start"]["zero"], "finish": 1}
         scope.sums = None if spec.action in MATRIX_ACTIONS else scope.sums
         return Op(
