@@ -21,6 +21,8 @@ class Options:
     wait_pruning: bool = True
     tap_packing: bool = True
     depthwise_mode: bool = True
+    compression: bool = True
+    chains: bool = True
     sharding: bool = True
     unrolling: bool = True
     pipelining: bool = True

@@ -58,7 +58,7 @@ def passes(machine: Machine, options: Options, notes: list[Note]) -> list[Callab
         *([fold_padding, fold_tables, with_patterns] if options.fusion else ()),
         partial(fit_user_lanes, machine=machine),
         partial(fit_matrix, machine=machine, options=options),
-        partial(fit_pools, arch=machine.arch),
+        partial(fit_pools, machine=machine),
         partial(expand_missing, machine=machine),
         drop_dead_code,
         materialise_constant_outputs,

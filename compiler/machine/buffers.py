@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from tilewright.compiler.options import Options
+from tilewright.compiler.tile.staging import Staging, staging
 from tilewright.isa.dtypes import item_bytes
 from tilewright.isa.machine import Architecture
 from tilewright.isa.numbers import ceil_div
@@ -87,6 +88,13 @@ class StageBuffers:
     in_pieces: dict[Op, tuple[Op, int]]
     #: The tile that each is a reshape of, or else itself.
     roots: dict[str, str]
+    #: The loads that keep their source's order, for the vector unit to rearrange.
+    staged: dict[Op, Staging] = field(default_factory=dict)
+
+
+def is_rearranging(op: Op) -> bool:
+    """Whether it only copies its operand, which may therefore lie in any order."""
+    return op.name == "tw.reinterpret" and op.operands["a"].type == op.result.type
 
 
 class _Tiles:
@@ -154,6 +162,9 @@ def find_buffers(
             home[1].successors.append(op)
         else:
             size = op.result.type.bytes
+            if source and source not in resident and op not in found.packed and not stage.on_tiles and _is_staged(tiles, op):
+                found.staged[op] = staging(op.result.shape, op.attributes["strides"], op.result.dtype, arch)
+                size = found.staged[op].bytes
             if op in found.in_pieces:
                 size = PIECES_HELD * size // op.result.shape[-1] * found.in_pieces[op][1]
             buffer = Buffer([op], position, last, size, tiles.loops[position])
@@ -196,6 +207,14 @@ def _role(op: Op, size: int, on_tiles: bool, is_copy: bool, is_constant: bool) -
     return op.name in TILE_MATRIX, (size - 1).bit_length() // 2, ""
 
 
+def _is_staged(tiles: _Tiles, load: Op) -> bool:
+    users = [tiles.ops[at] for at, _ in tiles.uses[load.result.name]]
+    return (
+        all(is_rearranging(user) and user.operands["a"] == load.result for user in users)
+        and min(load.attributes["strides"], default=0) >= 0
+    )
+
+
 def _tensor(access: Op) -> Value:
     return access.operands["from" if access.name == "TLOAD" else "into"]
 
@@ -222,7 +241,8 @@ def _in_tensor(tiles: _Tiles, resident: Collection[str]) -> dict[str, Op]:
             a[1] >= b[0] * b[1] > 0 for a, b in pairwise(steps)
         )
         is_copy = ops[tiles.made[root]].name in ("TLOAD", "TEXPANDS") and all(
-            ops[at].name in ("TSTORE", "element") for at, _ in tiles.uses[root]
+            ops[at].name in ("TSTORE", "element") or (is_rearranging(ops[at]) and access.name == "TLOAD")
+            for at, _ in tiles.uses[root]
         )
         is_fetched = any(atom.kind == "value" for atom, _ in split(access.attributes["offset"])[1])
         return (

@@ -4,14 +4,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from tilewright.compiler.machine.allocator import Allocator
-from tilewright.compiler.machine.buffers import PIECES_HELD, Buffer, find_buffers
+from tilewright.compiler.machine.buffers import PIECES_HELD, Buffer, find_buffers, is_rearranging
 from tilewright.compiler.machine.constants import ConstantPool
 from tilewright.compiler.machine.ir import Control, Item, MachineOp, Place, Placed, Shift
 from tilewright.compiler.machine.nests import copy_fields
 from tilewright.compiler.machine.registers import FETCHED, find_spec
 from tilewright.compiler.machine.select_matrix import matrix_fields
-from tilewright.compiler.machine.select_vector import Fields, as_raw, fold_fields, map_fields, move_fields
+from tilewright.compiler.machine.select_moves import select_move
+from tilewright.compiler.machine.select_vector import Fields, as_raw, fastest_lookup, map_fields, select_fold
 from tilewright.compiler.options import Options
+from tilewright.compiler.plan.array_mapping import is_depthwise
 from tilewright.compiler.plan.residency import MemoryPlan
 from tilewright.compiler.tensor.expand_missing import missing_instructions
 from tilewright.isa.binary import encoding
@@ -35,7 +37,7 @@ def lower_tiles(
     function: Function, plan: MemoryPlan, machine: Machine, options: Options
 ) -> tuple[dict[int, list[Item]], bytes]:
     """Each core's instructions in an order that is right if run one at a time, and the constants segment."""
-    pool = ConstantPool(function.constants, machine.arch.bus_bytes)
+    pool = ConstantPool(function.constants, machine.arch)
     allocators = [Allocator(machine.arch, options) for _ in range(machine.arch.cores)]
     failed: list[int] = []
 
@@ -110,6 +112,8 @@ class _Stage:
                 self.places[op.result.name] = Place.dense(address, op.result.type)
             for op in buffer.ops:
                 self.places[op.result.name] = Place.dense(address, op.result.type)
+                if staging := found.staged.get(op):
+                    self.places[op.result.name] = replace(self.places[op.result.name], strides=staging.strides)
                 self.buffers[op.result.name] = buffer
                 address += op.result.type.bytes
         for op in (op for op in walk(ops) if op.results):
@@ -169,12 +173,22 @@ class _Stage:
         inside, buffer = self.places[op.result.name], self.buffers.get(op.result.name)
         if self.found.in_tensor.get(op.result.name) is op or (buffer and op is not buffer.ops[0]):
             return
-        probe = self._result_probe(op, inside) if not buffer or len(buffer.ops) == 1 else None
+        is_alone = op not in self.found.staged and (not buffer or len(buffer.ops) == 1)
+        probe = self._result_probe(op, inside) if is_alone else None
         if op in self.found.packed:
             kind = Type((buffer.bytes,), "u8") if buffer else op.result.type
-            address, shift = _addressed(self.pool.add(buffer.ops if buffer else [op]), range(1))
+            unpack = self.machine.selection.get("tw.unpack") if buffer and self.options.compression else None
+            offset, stream = self.pool.add(buffer.ops if buffer else [op], compress=unpack is not None)
+            address, shift = _addressed(offset, range(1))
             inside = Place.dense(inside.address, kind) if buffer else inside
             outside = replace(Place.dense(address, kind, CONSTANT_SEGMENT), shift=shift)
+            if unpack and stream:
+                fields = {"segment": CONSTANT_SEGMENT, "offset": address, "sram": inside.address, **stream}
+                yield from self._emit(unpack, op, [fields], probe, sram=inside, offset=outside)
+                return
+        elif staging := self.found.staged.get(op):
+            spans = Place(inside.address, staging.shape, staging.inside, "u8")
+            inside, outside = spans, replace(self._region(op), shape=staging.shape, strides=staging.outside, dtype="u8")
         else:
             outside = self._region(op)
         yield from self._copy(op, inside, outside, probe)
@@ -186,10 +200,8 @@ class _Stage:
 
     def _copy(self, op: Op, target: Place, source: Place, probe: Probe | None) -> Iterator[MachineOp]:
         if target.segment is None and source.segment is None:
-            spec = self._spec("TMOV", op)
-            return self._emit(
-                spec, op, move_fields(self.machine, spec, target, source), probe, d=target, a=source
-            )
+            spec, each = select_move(self.machine, self._spec("TMOV", op), target, source)
+            return self._emit(spec, op, each, probe, d=target, a=source)
         inside, outside = (target, source) if target.segment is None else (source, target)
         spec = self._spec(op.name, op)
         fields = copy_fields(spec, inside, outside, merge=self.options.coalescing)
@@ -199,13 +211,21 @@ class _Stage:
         self, op: Op, result: Place | None, operands: Mapping[str, Place], probe: Probe | None
     ) -> Iterator[MachineOp]:
         spec, attributes, shifts = self._spec(selection_key(op), op), op.attributes, {}
+        fields: Iterable[Fields]
         if op.name in TILE_MATRIX:
+            if op.name == "tw.fconv2d" and is_depthwise(self.machine, self.options, op):
+                spec = self._spec("tw.depthwise.float", op)
             fields = matrix_fields(self.machine, spec, op, result, operands, pack=self.options.tap_packing)
         elif spec.action == "fold":
             assert result
-            fields = fold_fields(spec, result, operands["x"], attributes)
+            spec, fields = select_fold(self.machine, selection_key(op), result, operands["x"], attributes)
+        elif is_rearranging(op):
+            assert result
+            spec, fields = select_move(self.machine, spec, result, operands["a"])
         else:
             assert result
+            if spec.action == "lookup":
+                spec = fastest_lookup(self.machine, spec, result, operands["a"])
             if op.name == "TEXPANDS":
                 scalar, terms = split(attributes["scalar"])
                 attributes, shifts = {"scalar": scalar}, {"imm": Shift(terms)} if terms else {}

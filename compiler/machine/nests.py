@@ -1,6 +1,6 @@
 """Fits an N-dimensional walk over several tiles to an instruction's three loops."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -26,12 +26,24 @@ class Nest:
     outer: tuple[Loop, Loop]
 
 
+def loops_of(places: Sequence[Place], may_merge: Callable[[Loop], bool]) -> list[Loop]:
+    """From the innermost, without those of one step. One that goes on where the last ends may join it."""
+    axes = [Loop(count, tuple(p.strides[axis] for p in places)) for axis, count in enumerate(places[0].shape)]
+    loops: list[Loop] = []
+    for axis in (axis for axis in reversed(axes) if axis.count > 1):
+        if loops and axis.strides == tuple(stride * loops[-1].count for stride in loops[-1].strides):
+            if may_merge(merged := Loop(loops[-1].count * axis.count, loops[-1].strides)):
+                loops[-1] = merged
+                continue
+        loops.append(axis)
+    return loops
+
+
 def nests(
     places: Sequence[Place], *, may_splat: bool, longest_row: int, longest_loop: int, merge: bool = True
 ) -> Iterator[Nest]:
     """The tiles have one shape, and the first is written. Loops that do not fit become more instructions."""
     sizes = tuple(item_bytes(place.dtype) for place in places)
-    axes = [Loop(count, tuple(p.strides[axis] for p in places)) for axis, count in enumerate(places[0].shape)]
 
     def is_row(loop: Loop) -> bool:
         fits = [
@@ -40,15 +52,7 @@ def nests(
         ]
         return all(fits) and loop.count <= longest_row
 
-    loops: list[Loop] = []
-    for axis in (axis for axis in reversed(axes) if axis.count > 1):
-        inner = loops[-1] if loops and merge else None
-        if inner and axis.strides == tuple(stride * inner.count for stride in inner.strides):
-            merged = Loop(inner.count * axis.count, inner.strides)
-            if merged.count <= longest_loop or is_row(merged):
-                loops[-1] = merged
-                continue
-        loops.append(axis)
+    loops = loops_of(places, lambda merged: merge and (merged.count <= longest_loop or is_row(merged)))
 
     row = max(filter(is_row, loops), key=lambda loop: loop.count, default=None)
     rest = [loop for loop in loops if loop is not row]

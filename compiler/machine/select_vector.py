@@ -1,5 +1,6 @@
 """Instruction fields for the vector unit."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import groupby, product
@@ -9,9 +10,10 @@ from tilewright.compiler.machine.ir import Place
 from tilewright.compiler.machine.nests import nests
 from tilewright.isa.dtypes import FLOATS, float_bits, item_bytes
 from tilewright.isa.machine import InstructionSpec, Machine
+from tilewright.isa.pipeline import TABLE_ENTRIES
 
 Fields = dict[str, int]
-_RAW_TYPES = {1: "i8", 2: "i16", 4: "i32"}
+RAW_TYPES = {1: "i8", 2: "i16", 4: "i32"}
 
 
 def attribute_fields(spec: InstructionSpec, attributes: Mapping[str, Any]) -> Fields:
@@ -27,7 +29,7 @@ def attribute_fields(spec: InstructionSpec, attributes: Mapping[str, Any]) -> Fi
 def type_code(spec: InstructionSpec, field: str, dtype: str) -> int:
     """To an instruction for integers, a float is its bits."""
     codes = spec.fields[field].enum or {}
-    return codes[dtype if dtype in codes else _RAW_TYPES[item_bytes(dtype)]]
+    return codes[dtype if dtype in codes else RAW_TYPES[item_bytes(dtype)]]
 
 
 def map_fields(
@@ -44,7 +46,7 @@ def map_fields(
         **{role: operands[role].broadcast(result.shape) for role in "ab" if role in operands},
     }
     if "table" in operands:
-        common |= {"table": operands["table"].address, "entries": operands["table"].shape[0]}
+        common |= attribute_fields(spec, {"table": operands["table"].address, "entries": operands["table"].shape[0]})
         tiles["a"] = replace(tiles["a"], dtype="u8")
     if "scalar" in attributes:
         is_float = "a" in operands and operands["a"].dtype in FLOATS
@@ -53,7 +55,7 @@ def map_fields(
         if "b_source" in spec.fields:
             b_type = type_code(spec, "b_type", "f32" if is_float else _narrowest(scalar))
             common |= {"b_source": sources["immediate"], "b_type": b_type}
-    for fields, splats in _walks(spec, tiles, may_splat=True):
+    for fields, splats in _walks(spec, tiles, may_splat="a_splat" in spec.fields):
         if "a" in splats:
             fields["a_splat"] = 1
         if "b" in splats:
@@ -61,19 +63,26 @@ def map_fields(
         yield common | fields
 
 
-def move_fields(machine: Machine, spec: InstructionSpec, result: Place, source: Place) -> Iterator[Fields]:
-    """A copy within the scratchpad, in the widest elements that its rows allow."""
-    places = [as_raw(result), as_raw(source)]
-    for fields in map_fields(machine, spec, places[0], {"a": places[1]}, {}):
-        row_bytes = fields["n0"] * item_bytes(places[0].dtype)
-        size = next(size for size in (4, 2, 1) if row_bytes % size == 0)
-        if not fields.get("a_splat"):
-            code = machine.enums["dtype"][_RAW_TYPES[size]]
-            fields |= {"n0": row_bytes // size, "d_type": code, "a_type": code}
-        yield fields
+def fastest_lookup(machine: Machine, spec: InstructionSpec, result: Place, a: Place) -> InstructionSpec:
+    """Bringing the table in pays once there are more elements than entries."""
+    by_lines = machine.selection.get("tw.lookup.lines")
+    is_long = math.prod(result.shape) > TABLE_ENTRIES * 5 // 4 and a.shape == result.shape
+    return by_lines if by_lines and is_long else spec
 
 
-def fold_fields(
+def select_fold(
+    machine: Machine, key: str, result: Place, x: Place, attributes: Mapping[str, Any]
+) -> tuple[InstructionSpec, list[Fields]]:
+    """Across the lanes if the windows are rows of adjacent elements, and else one window in each lane."""
+    spec = machine.selection[key]
+    each = list(_fold_fields(spec, result, x, attributes))
+    rows, size = machine.selection.get(f"{key}.rows"), item_bytes(x.dtype)
+    if not rows or any((f["n0"], f["k1"], f["ak0"]) != (1, 1, size) for f in each):
+        return spec, each
+    return rows, [{name: f[name] for name in f.keys() & rows.fields.keys()} | {"n0": f["k0"]} for f in each]
+
+
+def _fold_fields(
     spec: InstructionSpec, result: Place, x: Place, attributes: Mapping[str, Any]
 ) -> Iterator[Fields]:
     """One instruction for each block of outputs whose windows the padding cuts alike."""
@@ -135,12 +144,12 @@ def _narrowest(scalar: int) -> str:
     if scalar >= 1 << 31:
         return "u32"
     return next(
-        name for size, name in _RAW_TYPES.items() if -(1 << 8 * size - 1) <= scalar < 1 << 8 * size - 1
+        name for size, name in RAW_TYPES.items() if -(1 << 8 * size - 1) <= scalar < 1 << 8 * size - 1
     )
 
 
 def as_raw(place: Place) -> Place:
     size = item_bytes(place.dtype)
-    if size in _RAW_TYPES:
-        return replace(place, dtype=_RAW_TYPES[size])
+    if size in RAW_TYPES:
+        return replace(place, dtype=RAW_TYPES[size])
     return Place(place.address, (*place.shape, size // 4), (*place.strides, 4), "i32")

@@ -31,6 +31,10 @@ MATRIX_LATENCY = (
 )
 #: The sequencer's bounds checks and dispatch of an instruction, besides a cycle for each word.
 ISSUE_CYCLES = 10
+#: The same for a matrix instruction, with its words.
+MATRIX_ISSUE_CYCLES = 40
+#: What the decoders of a compressed load take to fill and to empty, and the bytes that they leave unused.
+UNPACK_CYCLES, UNPACK_LINES = 8, 4
 #: The sequencer's time over a step of a matrix stage, and its code: two loads, a product and a store.
 STEP_ISSUE_CYCLES, STEP_CODE_BYTES = 80, 128
 #: What a drain takes for an instruction besides its pixels: its parameters, and its pipeline.
@@ -49,6 +53,11 @@ def load_word_cycles(arch: Architecture, *, constants: bool = False) -> float:
     memory = arch.constant_memory if constants else arch.memory
     round_trip = memory.latency + 2 * PORT_LATENCY + BURST_BEATS
     return max(memory.word_cycles(arch.bus_bytes), round_trip / arch.reads_in_flight)
+
+
+def unpack_overhead(arch: Architecture) -> float:
+    """The cycles that a compressed load takes besides its codes."""
+    return UNPACK_CYCLES + UNPACK_LINES * arch.line_bytes / arch.bus_bytes * load_word_cycles(arch, constants=True)
 
 
 def store_word_cycles(arch: Architecture) -> float:
@@ -86,6 +95,9 @@ def timeline(
             start = max(start, posted)
         step, latency = _pace(machine.arch, spec, fields)
         busy = max(round(step * busy_cycles(machine.arch, spec, fields)), spec.words)
+        if spec.action == "unpack":
+            words = step * fields["size"] / machine.arch.bus_bytes
+            busy = round(max(words, busy_cycles(machine.arch, spec, fields))) + UNPACK_CYCLES
         starts.append(start)
         ends.append(start + busy + latency)
         posted = start + 1 if "to_cores" in fields else posted

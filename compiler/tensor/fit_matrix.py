@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from tilewright.compiler.options import Options
+from tilewright.compiler.plan.array_mapping import depthwise_spec
 from tilewright.compiler.tensor.interleave_planes import interleave_planes
 from tilewright.compiler.tensor.rewriter import Rewriter, rewrite
 from tilewright.isa.dtypes import FLOATS
@@ -14,10 +15,6 @@ from tilewright.isa.pto.ir import Function, Op, Type, dense_strides
 from tilewright.isa.pto.operations import MATRIX
 
 
-def has_depthwise_mode(machine: Machine, options: Options) -> bool:
-    return options.depthwise_mode and "tw.depthwise" in machine.selection
-
-
 def fit_matrix(function: Function, machine: Machine, options: Options) -> Function:
     def pattern(rewriter: Rewriter, op: Op) -> None:
         if op.name not in MATRIX or op.operands["x"].dtype in FLOATS:
@@ -25,7 +22,7 @@ def fit_matrix(function: Function, machine: Machine, options: Options) -> Functi
         if op.on_tiles and op.operands["x"].dtype != "i16":
             return
         one_input_each = op.attributes.get("groups", 1) > 1 and op.operands["w"].shape[2] == 1
-        if one_input_each and has_depthwise_mode(machine, options):
+        if one_input_each and depthwise_spec(machine, options, op.operands["x"].dtype):
             if op.result.shape[3] > op.attributes["groups"]:
                 return _repeat_channels(rewriter, op)
             _pad_kernel(rewriter, op, machine.arch)
@@ -35,7 +32,7 @@ def fit_matrix(function: Function, machine: Machine, options: Options) -> Functi
             _split_bytes(rewriter, op)
 
     if options.tap_packing:
-        function = interleave_planes(function, machine.arch)
+        function = interleave_planes(function, machine)
     return rewrite(function, "m", pattern)
 
 

@@ -1,16 +1,20 @@
 """Splits windows that are too large for one instruction, or too thin for the lanes."""
 
+from tilewright.compiler.plan.cost import VECTOR_LATENCY
 from tilewright.compiler.tensor.rewriter import Rewriter, rewrite
+from tilewright.golden.timing.rates import vector_lanes
 from tilewright.isa.dtypes import FLOATS, item_bytes
-from tilewright.isa.machine import Architecture
+from tilewright.isa.machine import Architecture, Machine
 from tilewright.isa.numbers import ceil_div
 from tilewright.isa.pto.ir import Function, Op, Type
-from tilewright.isa.pto.operations import POOLS
+from tilewright.isa.pto.operations import POOLS, selection_key
 
 _UNPADDED = (0, 0, 0, 0)
 
 
-def fit_pools(function: Function, arch: Architecture) -> Function:
+def fit_pools(function: Function, machine: Machine) -> Function:
+    arch = machine.arch
+
     def pattern(rewriter: Rewriter, op: Op) -> None:
         if op.name not in POOLS:
             return
@@ -19,8 +23,9 @@ def fit_pools(function: Function, arch: Architecture) -> Function:
             return  # Their order is part of the result.
         limit = min(arch.sram_bytes // 32, 1 << 15) // item_bytes(x.dtype)
         whole_rows = kh == 1 and kw == x.shape[2] and not any(op.attributes["padding"])
-        if whole_rows and x.shape[3] == 1 and kw >= 64 and kw % 8 == 0 and arch.vector_lanes > 1:
-            _across_lanes(rewriter, op)
+        lanes = _best_lanes(arch, op) if whole_rows and x.shape[3] == 1 else 1
+        if lanes > 1 and f"{selection_key(op)}.rows" not in machine.selection:
+            _across_lanes(rewriter, op, lanes)
         elif kh * kw > limit and kh > 1 and kw > 1:
             _one_axis_at_a_time(rewriter, op)
         elif kh * kw > limit:
@@ -29,15 +34,25 @@ def fit_pools(function: Function, arch: Architecture) -> Function:
     return rewrite(function, "p", pattern)
 
 
-def _across_lanes(rewriter: Rewriter, op: Op) -> None:
-    """A long row of single elements folds as eight interleaved rows, and then those eight."""
+def _best_lanes(arch: Architecture, op: Op) -> int:
+    """Into how many interleaved rows a row of single elements is best split."""
+    (batch, rows, length, _), fit = op.operands["x"].shape, vector_lanes(arch, item_bytes(op.result.dtype))
+
+    def cycles(lanes: int) -> int:
+        return batch * rows * (length // lanes * ceil_div(lanes, fit) + lanes * (lanes > 1)) + VECTOR_LATENCY * (lanes > 1)
+
+    return min((lanes for lanes in range(1, 4 * fit + 1) if length % lanes == 0), key=cycles)
+
+
+def _across_lanes(rewriter: Rewriter, op: Op, count: int) -> None:
+    """A long row of single elements folds as so many interleaved rows, and then those."""
     x = op.operands["x"]
-    outer, length = x.shape[:2], x.shape[2] // 8
-    lanes = rewriter.emit("reshape", Type((*outer, length, 8), x.dtype), {"x": x})
-    kind = Type((*outer, 1, 8), op.result.dtype)
+    outer, length = x.shape[:2], x.shape[2] // count
+    lanes = rewriter.emit("reshape", Type((*outer, length, count), x.dtype), {"x": x})
+    kind = Type((*outer, 1, count), op.result.dtype)
     partial = rewriter.emit(op.name, kind, {"x": lanes}, window=(1, length), stride=(1, 1), padding=_UNPADDED)
-    row = rewriter.emit("reshape", Type((*outer, 8, 1), kind.dtype), {"x": partial})
-    rewriter.emit(op.name, op.result, {"x": row}, **{**op.attributes, "window": (1, 8)})
+    row = rewriter.emit("reshape", Type((*outer, count, 1), kind.dtype), {"x": partial})
+    rewriter.emit(op.name, op.result, {"x": row}, **{**op.attributes, "window": (1, count)})
 
 
 def _one_axis_at_a_time(rewriter: Rewriter, op: Op) -> None:

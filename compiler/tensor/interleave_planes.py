@@ -4,7 +4,7 @@ import numpy as np
 
 from tilewright.compiler.tensor.rewriter import Rewriter, rewrite
 from tilewright.isa.dtypes import DTYPES
-from tilewright.isa.machine import Architecture
+from tilewright.isa.machine import Machine
 from tilewright.isa.numbers import ceil_div
 from tilewright.isa.pto.ir import Function, Op, Type
 
@@ -13,7 +13,9 @@ _LEAST_ELEMENTS = 2048
 _MOST_CYCLES_AN_ELEMENT = 0.5
 
 
-def interleave_planes(function: Function, arch: Architecture) -> Function:
+def interleave_planes(function: Function, machine: Machine) -> Function:
+    arch = machine.arch
+
     def pattern(rewriter: Rewriter, op: Op) -> None:
         if (
             op.name != "view"
@@ -28,7 +30,9 @@ def interleave_planes(function: Function, arch: Architecture) -> Function:
             return ceil_div(run * planes, arch.cols) / run
 
         run = min((run for run in range(1, arch.rows + 1) if pixels % run == 0), key=cycles_an_element)
-        if planes * pixels >= _LEAST_ELEMENTS and cycles_an_element(run) <= _MOST_CYCLES_AN_ELEMENT:
+        # A transposition writes a pixel a cycle, and leaves the array free.
+        most = 1 / (planes + 1) if "tw.transpose" in machine.selection else _MOST_CYCLES_AN_ELEMENT
+        if planes * pixels >= _LEAST_ELEMENTS and cycles_an_element(run) <= most:
             _as_convolution(rewriter, op, (batch, planes, pixels // run, run))
 
     return rewrite(function, "i", pattern)

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tilewright.compiler.plan.array_mapping import is_depthwise
 from tilewright.compiler.plan.stages import BrokenChain
-from tilewright.compiler.tensor.fit_matrix import has_depthwise_mode
 from tilewright.compiler.tile.builder import StageBuilder, placement, tile_of
 from tilewright.compiler.tile.moves import accessed
 from tilewright.compiler.tile.vector import MOST_ELEMENTS
@@ -120,14 +120,7 @@ class _Run:
         )
 
     def _is_depthwise(self, op: Op) -> bool:
-        one_each = (
-            op.attributes.get("groups", 1) == op.result.shape[-1] > 1 and op.operands["w"].shape[2] == 1
-        )
-        return (
-            one_each
-            and op.operands["x"].dtype not in FLOATS
-            and has_depthwise_mode(self._b.machine, self._b.options)
-        )
+        return op.operands["x"].dtype not in FLOATS and is_depthwise(self._b.machine, self._b.options, op)
 
     def _check_chain(self, op: Op) -> None:
         """The accumulator holds one group of columns, from one matrix instruction to the next."""

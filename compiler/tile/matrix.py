@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
-from tilewright.compiler.tensor.fit_matrix import has_depthwise_mode
+from tilewright.compiler.plan.array_mapping import is_depthwise
 from tilewright.compiler.tile.boxes import Box, WindowAxis, box_shape, boxes, pieces
 from tilewright.compiler.tile.builder import StageBuilder, sub_region
 from tilewright.compiler.tile.matrix_cost import estimate
@@ -87,10 +87,7 @@ def _problem(builder: StageBuilder, op: Op) -> Problem:
         groups,
         y=axes[0],
         x=axes[1],
-        depthwise=groups == outputs > 1
-        and kernel[2] == 1
-        and x.dtype not in FLOATS
-        and has_depthwise_mode(builder.machine, builder.options),
+        depthwise=op.name not in PRODUCTS and is_depthwise(builder.machine, builder.options, op),
         planes=len(inputs),
         floats=x.dtype in FLOATS,
         loads_input=not all(map(builder.is_resident, inputs)),
@@ -198,7 +195,7 @@ def _emit_sum(builder: StageBuilder, op: Op, p: Problem, plan: Plan, box: Box, a
     parts = list(product(planes, pieces(p.kh, plan.kh), pieces(p.kw, plan.kw), runs))
     keep_weights = plan.lead > 1 or (plan.keep and plan.pixels_outermost)
     keep_input = plan.lead > 1 or (plan.keep and not plan.pixels_outermost)
-    name = "tw.depthwise" if p.depthwise else tile_name(op)
+    name = "tw.depthwise" if p.depthwise and not p.floats else tile_name(op)
 
     def load(role: str, part: Box | None, keep: bool) -> Value:
         value = op.operands[role]

@@ -4,7 +4,7 @@ import math
 from itertools import product
 
 from tilewright.compiler.options import Options
-from tilewright.compiler.plan.array_mapping import depthwise_run
+from tilewright.compiler.plan.array_mapping import Axis, Window, arrange
 from tilewright.compiler.plan.cost import (
     DRAIN_OVERHEAD,
     STEP_CODE_BYTES,
@@ -12,10 +12,12 @@ from tilewright.compiler.plan.cost import (
     STEP_ISSUE_CYCLES,
     load_word_cycles,
     store_word_cycles,
+    unpack_overhead,
 )
 from tilewright.compiler.plan.residency import granule_bytes
+from tilewright.compiler.tile.boxes import WindowAxis
 from tilewright.compiler.tile.matrix_plan import Plan, Problem
-from tilewright.golden.timing.rates import depthwise_row_steps, drain_steps, vector_lanes
+from tilewright.golden.timing.rates import drain_steps, vector_lanes
 from tilewright.isa.machine import Architecture, Machine
 from tilewright.isa.numbers import ceil_div
 from tilewright.isa.pipeline import float_lanes
@@ -82,6 +84,8 @@ def estimate(machine: Machine, p: Problem, plan: Plan, options: Options) -> floa
     tensor_word, constant_word = load_word_cycles(arch), load_word_cycles(arch, constants=True)
     x_cycles = bus(x_bytes, x_row) * tensor_word
     w_cycles = bus(w_bytes, w_row) * (constant_word if p.constant_weights else tensor_word)
+    if p.constant_weights and not p.floats and options.compression and "tw.unpack" in machine.selection:
+        w_cycles += min(unpack_overhead(arch), w_cycles / 4)
     side_cycles = bus(elements * p.epilogue.loaded, result_row) * tensor_word
     store_cycles = bus(elements * p.epilogue.stored, result_row) * store_word_cycles(arch)
     code_cycles = STEP_CODE_BYTES * plan.addends * p.sharers / arch.bus_bytes * constant_word
@@ -90,7 +94,9 @@ def estimate(machine: Machine, p: Problem, plan: Plan, options: Options) -> floa
         + w_cycles * (w_tiles if w_once else steps)
         + (side_cycles / parts + code_cycles) * steps
     )
-    summing = _array_cycles(machine, p, plan, options) * parts
+    if (one_part := _array_cycles(machine, p, plan, options)) is None:
+        return None
+    summing = one_part * parts
     vector_cycles = (
         p.epilogue.vector_operations * elements / (float_lanes(arch) if p.floats else arch.vector_lanes)
     )
@@ -156,31 +162,30 @@ def _banks(arch: Architecture, slots: int, size: int) -> int:
     return ceil_div(slots * size, arch.bank_bytes)
 
 
-def _array_cycles(machine: Machine, p: Problem, plan: Plan, options: Options) -> int:
-    """For one part of the sum, over all tiles."""
-    arch = machine.arch
-    packs = options.tap_packing and p.x.dilation == 1 and p.groups == 1
-    packs = packs and (p.loads_input or plan.channels == p.channels)
-    runs = (
-        ceil_div(plan.kw * plan.channels, p.pass_depth(arch))
-        if packs
-        else plan.kw * ceil_div(plan.channels, p.pass_depth(arch))
-    )
-    column_groups = (
-        ceil_div(p.outputs, arch.cols) if p.depthwise else p.groups * ceil_div(p.group_outputs, arch.cols)
-    )
+def _array_cycles(machine: Machine, p: Problem, plan: Plan, options: Options) -> int | None:
+    """For one part of the sum, over all tiles. None if the accumulator cannot hold a tile."""
+    arch, spec = machine.arch, p.spec(machine)
+    cols, whole = spec.fields["n"].high, (plan.kh, plan.kw, plan.channels, 1) == (p.kh, p.kw, p.channels, p.planes)
+    adjacent = options.tap_packing and p.x.dilation == 1 and p.groups == 1
+    adjacent = adjacent and (p.loads_input or plan.channels == p.channels)
+    column_groups = ceil_div(p.outputs, cols) if p.depthwise else p.groups * ceil_div(p.group_outputs, cols)
     total = 0
     for (out_h, rows), (out_w, columns) in product(_cuts(p.out_h, plan.out_h), _cuts(p.out_w, plan.out_w)):
-        row_steps = out_w
-        if p.depthwise:
-            run = depthwise_run(machine, plan.kw, p.x.stride, p.x.dilation, out_w)
-            runs, row_steps = plan.kw // run, depthwise_row_steps(out_w, p.x.stride if run > 1 else 1, run, 0)
-        draining = (
-            out_h * out_w * drain_steps(arch, min(plan.outputs, arch.cols), p.result_bytes) + DRAIN_OVERHEAD
-        )
-        passes = plan.kh * runs * max(out_h * row_steps, arch.rows)
-        total += rows * columns * max(passes, draining * plan.addends)
+        y, x = _axis(p.y, out_h, p.out_h, plan.kh), _axis(p.x, out_w, p.out_w, plan.kw)
+        window = Window(y, x, plan.channels * p.element_bytes, adjacent, whole, 2 * p.outputs == cols)
+        if not (chosen := arrange(machine, spec.name, window, packs=options.tap_packing)):
+            return None
+        beats = drain_steps(arch, min(plan.outputs, cols) << chosen.pair, p.result_bytes)
+        draining = (out_h * out_w >> chosen.pair) * beats + DRAIN_OVERHEAD
+        total += rows * columns * max(chosen.cycles, draining * plan.addends)
     return total * column_groups * p.batch
+
+
+def _axis(axis: WindowAxis, outputs: int, of: int, taps: int) -> Axis:
+    """Most tiles of an axis that is cut have no padding."""
+    pad = axis.pad if outputs == of else 0
+    steps = axis.stride if outputs > 1 else 1, axis.dilation if taps > 1 else 1
+    return Axis(outputs, taps, *steps, pad, pad + axis.most_inputs(outputs, taps))
 
 
 def _cuts(length: int, size: int) -> list[tuple[int, int]]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tilewright.compiler.tile.boxes import WindowAxis, pieces
 from tilewright.compiler.tile.builder import Epilogue
-from tilewright.isa.machine import Architecture
+from tilewright.isa.machine import Architecture, InstructionSpec, Machine
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,11 @@ class Problem:
     def loads_both(self) -> bool:
         """Whether neither operand can be there, or on its way, before the stage starts."""
         return self.loads_input and self.loads_weights and not self.constant_weights and self.groups == 1
+
+    def spec(self, machine: Machine) -> InstructionSpec:
+        """A machine may lack all but `conv`, which then stands in until the layer is refused."""
+        key = ("tw.depthwise" if self.depthwise else "tw.conv2d") + ".float" * self.floats
+        return machine.selection.get(key) or machine.selection["tw.conv2d"]
 
     def pass_depth(self, arch: Architecture) -> int:
         return arch.float_rows if self.floats else arch.rows

@@ -11,6 +11,7 @@ from tilewright.compiler.tile.matrix_cost import estimate
 from tilewright.compiler.tile.matrix_plan import Plan, Problem
 from tilewright.isa.machine import Machine
 from tilewright.isa.numbers import ceil_div
+from tilewright.isa.pipeline import LINE_SLOTS
 
 _MOST_CHANNELS = 2048
 _MOST_LEAD = 4
@@ -70,7 +71,7 @@ def _plans(machine: Machine, p: Problem, sum_sizes: tuple[int, int, int], option
     arch, fields = machine.arch, machine.selection["tw.conv2d"].fields
     whole_sum = sum_sizes == (p.kh, p.kw, p.channels) and p.planes == 1
     # An instruction that leaves its sums in the accumulator has one group of columns.
-    unit = arch.cols if p.depthwise else min(arch.cols, p.group_outputs)
+    unit = p.spec(machine).fields["n"].high if p.depthwise else min(arch.cols, p.group_outputs)
     span = p.outputs if p.depthwise or p.group_outputs <= arch.cols else p.group_outputs
     counts = _sizes(ceil_div(span, unit), _MOST_CHANNELS // unit) if whole_sum else [1]
     orders = [(True, False), (False, False)]
@@ -82,6 +83,10 @@ def _plans(machine: Machine, p: Problem, sum_sizes: tuple[int, int, int], option
     shapes += [
         (h, w) for w in widths[1:] for h in {1, even_size(p.out_h, min(tall, w, arch.accumulator_rows // w))}
     ]
+    if p.depthwise and whole_sum and arch.window_lines > 1:
+        # One pass needs no accumulator, and taller tiles read fewer rows twice.
+        wide = even_size(p.out_w, (LINE_SLOTS - p.kw) // p.x.stride)
+        shapes = [(h, wide) for h in _sizes(p.out_h, tall) if h * wide > arch.accumulator_rows] + shapes
     for double, (out_h, out_w), count, order in product(
         (True, False)[not options.ping_pong :], shapes, counts, orders
     ):

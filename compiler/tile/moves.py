@@ -1,5 +1,6 @@
 """Tiles for operations that only move data, or fill a tensor."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -8,6 +9,7 @@ import numpy as np
 
 from tilewright.compiler.tile.boxes import Box, innermost_first
 from tilewright.compiler.tile.builder import StageBuilder, placement, sub_region, tile_of
+from tilewright.compiler.tile.staging import staging
 from tilewright.compiler.tile.vector import tile_elements
 from tilewright.isa.dtypes import Array, item_bytes
 from tilewright.isa.pto.ir import Op, Region, Type
@@ -66,6 +68,8 @@ def _copy(
             tile = builder.emit(
                 "TLOAD", tile_of(part), {"from": part.tensor}, placement(part, shifts[0]), layer
             )
+        if sizes:
+            tile = builder.emit("tw.reinterpret", tile.type, {"a": tile}, {}, layer)
         builder.store(tile, sub_region(target, box), layer, shifts[1])
 
     is_direct = builder.is_resident(source.tensor) or builder.is_resident(target.tensor)
@@ -74,7 +78,43 @@ def _copy(
         1 if min(steps) < 0 else size
         for size, *steps in zip(target.shape, source.strides, target.strides, strict=True)
     )
-    builder.each_box(target.shape, _tile_sizes(builder, forwards, target, is_direct), copy)
+    sizes = _sizes_to_rearrange(builder, source, target) if forwards == target.shape else None
+    builder.each_box(target.shape, sizes or _tile_sizes(builder, forwards, target, is_direct), copy)
+
+
+def _sizes_to_rearrange(builder: StageBuilder, source: Region, target: Region) -> tuple[int, ...] | None:
+    """If the bus would move the copy in crumbs: tiles with long rows on both sides, for the vector unit to turn."""
+    arch, dtype, shape = builder.machine.arch, target.tensor.dtype, target.shape
+    size, on_chip = item_bytes(dtype), all(builder.is_resident(each.tensor) for each in (source, target))
+    if "tw.transpose" not in builder.machine.selection or on_chip or builder.is_constant(source.tensor):
+        return None
+    inner_first = [
+        sorted((axis for axis in range(len(shape)) if shape[axis] > 1), key=each.strides.__getitem__)
+        for each in (target, source)
+    ]
+    written, copied = (_run(inner_first[0], *regions) for regions in ((target,), (target, source)))
+    if written == copied or copied * size >= arch.bus_bytes or source.tensor.dtype != dtype:
+        return None
+    # Both sides grow in turn, each along its own rows.
+    sizes, room = [1] * len(shape), tile_elements(builder, 1)
+    while growing := [own[0] for axes in inner_first if (own := [at for at in axes if sizes[at] < shape[at]])]:
+        wider = list(sizes)
+        axis = min(growing, key=sizes.__getitem__)
+        wider[axis] = min(2 * sizes[axis], shape[axis])
+        if staging(wider, source.strides, dtype, arch).bytes + math.prod(wider) * size > room:
+            break
+        sizes = wider
+    return tuple(sizes)
+
+
+def _run(axes: Sequence[int], *regions: Region) -> int:
+    """The elements that are adjacent in all the regions, along those axes."""
+    run = 1
+    for axis in axes:
+        if any(region.strides[axis] != run for region in regions):
+            break
+        run *= regions[0].shape[axis]
+    return run
 
 
 def _fill(builder: StageBuilder, target: Region, bits: Number) -> None:

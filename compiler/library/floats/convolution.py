@@ -9,6 +9,7 @@ from tilewright.compiler.library.floats.elementwise import constant, reinterpret
 from tilewright.compiler.library.floats.products import finish, fits_array, on_array, sum_products
 from tilewright.compiler.library.quantized.windows import Slide, window_attributes
 from tilewright.compiler.library.tensor_forms import tap_reader
+from tilewright.compiler.plan.array_mapping import depthwise_spec
 from tilewright.isa.dtypes import Array, item_bytes
 from tilewright.isa.pto.ir import Value
 from tilewright.isa.pto.scalars import Number, weighted_sum
@@ -34,10 +35,11 @@ def conv2d(
     """
     rows, columns = rows.simplified(), columns.simplified()
     shape = (x.shape[0], rows.positions, columns.positions, w.shape[3])
-    if finite and fits_array(x, w) and x.shape[3] > w.shape[2] and (weights := e.data(w)) is not None:
+    slides = w.shape[2:] == (1, x.shape[3]) and fits_array(x, w) and depthwise_spec(e.machine, e.options, x.dtype)
+    if not slides and finite and fits_array(x, w) and x.shape[3] > w.shape[2] and (weights := e.data(w)) is not None:
         w = e.constant(_merge_groups(weights, x.shape[3] // w.shape[2]), "weights")
     groups = x.shape[3] // w.shape[2]
-    if suits_array(x, w):
+    if slides or suits_array(x, w):
         geometry = {"dilation": (rows.dilation, columns.dilation), **window_attributes(rows, columns)}
         return on_array(e, "fconv2d", shape, x, w, bias, dtype, low, high, groups=groups, **geometry)
     return finish(e, e.reshape(_by_taps(e, x, w, rows, columns), shape), bias, dtype, low, high)
