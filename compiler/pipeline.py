@@ -14,7 +14,10 @@ from tilewright.compiler.tensor.fit_matrix import fit_matrix
 from tilewright.compiler.tensor.fit_pools import fit_pools
 from tilewright.compiler.tensor.fold_padding import fold_padding
 from tilewright.compiler.tensor.fold_tables import fold_tables
+from tilewright.compiler.tensor.order_branches import order_branches
 from tilewright.compiler.tensor.partition import materialise_constant_outputs, partition
+from tilewright.compiler.tensor.tabulate_chains import tabulate_chains
+from tilewright.compiler.tensor.use_array import use_array
 from tilewright.compiler.tensor.use_patterns import use_patterns
 from tilewright.compiler.tensor.user_lanes import fit_user_lanes
 from tilewright.isa.binary.program import HostStep, Kernel, Layer, Program
@@ -56,11 +59,14 @@ def passes(machine: Machine, options: Options, notes: list[Note]) -> list[Callab
     return [
         drop_dead_code,
         *([fold_padding, fold_tables, with_patterns] if options.fusion else ()),
+        *([partial(tabulate_chains, machine=machine), fold_tables] if options.fusion else ()),
+        *([partial(use_array, machine=machine, options=options)] if options.tap_packing else ()),
         partial(fit_user_lanes, machine=machine),
         partial(fit_matrix, machine=machine, options=options),
         partial(fit_pools, machine=machine),
         partial(expand_missing, machine=machine),
         drop_dead_code,
+        *([order_branches] if options.fusion else ()),
         materialise_constant_outputs,
     ]
 

@@ -31,6 +31,8 @@ class TilesDoNotFit(Exception):
 
     def __init__(self, stages: Sequence[int]) -> None:
         self.stages = stages
+        #: Their operations, once those have been looked up.
+        self.ops: Sequence[Op] = ()
 
 
 def lower_tiles(
@@ -72,7 +74,7 @@ def _origin(op: Op, probe: Probe | None = None) -> Origin:
 
 
 class _Stage:
-    """The stages of a parallel loop count as one, which is `together`."""
+    """The stages of a parallel loop, or of a chain that cores share, count as one, which is `together`."""
 
     def __init__(
         self,
@@ -91,7 +93,8 @@ class _Stage:
             machine,
             options,
         )
-        self.stage, self.index = stage, stage.attributes["index"] if together is None else together
+        own = stage.attributes.get("together", stage.attributes["index"])
+        self.stage, self.index = stage, own if together is None else together
         self.found = find_buffers(stage, plan.resident, function.constants, machine.arch, options)
         self.rolled = any(op.blocks for op in stage.blocks[0].ops)
         self.places: dict[str, Place] = {}

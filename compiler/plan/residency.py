@@ -1,6 +1,8 @@
 """Finds when each tensor of a kernel is live, and gives it a home: the scratchpad or a segment."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, groupby
 
@@ -49,6 +51,7 @@ def lifetimes(staged: Staged) -> list[Lifetime]:
         for name, multiple in staged.function.alignments.items()
     }
     lives: dict[str, Lifetime] = {}
+    parts = staged.parts
     matrix_uses: dict[str, int] = {}
     loops: list[tuple[int, set[str]]] = []
     opened: list[str] = []
@@ -61,10 +64,13 @@ def lifetimes(staged: Staged) -> list[Lifetime]:
             lives[tensor.name] = Lifetime(
                 tensor, range(index, index), alignments.get(tensor.name, 1), len(loops), 0
             )
-        used = read | {tensor.name for tensor in made}
+        used = read | {staged.storage(value).name for value in stage.ops[-1].results} & lives.keys()
+        used |= {tensor.name for tensor in made}
+        share = math.prod(map(len, stage.part.box)) / stage.result.type.elements if stage.part else 1
         for name in used:
             # In a loop, a stage mostly takes a part of an outer tensor.
-            lives[name].traffic += lives[name].tensor.type.bytes * _TURNS_OF_A_LOOP ** lives[name].depth
+            moved = lives[name].tensor.type.bytes * (1 if name in parts else share)
+            lives[name].traffic += round(moved) * _TURNS_OF_A_LOOP ** lives[name].depth
             matrix_uses[name] = matrix_uses.get(name, 0) + is_matrix
         # A stage that joins many tensors reads only one at a time.
         for name in read - changed if len(read) <= _MOST_RIVALS else ():
@@ -93,7 +99,7 @@ EXTERNAL_ALIGNMENT = 64
 #: The scratchpad is handed out in this many equal granules.
 GRANULES = 1024
 #: Resident tensors leave at least the top quarter to tiles.
-_RESIDENT_SHARE = 0.75
+RESIDENT_SHARE = 0.75
 
 
 @dataclass(frozen=True)
@@ -117,11 +123,9 @@ def granule_bytes(arch: Architecture) -> int:
     return arch.sram_bytes // GRANULES
 
 
-def plan_memory(
-    staged: Staged, machine: Machine, options: Options, shared: Collection[str] = ()
-) -> MemoryPlan:
-    """Resident tensors are core 0's, so those that are `shared` with other cores are not resident."""
-    external, lives = _bind_edges(staged, machine), lifetimes(staged)
+def plan_memory(staged: Staged, machine: Machine, options: Options) -> MemoryPlan:
+    """A tensor that several cores use is not resident. The parts of chains have the first pick."""
+    external, lives, shared, parts = _bind_edges(staged, machine), lifetimes(staged), _shared(staged), staged.parts
     overlaid = {}
     for stage in staged.stages:
         if over := stage.ops[0].operands.get("over"):
@@ -131,16 +135,16 @@ def plan_memory(
     def spilled(placed: tuple[Mapping[str, range], Array]) -> int:
         return sum(life.traffic for life in private if life.name not in placed[0])
 
-    private = [life for life in homeless if life.name not in shared]
+    private = sorted((life for life in homeless if life.name not in shared), key=lambda life: life.name not in parts)
     placed = _place_all(private, len(staged.stages), machine.arch, options)
     if spilled(placed):
         # First come, first served lets a tensor that only waits keep out the ones that are being worked on.
-        urgent = sorted(private, key=lambda life: (-life.depth, life.waits))
+        urgent = sorted(private, key=lambda life: (life.name not in parts, -life.depth, life.waits))
         placed = min(_place_all(urgent, len(staged.stages), machine.arch, options), placed, key=spilled)
 
     (places, occupied), scratch_bytes = placed, 0
     in_scratch: list[tuple[Lifetime, range]] = []
-    for life in _overlapping(homeless, staged):
+    for life in sorted(_overlapping(homeless, staged), key=lambda life: life.stages.start):
         if life.name in places:
             continue
         in_scratch = [entry for entry in in_scratch if life.stages.start in entry[0].stages]
@@ -155,8 +159,17 @@ def plan_memory(
     return MemoryPlan(places, external, occupied, scratch_bytes)
 
 
+def _shared(staged: Staged) -> set[str]:
+    """Cores exchange tensors through external memory."""
+    users: dict[str, set[int]] = defaultdict(set)
+    for stage in staged.stages:
+        for value in (*stage.operands, *stage.made, *stage.ops[-1].results):
+            users[staged.storage(value).name].add(stage.part.core if stage.part else stage.core or 0)
+    return {name for name, cores in users.items() if len(cores) > 1}
+
+
 def _overlapping(lives: Sequence[Lifetime], staged: Staged) -> Iterator[Lifetime]:
-    """The cores' parts of a parallel loop run at once, so what lives in one lives in all."""
+    """The cores' parts of a parallel loop or of a chain run at once, so what lives in one lives in all."""
     stages, spans = staged.stages, list[range]()
     is_dealt = [
         stage.core is not None
@@ -164,7 +177,12 @@ def _overlapping(lives: Sequence[Lifetime], staged: Staged) -> Iterator[Lifetime
         or (stage.ops[0] is END and stages[at - 1].core is not None)
         for at, stage in enumerate(stages)
     ]
-    for dealt, group in groupby(range(len(stages)), is_dealt.__getitem__):
+
+    def at_once(at: int) -> int:
+        part = stages[at].part
+        return part.together + 2 if part and part.sharers > 1 else is_dealt[at]
+
+    for dealt, group in groupby(range(len(stages)), at_once):
         members = list(group)
         spans += [range(members[0], members[-1] + 1) if dealt else range(at, at + 1) for at in members]
     for life in lives:
@@ -179,7 +197,7 @@ def _place_all(
     occupied, granule = np.zeros((stages, GRANULES), bool), granule_bytes(arch)
     for life in lives if options.residency else ():
         during = occupied[life.stages.start : life.stages.stop]
-        gaps = _free(during[:, : int(GRANULES * _RESIDENT_SHARE)].max(axis=0, initial=False), granule)
+        gaps = _free(during[:, : int(GRANULES * RESIDENT_SHARE)].max(axis=0, initial=False), granule)
         met = life.read_with | life.written_with if arch.sram_ports == 1 else life.read_with
         rivals = [places[name] for name in met & places.keys()] if gaps else []
         if place := _place_resident(life.tensor, gaps, rivals, life.alignment, arch, options):

@@ -1,39 +1,36 @@
 """Chooses which cores work on each stage, and the part of its result that each computes."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise, product
+from itertools import product
 
 from tilewright.compiler.notes import Note
 from tilewright.compiler.options import Options
+from tilewright.compiler.plan.chains import Chain, split_stages
 from tilewright.compiler.plan.cost import exchange_cycles, store_word_cycles
-from tilewright.compiler.plan.residency import plan_memory
-from tilewright.compiler.plan.stages import Stage, Staged
-from tilewright.compiler.tile.boxes import Box
+from tilewright.compiler.plan.residency import MemoryPlan, plan_memory
+from tilewright.compiler.plan.stages import Part, Stage, Staged
+from tilewright.compiler.tile.boxes import Box, cut
 from tilewright.compiler.tile.builder import StageBuilder
 from tilewright.compiler.tile.matrix import matrix_cycles
 from tilewright.compiler.tile.vector import vector_cycles
 from tilewright.isa.machine import Machine
 from tilewright.isa.numbers import ceil_div
-from tilewright.isa.pto.operations import CONTROL, ELEMENTWISE, MATRIX, POOLS, PRODUCTS
-
-#: A box of the result for each core, from core 0 on. None leaves the whole stage to core 0.
-Shares = tuple[Box, ...] | None
+from tilewright.isa.pto.operations import ELEMENTWISE, MATRIX, POOLS, PRODUCTS
 
 #: An estimated gain that the cost model's errors do not reach.
 _SURE_GAIN = 1.8
-#: The cycle model would take many seconds over more.
-_LONGEST_TRIAL_CYCLES = 2_000_000
 
 
-def choose_shares(staged: Staged, machine: Machine, options: Options) -> list[Shares]:
-    """Copies are bound by the bus. Loops and conditionals stay with the core that has the scalars."""
-    shares: list[Shares] = [None] * len(staged.stages)
+def choose_shares(staged: Staged, alone: MemoryPlan, machine: Machine, options: Options) -> list[Chain]:
+    """A chain for each stage that is better cut by itself. `alone` is the plan for one core.
+
+    Copies are bound by the bus. Loops and conditionals stay with the core that has the scalars.
+    """
     if machine.arch.cores == 1 or not options.sharding:
-        return shares
-    alone, apart = (plan_memory(staged, machine, own) for own in (options, replace(options, residency=False)))
+        return []
+    apart, shares = plan_memory(staged, machine, replace(options, residency=False)), {}
     for index, stage in enumerate(staged.stages):
         if stage.depth or stage.core is not None or not stage.computes:
             continue
@@ -45,32 +42,29 @@ def choose_shares(staged: Staged, machine: Machine, options: Options) -> list[Sh
         moving = evicted / machine.arch.bus_bytes * store_word_cycles(machine.arch)
         best = _cycles(builder) - exchange_cycles(machine.arch) - moving / 2
         for boxes in _splits(stage, machine) if best > 0 else ():
-            cycles = _cycles(StageBuilder(staged, index, apart, machine, options, boxes))
+            cycles = _cycles(StageBuilder(staged, index, apart, machine, options, Part(boxes[0], 0, len(boxes), index)))
             if cycles < best:
-                best, shares[index] = cycles, boxes
-    return shares
+                best, shares[index] = cycles, Chain(range(index, index + 1), boxes, len(boxes))
+    return list(shares.values())
 
 
-def is_in_doubt(staged: Staged, shares: Sequence[Shares], machine: Machine, options: Options) -> bool:
-    """Whether one core might be faster after all, and a trial of both can tell.
+def is_in_doubt(staged: Staged, shares: Sequence[Chain], machine: Machine, options: Options) -> bool:
+    """Whether one core might be faster after all, so that a trial of both is worth its time.
 
     Stages are judged one by one, but a cut stage takes the bus from the weights of later ones.
     """
-    if not any(shares) or any(
-        stage.on_tiles or stage.ops[0].blocks or stage.ops[0].name in CONTROL for stage in staged.stages
-    ):
+    if not shares:
         return False
-    alone, cut = (_total_cycles(staged, own, machine, options) for own in ([None] * len(shares), shares))
-    return alone < min(_SURE_GAIN * cut, _LONGEST_TRIAL_CYCLES)
+    alone, apart = (_total_cycles(split_stages(staged, own), machine, options) for own in ((), shares))
+    return alone < _SURE_GAIN * apart
 
 
-def _total_cycles(staged: Staged, shares: Sequence[Shares], machine: Machine, options: Options) -> float:
-    plan = plan_memory(staged, machine, options, shared_tensors(staged, shares))
+def _total_cycles(staged: Staged, machine: Machine, options: Options) -> float:
+    plan = plan_memory(staged, machine, options)
     return sum(
-        _cycles(StageBuilder(staged, index, plan, machine, options, boxes or ()))
-        + exchange_cycles(machine.arch) * bool(boxes)
-        for index, boxes in enumerate(shares)
-        if staged.stages[index].computes
+        _cycles(StageBuilder(staged, index, plan, machine, options)) + exchange_cycles(machine.arch) * bool(stage.part)
+        for index, stage in enumerate(staged.stages)
+        if stage.computes and not (stage.part and stage.part.core)
     )
 
 
@@ -78,31 +72,22 @@ def _cycles(builder: StageBuilder) -> float:
     return matrix_cycles(builder) if builder.stage.ops[0].name in MATRIX else vector_cycles(builder)
 
 
-def shared_tensors(staged: Staged, shares: Sequence[Shares]) -> set[str]:
-    """Cores exchange tensors through external memory."""
-    stages = (stage for stage, boxes in zip(staged.stages, shares, strict=True) if boxes)
-    shared = {staged.storage(value).name for stage in stages for value in (*stage.operands, stage.result)}
-    users: dict[str, set[int]] = defaultdict(set)
-    for stage in staged.stages:
-        for value in (*stage.operands, *stage.made):
-            users[staged.storage(value).name].add(stage.core or 0)
-    return shared | {name for name, cores in users.items() if len(cores) > 1}
-
-
-def sharding_notes(staged: Staged, shares: Sequence[Shares]) -> Iterator[Note]:
+def sharding_notes(staged: Staged, chains: Sequence[Chain]) -> Iterator[Note]:
     """One for each stage that computes, but that a layer's stages on core 0 give the same note."""
     layers = staged.function.layers
-    for stage, boxes in zip(staged.stages, shares, strict=True):
+    shared = {index: chain for chain in chains if chain.cores > 1 for index in chain.stages}
+    for index, stage in enumerate(staged.stages):
         op = next((op for op in stage.ops if op.name in (*MATRIX, *POOLS, *ELEMENTWISE)), None)
         if op is None or stage.core is not None:
             continue
         text = "on core 0"
-        if boxes:
-            shape = stage.result.shape
-            parts = (len(set(ranges)) for ranges in zip(*boxes, strict=True))
-            cuts = [f"{axis} in {n}" for axis, n in zip(_axis_names(stage), parts, strict=True) if n > 1]
-            kind = op.name[1:] if op.name in MATRIX else op.name
-            text = f"{kind} {'x'.join(map(str, shape))} on {len(boxes)} cores, by {' and '.join(cuts)}"
+        if chain := shared.get(index):
+            last = staged.stages[chain.stages[-1]]
+            parts = (len(set(ranges)) for ranges in zip(*chain.boxes, strict=True))
+            cuts = [f"{axis} in {n}" for axis, n in zip(_axis_names(last), parts, strict=True) if n > 1]
+            kind, shape = op.name[1:] if op.name in MATRIX else op.name, stage.result.shape
+            text = f"{kind} {'x'.join(map(str, shape))} on {chain.cores} cores, by {' and '.join(cuts)}"
+            text += f" of layer {last.ops[0].layer}" * (last is not stage)
         yield Note("sharding", op.at.line if op.at else 0, layers[op.layer].op, f"layer {op.layer}: {text}")
 
 
@@ -127,7 +112,7 @@ def _splits(stage: Stage, machine: Machine) -> Iterator[tuple[Box, ...]]:
             for count, limit in zip(parts, most, strict=True)
         )
         if used > 1 and (is_full or 2 * used == cores):
-            yield tuple(product(*map(_cut, shape, units, parts)))
+            yield tuple(product(*map(cut, shape, units, parts)))
 
 
 def _products(limits: Sequence[int], most: int) -> Iterator[tuple[int, ...]]:
@@ -137,9 +122,3 @@ def _products(limits: Sequence[int], most: int) -> Iterator[tuple[int, ...]]:
         return
     for count in range(min(limits[0], most), 0, -1):
         yield from ((count, *rest) for rest in _products(limits[1:], most // count))
-
-
-def _cut(length: int, unit: int, parts: int) -> list[range]:
-    each, longer = divmod(ceil_div(length, unit), parts)
-    ends = [min((part * each + min(part, longer)) * unit, length) for part in range(parts + 1)]
-    return [range(start, stop) for start, stop in pairwise(ends)]

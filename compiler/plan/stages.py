@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from tilewright.compiler.tensor.partition import copy_of
 from tilewright.compiler.tensor.rewriter import count_uses
-from tilewright.isa.pto.ir import Function, Op, Value, map_blocks, walk
+from tilewright.isa.pto.ir import Function, Op, Region, Value, dense_strides, map_blocks, walk
 from tilewright.isa.pto.operations import ELEMENTWISE, MATRIX, POOLS
 
 LONGEST_STAGE = 13
@@ -16,6 +17,31 @@ END, ELSE = Op("end"), Op("else")
 
 class BrokenChain(Exception):
     """The accumulator cannot hold a tile's `sums` from one operation to the next."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """A `box` of a stage's result, for one `core` of so many `sharers`. A chain's parts all count as stage `together`."""
+
+    box: tuple[range, ...]
+    core: int
+    sharers: int
+    together: int
+
+
+class View(NamedTuple):
+    """A value that lies in a `region` of another tensor. To `verify`, its elements are those that are `held`.
+
+    If it `is_part`, that tensor has just the box of the value that one part of a chain needs.
+    """
+
+    region: Region
+    held: Region
+    is_part: bool = False
+
+
+def whole_region(tensor: Value) -> Region:
+    return Region(tensor, 0, tensor.shape, dense_strides(tensor.shape))
 
 
 @dataclass(frozen=True)
@@ -29,6 +55,7 @@ class Stage:
     on_tiles: bool = False
     depth: int = 0
     core: int | None = None
+    part: Part | None = None
 
     @property
     def result(self) -> Value:
@@ -59,9 +86,20 @@ class Staged:
     aliases: Mapping[str, Value]
     #: The tensors that a `write` changes.
     changing: frozenset[str] = frozenset()
+    views: Mapping[str, View] = field(default_factory=dict)
 
     def storage(self, value: Value) -> Value:
-        return self.aliases.get(value.name, value)
+        view = self.views.get(value.name)
+        return view.region.tensor if view else self.aliases.get(value.name, value)
+
+    @property
+    def parts(self) -> set[str]:
+        """The tensors that hold a chain's part of a value."""
+        return {view.region.tensor.name for view in self.views.values() if view.is_part}
+
+    def view(self, value: Value) -> View:
+        dense = replace(whole_region(value), tensor=self.storage(value))
+        return self.views.get(value.name) or View(dense, dense)
 
 
 def make_stages(

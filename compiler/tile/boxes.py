@@ -1,10 +1,11 @@
 """Boxes of indices, and ways to cut a shape into them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import dataclass, replace
+from itertools import pairwise, product
 
 from tilewright.isa.numbers import ceil_div
+from tilewright.isa.pto.ir import Region
 
 Box = tuple[range, ...]
 
@@ -35,6 +36,31 @@ def box_shape(box: Box) -> tuple[int, ...]:
     return tuple(map(len, box))
 
 
+def whole_box(shape: tuple[int, ...]) -> Box:
+    return tuple(map(range, shape))
+
+
+def broadcast_box(box: Box, shape: tuple[int, ...]) -> Box:
+    """What it reads of an operand of that shape."""
+    return tuple(range(1) if length == 1 else axis for axis, length in zip(box, shape, strict=True))
+
+
+def cut(length: int, unit: int, parts: int) -> list[range]:
+    """Into that many parts of whole units, the longer first."""
+    each, longer = divmod(ceil_div(length, unit), parts)
+    ends = [min((part * each + min(part, longer)) * unit, length) for part in range(parts + 1)]
+    return [range(start, stop) for start, stop in pairwise(ends)]
+
+
+def regular(region: Region) -> Region:
+    """With a stride for each axis of size 1 that steps over the axes within it."""
+    strides, span = [], 1
+    for size, stride in zip(region.shape[::-1], region.strides[::-1], strict=True):
+        strides.append(stride if size > 1 else span)
+        span = max(span, size * strides[-1])
+    return replace(region, strides=tuple(strides[::-1]))
+
+
 @dataclass(frozen=True)
 class WindowAxis:
     """One axis of a sliding window over `length` inputs, the first of which has `pad` positions before it."""
@@ -55,5 +81,12 @@ class WindowAxis:
         first = outputs.start * self.stride + taps.start * self.dilation - self.pad
         extent = self.extent(len(outputs), len(taps))
         inside = range(max(first, 0), min(first + extent, self.length))
-        # A tile cannot be empty, so a window wholly in the padding gets one input that lies beyond it.
-        return (inside, inside.start - first) if inside else (range(1), extent)
+        # A tile cannot be empty, so a window wholly in the padding gets the nearest input, beyond its end.
+        nearest = 0 if first < 0 else self.length - 1
+        return (inside, inside.start - first) if inside else (range(nearest, nearest + 1), extent)
+
+    def band(self, outputs: range, of: int, taps: int) -> range:
+        """The inputs that those outputs read, and any that the next band would leave out."""
+        inside = self.inputs(outputs, range(taps))[0]
+        following = self.length if outputs.stop == of else min(outputs.stop * self.stride - self.pad, self.length)
+        return range(inside.start, max(inside.stop, following))

@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 
 from tilewright.compiler.options import Options
 from tilewright.compiler.plan.residency import MemoryPlan, granule_bytes
-from tilewright.compiler.plan.stages import Stage, Staged
-from tilewright.compiler.tile.boxes import Box, box_shape, pieces
+from tilewright.compiler.plan.stages import Part, Stage, Staged
+from tilewright.compiler.tile.boxes import Box, box_shape, broadcast_box, pieces, whole_box
 from tilewright.compiler.tile.rolling import differences, moved, steps_alike
 from tilewright.isa.dtypes import item_bytes
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
-from tilewright.isa.pto.ir import SCALAR, Block, Op, Region, Type, Value, dense_strides
+from tilewright.isa.pto.ir import SCALAR, Block, Op, Region, Type, Value
 from tilewright.isa.pto.operations import tile_name
 from tilewright.isa.pto.scalars import HIGHEST, LOWEST, Atom, Number, Scalar, split, weighted_sum
 
@@ -40,10 +40,7 @@ def sub_region(region: Region, box: Box) -> Region:
 
 
 class StageBuilder:
-    """`budget` is the scratchpad bytes that the stage's tiles may take together.
-
-    With `shares`, the builder is for one `core`, which computes its own box of the result.
-    """
+    """`budget` is the scratchpad bytes that the stage's tiles may take together."""
 
     def __init__(
         self,
@@ -52,14 +49,19 @@ class StageBuilder:
         plan: MemoryPlan,
         machine: Machine,
         options: Options,
-        shares: Sequence[Box] = (),
-        core: int = 0,
+        part: Part | None = None,
     ) -> None:
+        """A `part` is tried in place of the stage's own."""
         self.stage: Stage = staged.stages[index]
-        self.machine, self.options, self.is_first = machine, options, index == 0
+        self._part = part = part or self.stage.part
+        self.machine, self.options = machine, options
+        self.is_first = index == 0 or bool(part and part.sharers > 1 and part.together == 0)
         self._staged, self._plan, self._index = staged, plan, index
         self._loaded: dict[Hashable, dict[Region, Value]] = {}
-        self._shares, self._core, self.sharers = shares, core, max(len(shares), 1)
+        self.sharers = part.sharers if part else 1
+        # In a loop, only its address would tell `verify` which element an instruction writes.
+        view = staged.views.get(self.stage.result.name) if self.stage.computes else None
+        self._rolls = not view or not (view.is_part or view.region.tensor.name in plan.resident)
         self.ops: list[Op] = []
         #: The place in the source for which it emits.
         self.at = self.stage.ops[0].at
@@ -72,14 +74,14 @@ class StageBuilder:
 
     @property
     def share(self) -> Box:
-        return self._shares[self._core] if self._shares else tuple(map(range, self.stage.result.shape))
+        return self._part.box if self._part else whole_box(self.stage.result.shape)
 
     def each(self, items: Sequence[Item], emit: Callable[[Item], object], *, rolls: bool = True) -> None:
         """Emits each item, and a long run of like ones as a loop.
 
         Only a few are looked at, so `items` must lie along one axis and differ in kind only towards its ends.
         """
-        outer, position = self._rounds, 0
+        outer, position, rolls = self._rounds, 0, rolls and self._rolls
         self._rounds *= len(items)
         while position < len(items):
             start, before = len(self.ops), self._emitted
@@ -157,8 +159,13 @@ class StageBuilder:
         return self._staged.storage(value).name in self._staged.function.constants
 
     def region(self, value: Value, box: Box | None = None) -> Region:
-        whole = Region(self._staged.storage(value), 0, value.shape, dense_strides(value.shape))
+        """Where the box lies."""
+        whole = self._staged.view(value).region
         return whole if box is None else sub_region(whole, box)
+
+    def held(self, value: Value, box: Box) -> Region:
+        """Which part of the source's tensors it is."""
+        return sub_region(self._staged.view(value).held, box)
 
     def is_changing(self, value: Value) -> bool:
         return self._staged.storage(value).name in self._staged.changing
@@ -197,8 +204,8 @@ class StageBuilder:
         )
         return tile
 
-    def store(self, tile: Value, region: Region, layer: int, shift: Number = 0) -> None:
-        holds = None if self.is_changing(region.tensor) else region
+    def store(self, tile: Value, region: Region, layer: int, shift: Number = 0, holds: Region | None = None) -> None:
+        holds = None if self.is_changing(region.tensor) else holds or region
         self.append(
             Op(
                 "TSTORE",
@@ -227,7 +234,7 @@ class StageBuilder:
         )
 
     def _name(self) -> str:
-        return f"{self._index}.{self._emitted}" + f".{self._core}" * (self._core > 0)
+        return f"{self._index}.{self._emitted}"
 
     def finish(self, box: Box, first: Value | None = None) -> None:
         """Runs the element-wise chain on a box and stores it. `first` is the tile of the operation before."""
@@ -235,16 +242,16 @@ class StageBuilder:
         for position, op in enumerate(self.stage.chain):
             operands, self.at = {}, op.at
             for role, value in op.operands.items():
-                part = None if role == "table" else _broadcast(box, value.shape)
+                part = None if role == "table" else broadcast_box(box, value.shape)
                 operands[role] = tiles.get(value.name) or self.load(
                     (position, role), self.region(value, part), op.layer
                 )
             tiles[op.result.name] = self.emit(
-                tile_name(op), self.region(op.result, box), operands, op.attributes, op.layer
+                tile_name(op), self.held(op.result, box), operands, op.attributes, op.layer
             )
-        self.store(
-            tiles[self.stage.result.name], self.region(self.stage.result, box), self.stage.ops[-1].layer
-        )
+        result = self.stage.result
+        holds = self.held(result, box) if self._staged.view(result).is_part else None
+        self.store(tiles[result.name], self.region(result, box), self.stage.ops[-1].layer, holds=holds)
         self.at = self.stage.ops[0].at
 
     def epilogue(self) -> Epilogue:
@@ -281,7 +288,3 @@ def tile_of(region: Region) -> Type:
 
 def placement(region: Region, shift: Number = 0) -> dict[str, Any]:
     return {"offset": weighted_sum((region.offset, 1), (shift, 1)), "strides": region.strides}
-
-
-def _broadcast(box: Box, shape: tuple[int, ...]) -> Box:
-    return tuple(range(1) if length == 1 else axis for axis, length in zip(box, shape, strict=True))

@@ -7,12 +7,13 @@ from dataclasses import replace
 
 from tilewright.compiler.plan.array_mapping import is_depthwise
 from tilewright.compiler.plan.stages import BrokenChain
+from tilewright.compiler.tile.boxes import regular
 from tilewright.compiler.tile.builder import StageBuilder, placement, tile_of
 from tilewright.compiler.tile.moves import accessed
 from tilewright.compiler.tile.vector import MOST_ELEMENTS
 from tilewright.isa.dtypes import FLOATS
 from tilewright.isa.machine import Machine
-from tilewright.isa.pto.ir import Op, Region, Type, Value
+from tilewright.isa.pto.ir import Op, Type, Value
 from tilewright.isa.pto.operations import ELEMENTWISE, MATRIX, POOLS, tile_name
 from tilewright.isa.pto.requantizing import UNSCALED
 from tilewright.isa.pto.scalars import Number
@@ -66,7 +67,7 @@ class _Run:
                 b.append(replace(op, operands={}, limits=limits))
             elif op.name == "write":
                 tile = self._tile(op.operands["x"], op)
-                b.store(tile, _regular(accessed(b, op)), op.layer, self._scalar(op, op.attributes["offset"]))
+                b.store(tile, regular(accessed(b, op)), op.layer, self._scalar(op, op.attributes["offset"]))
                 self._tiles.pop(self._name(op.operands["into"]), None)
             else:
                 tile = self._make(op)
@@ -79,7 +80,7 @@ class _Run:
         b, whole = self._b, self._b.region(op.result)
         result = tile_of(whole) if b.stage.depth or b.stage.core is not None else whole
         if op.name in _LOADS:
-            region, offset = _regular(accessed(b, op)), self._scalar(op, op.attributes["offset"])
+            region, offset = regular(accessed(b, op)), self._scalar(op, op.attributes["offset"])
             hints = {key: op.attributes[key] for key in ("stages", "hinted_at") if key in op.attributes}
             return b.emit(
                 "TLOAD", result, {"from": region.tensor}, placement(region, offset) | hints, op.layer
@@ -192,12 +193,3 @@ class _Run:
             places[op] = len(ordered)
             ordered.append(op)
         return ordered
-
-
-def _regular(region: Region) -> Region:
-    """With a stride for each axis of size 1 that steps over the axes within it."""
-    strides, span = [], 1
-    for size, stride in zip(region.shape[::-1], region.strides[::-1], strict=True):
-        strides.append(stride if size > 1 else span)
-        span = max(span, size * strides[-1])
-    return replace(region, strides=tuple(strides[::-1]))

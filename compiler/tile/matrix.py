@@ -7,11 +7,11 @@ from itertools import product
 from typing import Any
 
 from tilewright.compiler.plan.array_mapping import is_depthwise
-from tilewright.compiler.tile.boxes import Box, WindowAxis, box_shape, boxes, pieces
+from tilewright.compiler.tile.boxes import Box, WindowAxis, box_shape, boxes, pieces, whole_box
 from tilewright.compiler.tile.builder import StageBuilder, sub_region
-from tilewright.compiler.tile.matrix_cost import estimate
+from tilewright.compiler.tile.matrix_cost import array_cycles, estimate
 from tilewright.compiler.tile.matrix_plan import Plan, Problem, output_tiles
-from tilewright.compiler.tile.matrix_search import choose_plan
+from tilewright.compiler.tile.matrix_search import choose_plan, largest_tiles
 from tilewright.isa.dtypes import FLOATS, item_bytes
 from tilewright.isa.pto.ir import Op, Region, Type, Value
 from tilewright.isa.pto.operations import PRODUCTS, tile_name
@@ -27,7 +27,7 @@ _ADD = "TADD"
 def tile_matrix(builder: StageBuilder) -> None:
     op = builder.stage.ops[0]
     problem = _problem(builder, op)
-    own = _share_of(problem, builder)
+    own = _share_of(problem, box_shape(builder.share))
     plan = choose_plan(builder.machine, own, builder.options)
     if plan is None:
         raise builder.does_not_fit()
@@ -40,7 +40,7 @@ def tile_matrix(builder: StageBuilder) -> None:
         tile = _emit_sum(builder, op, problem, plan, _with_rows(given), channels)
         is_last = channels.stop == own.channels
         if box in so_far:
-            result = builder.region(op.result, given) if is_last else tile.type
+            result = builder.held(op.result, given) if is_last else tile.type
             tile = builder.emit(_ADD, result, {"a": so_far.pop(box), "b": tile}, {}, op.layer)
         if is_last:
             builder.finish(given, tile)
@@ -52,16 +52,26 @@ def tile_matrix(builder: StageBuilder) -> None:
 
 def matrix_cycles(builder: StageBuilder) -> float:
     """The cost model's estimate for the builder's share."""
-    own = _share_of(_problem(builder, builder.stage.ops[0]), builder)
+    own = _share_of(_problem(builder, builder.stage.ops[0]), box_shape(builder.share))
     plan = choose_plan(builder.machine, own, builder.options)
     return (plan and estimate(builder.machine, own, plan, builder.options)) or math.inf
 
 
-def _share_of(p: Problem, builder: StageBuilder) -> Problem:
-    batch, out_h, out_w, outputs = box_shape(_with_rows(builder.share))
+def least_array_cycles(builder: StageBuilder, shape: tuple[int, ...]) -> int:
+    """For a part of the result, if its tiles were as large as the accumulator lets them be."""
+    p, machine = _share_of(_problem(builder, builder.stage.ops[0]), shape), builder.machine
+    for out_h, out_w in largest_tiles(machine, p):
+        plan = Plan(out_h, out_w, p.outputs, p.kh, p.kw, p.channels, True, False, True)
+        if cycles := array_cycles(machine, p, plan, builder.options):
+            return cycles * p.planes
+    raise AssertionError("the accumulator holds the last of those tiles")
+
+
+def _share_of(p: Problem, shape: tuple[int, ...]) -> Problem:
+    batch, out_h, out_w, outputs = box_shape(_with_rows(whole_box(shape)))
     groups = max(outputs // p.group_outputs, 1)
     return replace(
-        p, batch=batch, out_h=out_h, out_w=out_w, outputs=outputs, groups=groups, sharers=builder.sharers
+        p, batch=batch, out_h=out_h, out_w=out_w, outputs=outputs, groups=groups
     )
 
 
@@ -105,6 +115,7 @@ def _problem(builder: StageBuilder, op: Op) -> Problem:
         and _ADD in builder.machine.selection,
         epilogue=builder.epilogue(),
         budget=builder.budget,
+        sharers=builder.sharers,
     )
 
 
@@ -231,7 +242,7 @@ def _emit_sum(builder: StageBuilder, op: Op, p: Problem, plan: Plan, box: Box, a
             attributes["sums_shift"] = 8 if plane != parts[index - 1][0] else 0
         given = _as_given(op, box)
         result = (
-            builder.region(op.result, given)
+            builder.held(op.result, given)
             if is_last and plan.addends == 1
             else Type(box_shape(given), "f32" if p.floats else "i32", "tile")
         )

@@ -94,7 +94,7 @@ def estimate(machine: Machine, p: Problem, plan: Plan, options: Options) -> floa
         + w_cycles * (w_tiles if w_once else steps)
         + (side_cycles / parts + code_cycles) * steps
     )
-    if (one_part := _array_cycles(machine, p, plan, options)) is None:
+    if (one_part := array_cycles(machine, p, plan, options)) is None:
         return None
     summing = one_part * parts
     vector_cycles = (
@@ -162,7 +162,7 @@ def _banks(arch: Architecture, slots: int, size: int) -> int:
     return ceil_div(slots * size, arch.bank_bytes)
 
 
-def _array_cycles(machine: Machine, p: Problem, plan: Plan, options: Options) -> int | None:
+def array_cycles(machine: Machine, p: Problem, plan: Plan, options: Options) -> int | None:
     """For one part of the sum, over all tiles. None if the accumulator cannot hold a tile."""
     arch, spec = machine.arch, p.spec(machine)
     cols, whole = spec.fields["n"].high, (plan.kh, plan.kw, plan.channels, 1) == (p.kh, p.kw, p.channels, p.planes)

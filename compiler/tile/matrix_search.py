@@ -35,6 +35,15 @@ def choose_plan(machine: Machine, problem: Problem, options: Options) -> Plan | 
     return best and best[1]
 
 
+def largest_tiles(machine: Machine, p: Problem) -> list[tuple[int, int]]:
+    """Rows and columns. A depthwise pass over a whole window needs no accumulator; the last tile fits that."""
+    arch, width = machine.arch, even_size(p.out_w, machine.arch.accumulator_rows)
+    fitting = even_size(p.out_h, arch.accumulator_rows // width), width
+    if not p.depthwise or arch.window_lines == 1:
+        return [fitting]
+    return [(p.out_h, even_size(p.out_w, (LINE_SLOTS - p.kw) // p.x.stride)), fitting]
+
+
 def _sizes(length: int, limit: int) -> list[int]:
     """Even cuts of `length`, from the largest within `limit` down to 1, each about a quarter smaller."""
     sizes = [even_size(length, limit)]
@@ -83,9 +92,8 @@ def _plans(machine: Machine, p: Problem, sum_sizes: tuple[int, int, int], option
     shapes += [
         (h, w) for w in widths[1:] for h in {1, even_size(p.out_h, min(tall, w, arch.accumulator_rows // w))}
     ]
-    if p.depthwise and whole_sum and arch.window_lines > 1:
-        # One pass needs no accumulator, and taller tiles read fewer rows twice.
-        wide = even_size(p.out_w, (LINE_SLOTS - p.kw) // p.x.stride)
+    if whole_sum and (large := largest_tiles(machine, p)[:-1]):
+        wide = large[0][1]
         shapes = [(h, wide) for h in _sizes(p.out_h, tall) if h * wide > arch.accumulator_rows] + shapes
     for double, (out_h, out_w), count, order in product(
         (True, False)[not options.ping_pong :], shapes, counts, orders

@@ -7,7 +7,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from tilewright.compiler.tile.boxes import Box, innermost_first
+from tilewright.compiler.plan.in_place import within
+from tilewright.compiler.plan.stages import whole_region
+from tilewright.compiler.tile.boxes import Box, innermost_first, regular
 from tilewright.compiler.tile.builder import StageBuilder, placement, sub_region, tile_of
 from tilewright.compiler.tile.staging import staging
 from tilewright.compiler.tile.vector import tile_elements
@@ -18,13 +20,21 @@ from tilewright.isa.pto.scalars import Number
 
 def tile_move(builder: StageBuilder) -> None:
     (op,) = builder.stage.ops
-    result = builder.region(op.result)
+    # A result that is part of another is an `assemble`, whose own parts are regions of that too.
+    home, result = builder.region(op.result), whole_region(op.result)
     pairs = list(_COPIES[op.name](builder, op, result))
     for source, target in pairs:
-        _copy(builder, source, target)
+        if regular(source) != regular(target := _placed(target, home)):
+            _copy(builder, source, target)
     if op.attributes.get("fill") is not None:
         for gap in _uncovered(_coverage(result, [target for _, target in pairs])):
-            _fill(builder, sub_region(result, gap), op.attributes["fill"])
+            _fill(builder, sub_region(home, gap), op.attributes["fill"])
+
+
+def _placed(part: Region, home: Region) -> Region:
+    placed = replace(part, tensor=home.tensor) if home.tensor.type.elements == math.prod(home.shape) else within(part, home)
+    assert placed is not None
+    return placed
 
 
 def tile_segment(builder: StageBuilder) -> None:

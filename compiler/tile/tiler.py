@@ -6,7 +6,6 @@ from dataclasses import replace
 from tilewright.compiler.options import Options
 from tilewright.compiler.plan.residency import MemoryPlan
 from tilewright.compiler.plan.stages import ELSE, END, Stage, Staged
-from tilewright.compiler.tile.boxes import Box
 from tilewright.compiler.tile.builder import StageBuilder
 from tilewright.compiler.tile.entrance import enter_tiles
 from tilewright.compiler.tile.matrix import tile_matrix
@@ -25,25 +24,18 @@ _TILERS = {
 }
 
 
-def tile_kernel(
-    staged: Staged,
-    plan: MemoryPlan,
-    shares: Sequence[Sequence[Box] | None],
-    machine: Machine,
-    options: Options,
-) -> Function:
-    """A `stage` for each core that works on one, within the kernel's loops and conditionals."""
-    pending = iter(enumerate(zip(staged.stages, shares, strict=True)))
+def tile_kernel(staged: Staged, plan: MemoryPlan, machine: Machine, options: Options) -> Function:
+    """A `stage` for each, within the kernel's loops and conditionals."""
+    pending = iter(enumerate(staged.stages))
 
     def body() -> Iterator[Op]:
-        for index, (stage, boxes) in pending:
+        for index, stage in pending:
             op = stage.ops[0]
             if op in (END, ELSE):
                 return
-            for core in range(len(boxes) if boxes else 1):
-                builder = StageBuilder(staged, index, plan, machine, options, boxes or (), core)
-                control = _tile(builder)
-                yield _stage(staged, stage, index, core, builder.ops)
+            builder = StageBuilder(staged, index, plan, machine, options)
+            control = _tile(builder)
+            yield _stage(staged, stage, index, builder.ops)
             if control:
                 yield replace(control, blocks=tuple(replace(block, ops=tuple(body())) for block in op.blocks))
 
@@ -62,10 +54,12 @@ def _tile(builder: StageBuilder) -> Op | None:
     return replace(op, operands={}, attributes={**op.attributes, **scalars}, limits=limits)
 
 
-def _stage(staged: Staged, stage: Stage, index: int, core: int, ops: Sequence[Op]) -> Op:
-    first, made = stage.ops[0], () if core else tuple(map(staged.storage, stage.made))
+def _stage(staged: Staged, stage: Stage, index: int, ops: Sequence[Op]) -> Op:
+    first, made = stage.ops[0], tuple(map(staged.storage, stage.made))
     over = {role: value for role, value in first.operands.items() if role == "over"}
-    given = {"index": index, "core": core or stage.core or 0, "repeats": stage.depth > 0}
+    given = {"index": index, "core": stage.core or 0, "repeats": stage.depth > 0}
+    if stage.part and stage.part.sharers > 1:
+        given |= {"core": stage.part.core, "together": stage.part.together}
     return Op(
         "stage",
         made,

@@ -3,11 +3,12 @@
 import math
 
 from tilewright.compiler.plan.cost import load_word_cycles
+from tilewright.compiler.plan.stages import Stage
 from tilewright.compiler.tile.boxes import Box, WindowAxis, box_shape, even_size, innermost_first
 from tilewright.compiler.tile.builder import StageBuilder
 from tilewright.golden.timing.rates import vector_lanes
 from tilewright.isa.dtypes import FLOATS, item_bytes
-from tilewright.isa.pto.operations import POOLS, tile_name
+from tilewright.isa.pto.operations import MATRIX, POOLS, tile_name
 
 #: Within every count field.
 MOST_ELEMENTS = 1 << 15
@@ -22,17 +23,28 @@ def tile_elements(builder: StageBuilder, bytes_per_element: int) -> int:
     return max(min(builder.budget // 2, _STREAMING_BYTES) // bytes_per_element, 1)
 
 
+def lane_cycles(builder: StageBuilder, share: tuple[int, ...]) -> float:
+    """What the stage's vector operations take for a part of its result."""
+    stage, machine, working = builder.stage, builder.machine, 0.0
+    for op in (op for op in stage.ops if op.name not in MATRIX):
+        widest = max(item_bytes(value.dtype) for value in (op.result, *op.operands.values()))
+        lanes = vector_lanes(machine.arch, 4 if op.result.dtype in FLOATS else widest)
+        lanes = 1 if op.name == "lookup" and "tw.lookup.lines" not in machine.selection else lanes
+        lanes = min(lanes, share[-1] if op.name in POOLS else _row(stage, share))
+        working += math.prod(share) * math.prod(op.attributes.get("window", ())) / lanes
+    return working
+
+
+def _row(stage: Stage, share: tuple[int, ...]) -> int:
+    """Its adjacent elements."""
+    return share[-1] if share and share[-1] < stage.result.shape[-1] else math.prod(share)
+
+
 def vector_cycles(builder: StageBuilder) -> float:
     """Roughly, for the builder's share of an element-wise stage or a pool."""
     stage, arch, share = builder.stage, builder.machine.arch, box_shape(builder.share)
-    part = math.prod(share) / stage.result.type.elements
-    row = share[-1] if share and share[-1] < stage.result.shape[-1] else math.prod(share)
-    working = 0.0
-    for op in stage.ops:
-        widest = max(item_bytes(value.dtype) for value in (op.result, *op.operands.values()))
-        lanes = 1 if op.name == "lookup" else vector_lanes(arch, 4 if op.result.dtype in FLOATS else widest)
-        lanes = min(lanes, share[-1] if op.name in POOLS else row)
-        working += math.prod(share) * math.prod(op.attributes.get("window", ())) / lanes
+    part, row = math.prod(share) / stage.result.type.elements, _row(stage, share)
+    working = lane_cycles(builder, share)
     outside = sum(value.type.bytes for value in stage.operands if not builder.is_resident(value))
     word = min(arch.bus_bytes, row * item_bytes(stage.result.dtype)) / load_word_cycles(arch)
     moving = (
@@ -77,7 +89,7 @@ def tile_pool(builder: StageBuilder) -> None:
         attributes = {"window": window, "stride": stride, "padding": (top, left)}
         builder.finish(
             box,
-            builder.emit(tile_name(op), builder.region(op.result, box), {"x": tile}, attributes, op.layer),
+            builder.emit(tile_name(op), builder.held(op.result, box), {"x": tile}, attributes, op.layer),
         )
 
     builder.each_box(shape, sizes, lambda box: pool(builder.in_share(box)))

@@ -35,20 +35,23 @@ def conv2d(
     """
     rows, columns = rows.simplified(), columns.simplified()
     shape = (x.shape[0], rows.positions, columns.positions, w.shape[3])
-    slides = w.shape[2:] == (1, x.shape[3]) and fits_array(x, w) and depthwise_spec(e.machine, e.options, x.dtype)
-    if not slides and finite and fits_array(x, w) and x.shape[3] > w.shape[2] and (weights := e.data(w)) is not None:
+    if not _slides(e, x, w) and finite and fits_array(x, w) and x.shape[3] > w.shape[2] and (weights := e.data(w)) is not None:
         w = e.constant(_merge_groups(weights, x.shape[3] // w.shape[2]), "weights")
     groups = x.shape[3] // w.shape[2]
-    if slides or suits_array(x, w):
+    if suits_array(e, x, w):
         geometry = {"dilation": (rows.dilation, columns.dilation), **window_attributes(rows, columns)}
         return on_array(e, "fconv2d", shape, x, w, bias, dtype, low, high, groups=groups, **geometry)
     return finish(e, e.reshape(_by_taps(e, x, w, rows, columns), shape), bias, dtype, low, high)
 
 
-def suits_array(x: Value, w: Value) -> bool:
+def _slides(e: Emitter, x: Value, w: Value) -> bool:
+    return w.shape[2:] == (1, x.shape[3]) and depthwise_spec(e.machine, e.options, x.dtype) is not None
+
+
+def suits_array(e: Emitter, x: Value, w: Value) -> bool:
     """Groups take turns on the array, so those of one input and one output are faster on the vector unit."""
     groups = x.shape[3] // w.shape[2]
-    return fits_array(x, w) and (groups == 1 or w.shape[2] * w.shape[3] > groups)
+    return fits_array(x, w) and (groups == 1 or w.shape[2] * w.shape[3] > groups or _slides(e, x, w))
 
 
 def _merge_groups(weights: Array, groups: int) -> Array:

@@ -16,6 +16,8 @@ from tilewright.compiler.frontends.onnx.qdq.operands import common_order, operan
 from tilewright.compiler.frontends.onnx.registry import Lowering
 from tilewright.compiler.frontends.onnx.sampling import ATTRIBUTES, Sampling
 from tilewright.compiler.library.quantized import affine, layout
+from tilewright.compiler.library.quantized.blending import Taps, on_array
+from tilewright.compiler.library.quantized.matrix import Arithmetic
 from tilewright.compiler.library.quantized.scaling import rescale
 from tilewright.compiler.library.quantized.windows import Slide
 from tilewright.compiler.refusals import supported
@@ -58,20 +60,30 @@ def resize(node: Node) -> Held:
     supported(len(axes) <= 2, "it resizes more than two axes")
     x = operand(node, 0, order)
     supported(x.scale <= 2 * target_of(node).scale, "its output scale is too fine for its weights")
-    for axis in axes:
-        places, at = sampling.places(axis, after[axis]).clip(0, before[axis] - 1), order.index(axis)
-        lower = np.floor(places).astype(np.int64)
-        weights = np.rint((places - lower) * 2**_WEIGHT_BITS).astype(np.int32)
+    taps = {order.index(axis): _taps(sampling, axis, before[axis], after[axis]) for axis in axes}
+    if len(order) == 4 and taps and taps.keys() <= {1, 2}:
+        target, unmoved = target_of(node), (Taps(np.arange(size), np.zeros(size, int), 0) for size in x.value.shape[1:3])
+        factor = affine.factor(x.scale / 2 ** (_WEIGHT_BITS * len(taps)) / target.scale)
+        ending = Arithmetic(x.zero, 0, None, (factor,), affine.ROUNDING, target.zero, target.bounds, target.dtype)
+        if blended := on_array(e, x.value, [taps.get(at, same) for at, same in enumerate(unmoved, 1)], ending):
+            return Held(blended, order)
+    for at, (lower, weights, _) in taps.items():
         weights = weights.reshape([-1 if place == at else 1 for place in range(len(order))])
         first, second = (
             rescale(e, layout.take(e, x.value, at, indices.tolist()), e.constant(share), a_zero=x.zero)
             for indices, share in (
                 (lower, 2**_WEIGHT_BITS - weights),
-                (np.minimum(lower + 1, before[axis] - 1), weights),
+                (np.minimum(lower + 1, before[order[at]] - 1), weights),
             )
         )
         x = affine.Affine(e.elementwise("add", first, second), x.scale / 2**_WEIGHT_BITS, 0)
     return Held(affine.requantize(e, x, target_of(node)), order)
+
+
+def _taps(sampling: Sampling, axis: int, old: int, new: int) -> Taps:
+    places = sampling.places(axis, new).clip(0, old - 1)
+    lower = np.floor(places).astype(np.int64)
+    return Taps(lower, np.rint((places - lower) * 2**_WEIGHT_BITS).astype(np.int32), _WEIGHT_BITS)
 
 
 LOWERINGS = {

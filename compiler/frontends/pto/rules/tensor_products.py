@@ -47,7 +47,7 @@ def _matmul_in_loops(e: Emitter, op: Op, a: Value, b: Value) -> Value:
 def _conv2d(e: Emitter, op: Op, operands: Operands) -> Value:
     x, w = forms.to_nhwc(e, op, operands["x"]), operands["w"]
     if forms.on_floats(e, op):
-        e.note("lowering", "direct" if convolution.suits_array(x, w) else _BY_LOOPS)
+        e.note("lowering", "direct" if convolution.suits_array(e, x, w) else _BY_LOOPS)
         sums = convolution.conv2d(e, x, w, *forms.slides(op, x, w.shape[:2]), operands.get("bias"))
         return forms.from_nhwc(e, op, sums)
     bias = [cast(e, operands["bias"], "i32")] if "bias" in operands else []
