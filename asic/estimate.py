@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tilewright.asic.technology import Technology, default_technology, macro_bits
-from tilewright.asic.terms import EVENTS, Terms, by_block, energy_terms, is_within, logic_terms
+from tilewright.asic.terms import EVENTS, Terms, by_block, by_term, energy_terms, is_within, logic_terms
 from tilewright.isa.machine import Machine
 
 MODEL_PATH = Path(__file__).with_name("model.json")
@@ -63,7 +63,7 @@ def estimate(machine: Machine, counters: Mapping[str, int] | None = None) -> Est
     model, technology, terms = _model(), default_technology(), _terms(machine)
     blocks, energy = by_block(model["mm2_per_term"], terms), None
     if counters and all(name in counters for name in EVENTS):
-        events = energy_terms(machine, blocks, counters, technology)
+        events = energy_terms(machine, by_term(model["mm2_per_term"], terms), counters, technology)
         pj = by_block(model["pj_per_term"], events)
         energy = Energy(pj["logic"] / 1e6, pj["ram"] / 1e6, external_uj(counters, technology))
     extrapolated = not is_within(terms, model["largest"])

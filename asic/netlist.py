@@ -85,6 +85,11 @@ class Netlist:
                 np.add.at(loads, nets, pin.capacitance * each.shares)
         return loads
 
+    @cached_property
+    def clocks(self) -> Nets:
+        """The net that clocks each flip-flop."""
+        return np.concatenate([each.inputs[:, each.cell.clock] for each in self.flip_flops])
+
     def rows(self, gates: Sequence[Gates]) -> tuple[Nets, Nets]:
         """The net of each gate, and its inputs, with zeros for those that it lacks."""
         padded = (np.pad(each.inputs, ((0, 0), (0, MOST_INPUTS - each.inputs.shape[1]))) for each in gates)

@@ -36,7 +36,13 @@ def total_of(weights: Terms, terms: Terms) -> float:
 
 
 def by_block(weights: Terms, terms: Terms) -> dict[str, float]:
-    return {block: sum(weights[block][name] * n for name, n in own.items()) for block, own in terms.items()}
+    return {block: sum(own.values()) for block, own in by_term(weights, terms).items()}
+
+
+def by_term(weights: Terms, terms: Terms) -> Terms:
+    return {
+        block: {name: weights[block][name] * n for name, n in own.items()} for block, own in terms.items()
+    }
 
 
 def largest_of(machines: Iterable[Terms]) -> Terms:
@@ -75,6 +81,7 @@ def logic_terms(machine: Machine) -> Terms:
             "window": arch.depthwise_taps**2 * cols,
             "skew": arch.rows**2,
             "float elements": floats * arch.float_rows * cols,
+            "kept lines": (arch.window_lines - 1) * arch.rows,
         },
         "drain": {
             "walk": 1,
@@ -86,6 +93,7 @@ def logic_terms(machine: Machine) -> Terms:
             "walk": 1,
             "lane bits": arch.vector_lanes * plain["bits"],
             "float units": float_lanes(arch) * with_floats["float units"],
+            "line operations": (arch.vector_tables + arch.row_folds + arch.permutes) * line,
         },
         "scratchpad": {
             "ports": 1,
@@ -99,6 +107,7 @@ def logic_terms(machine: Machine) -> Terms:
             "bus": arch.bus_bytes,
             "instruction rows": sum(slot_rows(machine).values()),
             "counters": len(machine.counters) / arch.cores,
+            "decoders": arch.unpacks * line,
         },
         "small RAMs": {"bits": small_rams / arch.cores},
     }
@@ -107,17 +116,30 @@ def logic_terms(machine: Machine) -> Terms:
     return terms
 
 
-def energy_terms(
-    machine: Machine, blocks_mm2: Mapping[str, float], counters: Mapping[str, int], technology: Technology
-) -> Terms:
-    """Those of the RAMs are in pJ, so their weights say how many accesses come with an event."""
+def energy_terms(machine: Machine, mm2: Terms, counters: Mapping[str, int], technology: Technology) -> Terms:
+    """Those of the RAMs are in pJ, so their weights say how many accesses come with an event.
+
+    `mm2` is the area of each of the machine's `logic_terms`.
+    """
     arch, passing, stepping = machine.arch, counters["mac_busy"], counters["vector_busy"]
     moved = counters["load_bytes"] + counters["store_bytes"]
     line, sums, queue = map(technology.access_pj, (scratchpad_ram(arch), sums_ram(arch), queue_ram(machine)))
+    gated = {
+        ("array", "window"): passing,
+        ("vector", "lane bits"): stepping,
+        ("vector", "float units"): stepping,
+        ("control", "decoders"): counters["load_bytes"] / arch.bus_bytes,
+    }
+    # The counters of several cores add up, as their areas do.
+    awake = {term: cycles / arch.cores for term, cycles in gated.items() if arch.clock_gating}
+    clocked = {
+        f"clock of {block}": sum(awake.get((block, name), counters["cycles"]) * own[name] for name in own)
+        for block, own in mm2.items()
+    }
     return {
         "logic": {
             # Most goes to clocking flip-flops, of which each block has its own share.
-            **{f"clock of {block}": counters["cycles"] * mm2 for block, mm2 in blocks_mm2.items()},
+            **clocked,
             "instructions": counters["instructions"],
             "products": passing * arch.rows * arch.cols,
             "drain": passing * arch.drain_lanes,

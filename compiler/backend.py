@@ -61,10 +61,12 @@ def _fastest(staged: Staged, machine: Machine, options: Options) -> LoweredKerne
     alone = plan_memory(staged, machine, options)
     shares = choose_shares(staged, alone, machine, options)
     plans = [shares]
-    is_straight = not any(stage.on_tiles or stage.ops[0].blocks or stage.ops[0].name in CONTROL for stage in staged.stages)
+    is_straight = not any(
+        stage.on_tiles or stage.ops[0].blocks or stage.ops[0].name in CONTROL for stage in staged.stages
+    )
     if is_straight and is_in_doubt(staged, shares, machine, options):
         plans.insert(0, [])
-    if options.chains and options.residency and (shares or alone.scratch_bytes):
+    if options.chains and options.residency and len(staged.stages) > 1:
         if chains := choose_chains(staged, alone, machine, options):
             joined = {index for chain in chains for index in chain.stages}
             plans.append([*chains, *(share for share in shares if share.stages.start not in joined)])
@@ -102,11 +104,14 @@ def _lower(whole: Staged, chains: Sequence[Chain], machine: Machine, options: Op
 def _seen(probes: Collection[Probe], staged: Staged) -> set[str]:
     """An instruction has one probe, so a join whose parts are computed in place may be seen only in those."""
     elements = Counter[str]()
-    for storage, _, shape, _ in {(probe.storage, probe.offset, probe.shape, probe.strides) for probe in probes}:
+    for storage, _, shape, _ in {
+        (probe.storage, probe.offset, probe.shape, probe.strides) for probe in probes
+    }:
         elements[storage] += math.prod(shape)
     joins = [
         staged.view(stage.result).held.tensor
         for stage in staged.stages
-        if stage.ops[0].name == "assemble" and any(v.name in staged.views for v in (*stage.operands, stage.result))
+        if stage.ops[0].name == "assemble"
+        and any(v.name in staged.views for v in (*stage.operands, stage.result))
     ]
     return elements.keys() - {join.name for join in joins if elements[join.name] < join.type.elements}

@@ -16,7 +16,7 @@ from tilewright.compiler.tensor.fold_padding import fold_padding
 from tilewright.compiler.tensor.fold_tables import fold_tables
 from tilewright.compiler.tensor.order_branches import order_branches
 from tilewright.compiler.tensor.partition import materialise_constant_outputs, partition
-from tilewright.compiler.tensor.tabulate_chains import tabulate_chains
+from tilewright.compiler.tensor.tabulate_chains import fold_offsets, tabulate_chains
 from tilewright.compiler.tensor.use_array import use_array
 from tilewright.compiler.tensor.use_patterns import use_patterns
 from tilewright.compiler.tensor.user_lanes import fit_user_lanes
@@ -59,7 +59,11 @@ def passes(machine: Machine, options: Options, notes: list[Note]) -> list[Callab
     return [
         drop_dead_code,
         *([fold_padding, fold_tables, with_patterns] if options.fusion else ()),
-        *([partial(tabulate_chains, machine=machine), fold_tables] if options.fusion else ()),
+        *(
+            [fold_offsets, drop_dead_code, partial(tabulate_chains, machine=machine), fold_tables]
+            if options.fusion
+            else ()
+        ),
         *([partial(use_array, machine=machine, options=options)] if options.tap_packing else ()),
         partial(fit_user_lanes, machine=machine),
         partial(fit_matrix, machine=machine, options=options),

@@ -12,6 +12,7 @@ from amaranth.lib.wiring import In, Out
 from tilewright.fpga.errors import FlowError
 from tilewright.fpga.flow import LFE5U_85F, place_and_route, synthesise
 from tilewright.fpga.report import Report
+from tilewright.hw.parts.clocks import ungated
 from tilewright.hw.top import Top
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
@@ -55,7 +56,7 @@ def build_standalone(
     machine: Machine, folder: Path, *, clock_mhz: float = CLOCK_MHZ, seed: int = 1
 ) -> Report:
     """Synthesises, places and routes for the LFE5U-85F, and leaves the tools' files in `folder`."""
-    synthesise(SerialPins(Top(machine)), folder)
+    synthesise(SerialPins(Top(ungated(machine))), folder)
     return place_and_route(folder, LFE5U_85F, clock_mhz=clock_mhz, seed=seed)
 
 

@@ -46,7 +46,14 @@ def activity_layout(machine: Machine, cores: int = 1) -> data.StructLayout:
     """What one cycle of so many cores gives each counter."""
     flags = [
         *("cycles", "instructions", "fetch_stall", "queue_stall", "bank_conflicts"),
-        *("mac_busy", "mac_idle", "depthwise_busy", "dma_mac_overlap", "matrix_weight_stall", "matrix_drain_stall"),
+        *(
+            "mac_busy",
+            "mac_idle",
+            "depthwise_busy",
+            "dma_mac_overlap",
+            "matrix_weight_stall",
+            "matrix_drain_stall",
+        ),
         *("matrix_bank_stall", "vector_bank_stall", "load_bus_stall", "store_bus_stall"),
         *(f"{unit}_{state}" for unit in _UNITS for state in ("busy", "event_stall")),
     ]

@@ -4,19 +4,22 @@ A slot that is loaded goes where memory has been idle longest. Its load then dep
 so the scheduler can start it early: that is all there is to prefetching.
 """
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tilewright.compiler.machine.buffers import Buffer, Ring
+from tilewright.compiler.machine.buffers import WRITE_PORTS, Buffer, Ring
 from tilewright.compiler.options import Options
+from tilewright.compiler.plan.cost import load_word_cycles
 from tilewright.compiler.plan.residency import GRANULES, granule_bytes, granules
 from tilewright.isa.dtypes import Array
 from tilewright.isa.machine import Architecture
 from tilewright.isa.numbers import ceil_div
 
 Reads = Mapping[str, float]
-_MOST_PREFETCHED_SLOTS = 16
+#: Constants that come early get this share of the spare room, and of so many slots.
+_SPARE_SHARE, _HUNGRY_SHARE, _MOST_PREFETCHED_SLOTS = 1 / 3, 0.8, 48
 #: Further slots for a program's own loads, while all take no more than this share of the free scratchpad.
 _DEEPER, _DEEP_SHARE = (2, 3), 0.625
 #: What a stage's accesses count for at the next.
@@ -41,7 +44,9 @@ class Allocator:
     ) -> list[tuple[Buffer, int]] | None:
         """Every buffer's address, or None if even the fewest slots do not fit beside those `taken`."""
         self._stage += 1
-        wishes = self._wishes(rings, int((~taken).sum()), deep)
+        wishes = self._wishes(
+            rings, int((~taken).sum()), deep, self._waits_for_constants(rings, resident_reads)
+        )
         for counts in wishes:
             for tight in (False, True):
                 if (slots := self._try(rings, counts, taken.copy(), resident_reads, tight)) is not None:
@@ -61,8 +66,22 @@ class Allocator:
             )
         return None
 
-    def _wishes(self, rings: Sequence[Ring], free: int, deep: bool) -> list[list[int]]:
-        """Counts of slots, from the fastest to the fewest. A program's own loads may run `deep`er."""
+    def _waits_for_constants(
+        self, rings: Sequence[Ring], resident_reads: Sequence[tuple[range, Reads]]
+    ) -> bool:
+        """Whether they take longer to load than any port takes to read."""
+        ports = Counter[str]()
+        for reads in (*(ring.reads for ring in rings), *(reads for _, reads in resident_reads)):
+            ports.update({port: lines for port, lines in reads.items() if port != "load"})
+        size = sum(buffer.bytes for ring in rings if ring.is_constant for buffer in ring.buffers)
+        loading = size / self._arch.bus_bytes * load_word_cycles(self._arch, constants=True)
+        return loading > max(ports.values(), default=0)
+
+    def _wishes(self, rings: Sequence[Ring], free: int, deep: bool, hungry: bool) -> list[list[int]]:
+        """Counts of slots, from the fastest to the fewest. A program's own loads may run `deep`er.
+
+        A stage that is `hungry` for its constants lets them fill most of the room that is left.
+        """
 
         def counts(loaded: int, others: int) -> list[int]:
             extra = (
@@ -82,13 +101,15 @@ class Allocator:
             return [counts(0, 0)]
         wishes = [counts(1, 1), *[counts(1, 0)] * deep, counts(0, 0)]
         if self._options.prefetch:
-            for start in [wishes[0], *(counts(more, 1) for more in _DEEPER if deep)]:
+            for start in [wishes[0], *([counts(more, 1) for more in _DEEPER] if deep else [counts(2, 2)])]:
                 if (
                     start is wishes[0]
                     or sum(self._length(r) * n for r, n in zip(rings, start, strict=True))
                     <= free * _DEEP_SHARE
                 ):
-                    wishes.insert(0, self._with_room_to_prefetch(rings, start, free))
+                    wishes.insert(0, self._with_room_to_prefetch(rings, start, free, _SPARE_SHARE))
+                    if hungry:
+                        wishes.insert(0, self._with_room_to_prefetch(rings, start, free, _HUNGRY_SHARE))
         return [
             [n if ring.hinted_at else ring.periodic(n) for ring, n in zip(rings, wish, strict=True)]
             for wish in wishes
@@ -97,13 +118,18 @@ class Allocator:
     def _length(self, ring: Ring) -> int:
         return ceil_div(ring.slot_bytes, self._granule)
 
-    def _with_room_to_prefetch(self, rings: Sequence[Ring], counts: list[int], free: int) -> list[int]:
-        spare = (
-            free - sum(self._length(ring) * count for ring, count in zip(rings, counts, strict=True))
-        ) // 3
+    def _with_room_to_prefetch(
+        self, rings: Sequence[Ring], counts: list[int], free: int, share: float
+    ) -> list[int]:
+        taken = sum(self._length(ring) * count for ring, count in zip(rings, counts, strict=True))
+        spare = int((free - taken) * share)
         more = []
         for ring, count in zip(rings, counts, strict=True):
-            wanted = min(len(ring.buffers), _MOST_PREFETCHED_SLOTS) - count if ring.is_constant else 0
+            wanted = (
+                min(len(ring.buffers), round(_MOST_PREFETCHED_SLOTS * share)) - count
+                if ring.is_constant
+                else 0
+            )
             extra = max(min(wanted, spare // self._length(ring)), 0)
             spare -= extra * self._length(ring)
             more.append(count + extra)
@@ -150,7 +176,8 @@ class Allocator:
         if self._options.bank_placement:
             for port, lines in ring.reads.items():
                 for other, per_bank in traffic.items():
-                    if other != port:
+                    same_side = (other in WRITE_PORTS) == (port in WRITE_PORTS) or self._arch.sram_ports == 1
+                    if other != port and same_side:
                         # Streams in one bank take turns, so the lighter one's reads are lost to the other.
                         cost += _window_sums(np.minimum(per_bank, lines / count)[self._bank], length) / length
             if ring.is_loaded and self._arch.sram_ports == 1 and self._recent.any():

@@ -20,6 +20,8 @@ from tilewright.isa.pto.syntax import NOWHERE, Location
 #: A product that an element-wise operation takes at once passes through a buffer in pieces of this size.
 PIECE_BYTES = 1 << 13
 PIECES_HELD = 2
+#: Only in single-port RAM do these stand in the way of the other ports.
+WRITE_PORTS = ("load", "drain", "vector d")
 
 
 @dataclass
@@ -153,8 +155,6 @@ def find_buffers(
             found.packed.add(op)
         if access := in_tensor.get(name):
             if access is not op and len(uses) == 1:
-                if arch.sram_ports == 2:
-                    continue
                 uses = []
             reads = found.resident_reads.setdefault(_tensor(access).name, {})
         elif stage.on_tiles and (home := _overwritten(tiles, position, homes)):
@@ -162,13 +162,20 @@ def find_buffers(
             home[1].successors.append(op)
         else:
             size = op.result.type.bytes
-            if source and source not in resident and op not in found.packed and not stage.on_tiles and _is_staged(tiles, op):
+            if (
+                source
+                and source not in resident
+                and op not in found.packed
+                and not stage.on_tiles
+                and _is_staged(tiles, op)
+            ):
                 found.staged[op] = staging(op.result.shape, op.attributes["strides"], op.result.dtype, arch)
                 size = found.staged[op].bytes
             if op in found.in_pieces:
                 size = PIECES_HELD * size // op.result.shape[-1] * found.in_pieces[op][1]
             buffer = Buffer([op], position, last, size, tiles.loops[position])
-            if options.coalescing and op in found.packed and previous and _adjoins(previous[1], buffer):
+            joins = options.coalescing and op in found.packed and previous and _adjoins(previous[1], buffer)
+            if previous and joins and not _holds_up(previous[1], ops[uses[0][0]], arch):
                 ring, buffer = previous
                 buffer.ops.append(op)
                 buffer.bytes += size
@@ -190,7 +197,7 @@ def find_buffers(
         for at, operand in uses:
             port, lines = _reading(ops[at], operand, arch)
             reads[port] = reads.get(port, 0) + lines
-        if arch.sram_ports == 1 and not (access is op and op.name == "TLOAD"):
+        if not (access is op and op.name == "TLOAD"):
             port, lines = _writing(op, arch)
             reads[port] = reads.get(port, 0) + lines
     found.rings.extend(rings.values())
@@ -350,8 +357,17 @@ def _adjoins(earlier: Buffer, later: Buffer) -> bool:
     )
 
 
+def _holds_up(earlier: Buffer, user: Op, arch: Architecture) -> bool:
+    """With few pixels the array takes a line of weights each cycle, so parameters beside them stall it."""
+    if user.name not in TILE_MATRIX or earlier.ops[-1].result != user.operands["w"]:
+        return False
+    return (
+        1 < user.result.type.elements // user.result.shape[-1] <= arch.rows and earlier.bytes >= PIECE_BYTES
+    )
+
+
 def _writing(op: Op, arch: Architecture) -> tuple[str, float]:
-    """As `_reading`, for the result. Only in single-port RAM does a write stand in the way of reads."""
+    """As `_reading`, for the result."""
     kind = op.result.type
     if op.name == "TLOAD":
         return "load", kind.bytes / arch.bus_bytes
@@ -370,6 +386,6 @@ def _reading(op: Op, role: str, arch: Architecture) -> tuple[str, float]:
     if op.name not in TILE_MATRIX:
         return f"vector {'a' if role in ('a', 'x') else 'b'}", kind.elements / arch.vector_lanes
     if role != "x":
-        return "weights", kind.bytes / arch.cols
+        return "weights" if role == "w" else "parameters", kind.bytes / arch.cols
     pixels = op.result.type.elements // op.result.shape[-1]
     return "inputs", pixels * ceil_div(op.operands["w"].type.bytes, arch.rows * arch.cols)

@@ -37,8 +37,13 @@ class ConstantPool:
         )[::-1]
         counts = tuple(atom.high + 1 for atom in counters)
         rounds, stream = np.concatenate([self._tiles(load, counters) for load in loads], axis=1), None
-        if compress and (found := _compressed(self._arch, rounds.tobytes(), len(rounds), loads[0].result.type.bytes)):
-            stream, rounds = {"length": rounds.shape[1], "size": found[1].shape[1], **found[0]._asdict()}, found[1]
+        if compress and (
+            found := _compressed(self._arch, rounds.tobytes(), len(rounds), loads[0].result.type.bytes)
+        ):
+            stream, rounds = (
+                {"length": rounds.shape[1], "size": found[1].shape[1], **found[0]._asdict()},
+                found[1],
+            )
         steps = [
             (Scalar.of(atom), stride * rounds.shape[1])
             for atom, stride in zip(counters, dense_strides(counts), strict=True)

@@ -116,7 +116,9 @@ class _Stage:
             for op in buffer.ops:
                 self.places[op.result.name] = Place.dense(address, op.result.type)
                 if staging := found.staged.get(op):
-                    self.places[op.result.name] = replace(self.places[op.result.name], strides=staging.strides)
+                    self.places[op.result.name] = replace(
+                        self.places[op.result.name], strides=staging.strides
+                    )
                 self.buffers[op.result.name] = buffer
                 address += op.result.type.bytes
         for op in (op for op in walk(ops) if op.results):
@@ -191,7 +193,10 @@ class _Stage:
                 return
         elif staging := self.found.staged.get(op):
             spans = Place(inside.address, staging.shape, staging.inside, "u8")
-            inside, outside = spans, replace(self._region(op), shape=staging.shape, strides=staging.outside, dtype="u8")
+            inside, outside = (
+                spans,
+                replace(self._region(op), shape=staging.shape, strides=staging.outside, dtype="u8"),
+            )
         else:
             outside = self._region(op)
         yield from self._copy(op, inside, outside, probe)

@@ -32,7 +32,7 @@ class Code(NamedTuple):
 
 
 def choose_code(rounds: Array, alike: int, lanes: int) -> tuple[Code, float]:
-    """One code for all rows of `rounds`, whose first `alike` bytes are of one kind, and a row's mean bytes."""
+    """One code for all rows of `rounds`, whose first `alike` bytes are of a kind, and a row's mean size."""
     counts = np.bincount(rounds[:, :alike].reshape(-1), minlength=256)
     spreads = counts[(_BYTES[:, None] + _BYTES) % 256] @ _DISTANCES
     centres = sorted({int(counts.argmax()), int(spreads.argmin())})

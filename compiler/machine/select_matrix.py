@@ -35,14 +35,16 @@ def matrix_fields(
     fields = _ends(machine, spec, op, operands)
     if result:
         fields["d_type"] = type_code(spec, "d_type", d.dtype)
-    window, size = _window(machine, op, x, w, d, has_result=result is not None, pack=pack), item_bytes(x.dtype)
+    window, size = (
+        _window(machine, op, x, w, d, has_result=result is not None, pack=pack),
+        item_bytes(x.dtype),
+    )
     # Without one, the instruction is refused for its sums.
     plan = arrange(machine, spec.name, window, packs=pack) or Arrangement()
     fields |= {name: getattr(plan, name) for name in ("stack", "pair") if name in spec.fields}
     groups = list(_column_groups(spec, op, w, singly=plan.row_phases > 1))
-    for (first, count, n, first_input, a_group), *phases in product(
-        groups, *map(range, (*plan.output_phases, plan.row_phases))
-    ):
+    all_phases = product(*map(range, (*plan.output_phases, plan.row_phases)))
+    for (first, count, n, first_input, a_group), phases in product(groups, all_phases):
         rows = window.y.outputs_apart(plan.output_phases[0], phases[0]).taps_apart(plan.row_phases, phases[2])
         columns = window.x.outputs_apart(plan.output_phases[1], phases[1])
         own = fields | _input(x, rows, columns, first_input * size)
@@ -76,7 +78,9 @@ def _ends(machine: Machine, spec: InstructionSpec, op: Op, operands: Mapping[str
     return fields
 
 
-def _window(machine: Machine, op: Op, x: Place, w: Place, d: Place, *, has_result: bool, pack: bool) -> Window:
+def _window(
+    machine: Machine, op: Op, x: Place, w: Place, d: Place, *, has_result: bool, pack: bool
+) -> Window:
     axes = []
     for axis in range(2):
         stride, dilation = (op.attributes.get(key, (1, 1))[axis] for key in ("stride", "dilation"))
@@ -85,8 +89,15 @@ def _window(machine: Machine, op: Op, x: Place, w: Place, d: Place, *, has_resul
         steps = stride if outputs > 1 else 1, dilation if taps > 1 else 1
         axes.append(Axis(outputs, taps, *steps, pad, pad + x.shape[1 + axis]))
     channels, tap_bytes = w.shape[2], w.shape[2] * item_bytes(x.dtype)
-    adjacent = pack and axes[1].dilation == 1 and x.strides[2] == tap_bytes and w.strides[1] == channels * w.strides[2]
-    pairs = 2 * d.shape[3] == machine.arch.cols == 2 * x.strides[2] and d.strides[2] == d.shape[3] * d.strides[3]
+    adjacent = (
+        pack
+        and axes[1].dilation == 1
+        and x.strides[2] == tap_bytes
+        and w.strides[1] == channels * w.strides[2]
+    )
+    pairs = (
+        2 * d.shape[3] == machine.arch.cols == 2 * x.strides[2] and d.strides[2] == d.shape[3] * d.strides[3]
+    )
     return Window(axes[0], axes[1], tap_bytes, adjacent, has_result and "sums" not in op.operands, pairs)
 
 
@@ -131,7 +142,9 @@ def _sliding_runs(columns: Axis, plan: Arrangement, x: Place, w: Place) -> Field
     }
 
 
-def _column_groups(spec: InstructionSpec, op: Op, w: Place, *, singly: bool) -> Iterator[tuple[int, int, int, int, int]]:
+def _column_groups(
+    spec: InstructionSpec, op: Op, w: Place, *, singly: bool
+) -> Iterator[tuple[int, int, int, int, int]]:
     """Each instruction as its first output, groups, outputs a group, first input and inputs a group."""
     cols, (_, _, channels, outputs), groups = spec.fields["n"].high, w.shape, op.attributes.get("groups", 1)
     depthwise = "slide" in spec.fields

@@ -33,7 +33,7 @@ def _by_rows(machine: Machine, spec: InstructionSpec, result: Place, source: Pla
 
 
 def _permutations(machine: Machine, plain: InstructionSpec, places: Sequence[Place]) -> Iterator[Selection]:
-    """Both lay pieces side by side, so they need a loop that does. A piece is what is adjacent on both sides."""
+    """Both lay pieces side by side, so need a loop that does. A piece is adjacent on both sides."""
     line, piece = machine.arch.line_bytes, item_bytes(places[0].dtype)
     loops = loops_of(places, lambda merged: merged.count <= plain.fields["n1"].high)
     for row in [loop for loop in loops if loop.strides == (piece, piece)][:1]:
@@ -62,14 +62,23 @@ def _in_lines(
         loops = [*reversed(others), Loop(count, tuple(stride * most for stride in across.strides))]
         shape = tuple(loop.count for loop in loops)
         parts = [
-            Place(place.address + first * across.strides[n], shape, tuple(loop.strides[n] for loop in loops), "i8")
+            Place(
+                place.address + first * across.strides[n],
+                shape,
+                tuple(loop.strides[n] for loop in loops),
+                "i8",
+            )
             for n, place in enumerate(places)
         ]
         limits = {"longest_row": 0, "longest_loop": spec.fields["n1"].high}
         for nest in nests(parts, may_splat=False, merge=True, **limits) if count and pieces else ():
             fields = {"k0": pieces, "ak0": across.strides[1], **dict(zip("da", nest.addresses, strict=True))}
             for level, loop in enumerate(nest.outer, 1):
-                fields |= {f"n{level}": loop.count, f"d{level}": loop.strides[0], f"a{level}": loop.strides[1]}
+                fields |= {
+                    f"n{level}": loop.count,
+                    f"d{level}": loop.strides[0],
+                    f"a{level}": loop.strides[1],
+                }
             yield fields
 
 

@@ -46,7 +46,9 @@ def map_fields(
         **{role: operands[role].broadcast(result.shape) for role in "ab" if role in operands},
     }
     if "table" in operands:
-        common |= attribute_fields(spec, {"table": operands["table"].address, "entries": operands["table"].shape[0]})
+        common |= attribute_fields(
+            spec, {"table": operands["table"].address, "entries": operands["table"].shape[0]}
+        )
         tiles["a"] = replace(tiles["a"], dtype="u8")
     if "scalar" in attributes:
         is_float = "a" in operands and operands["a"].dtype in FLOATS

@@ -89,17 +89,28 @@ def arrange(machine: Machine, name: str, window: Window, *, packs: bool) -> Arra
 def _sliding(machine: Machine, spec: InstructionSpec, window: Window, most: int) -> Iterator[Arrangement]:
     y, x, rows = window.y, window.x, machine.arch.rows >> spec.needs_floats
     phases = [
-        sorted({1, axis.dilation if window.whole and axis.stride == 1 and axis.dilation <= min(axis.reach, axis.outputs) else 1})
+        sorted(
+            {
+                1,
+                axis.dilation
+                if window.whole and axis.stride == 1 and axis.dilation <= min(axis.reach, axis.outputs)
+                else 1,
+            }
+        )
         for axis in (y, x)
     ]
-    for apart, run in product(product(*phases), range(1, spec.fields["run"].high + 1)):
+    for apart, run in product(product(phases[0], phases[1]), range(1, spec.fields["run"].high + 1)):
         slide, rest = divmod(x.stride * apart[1], x.dilation)
         if x.taps % run or (run > 1 and (rest or slide > spec.fields["slide"].high)):
             continue
         pairs = window.pairs and window.whole and "pair" in spec.fields and (x.stride, x.dilation) == (1, 1)
         pairs = pairs and run > 1 and run % 2 == 1 and x.outputs % 2 == 0 and apart == (1, 1)
         # Float sums go along whole kernel rows.
-        stacks = 1 if (run > 1 and slide > 2) or (spec.needs_floats and run < x.taps) else min(most, rows // run, y.taps)
+        stacks = (
+            1
+            if (run > 1 and slide > 2) or (spec.needs_floats and run < x.taps)
+            else min(most, rows // run, y.taps)
+        )
         for stack, pair in product(range(1, stacks + 1), range(1 + pairs)):
             yield Arrangement(run, stack, pair, apart)
 
@@ -129,8 +140,8 @@ def _timed(machine: Machine, spec: InstructionSpec, window: Window, a: Arrangeme
         rises = y.stride == y.dilation or (y.stride, y.dilation) == (2, 1)
         if a.stack > 1 and not (rises and slots > 1 and needed <= LINE_SLOTS):
             return None
-        is_one_pass = window.whole and passes == a.row_phases == 1 and 1 < a.stack >= y.taps
-        keeps_none = is_one_pass and run <= arch.rows >> min(a.stack - 1, 2) and not spec.needs_floats
+        is_one_pass = window.whole and passes == a.row_phases == 1 and a.stack >= y.taps
+        keeps_none = is_one_pass and run <= arch.rows >> min(a.stack - 1, 2) and keeps_no_sums(spec)
         if y.outputs * x.outputs > arch.accumulator_rows and not keeps_none:
             return None
         if a.stack == 1:
@@ -142,6 +153,11 @@ def _timed(machine: Machine, spec: InstructionSpec, window: Window, a: Arrangeme
             cycles += passes * max(rows * slots, arch.rows)
     instructions = a.output_phases[0] * a.output_phases[1] * a.row_phases
     return a._replace(cycles=cycles + (instructions - 1) * MATRIX_ISSUE_CYCLES // 2)
+
+
+def keeps_no_sums(spec: InstructionSpec) -> bool:
+    """Whether an instruction of one pass leaves the accumulator alone, and so has no limit on pixels."""
+    return any(access.space == "accumulator" and access.when.op != "const" for access in spec.accesses)
 
 
 def sliding_steps(x: Axis, a: Arrangement) -> tuple[int, int]:

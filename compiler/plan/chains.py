@@ -14,39 +14,47 @@ from tilewright.isa.pto.operations import CONVOLUTIONS, ELEMENTWISE, PRODUCTS
 class Chain:
     """Its last stage's result is cut into `boxes`, which so many `cores` share from core 0 on.
 
-    Only that result is read outside the chain. What two parts need of another is computed for each.
+    Only that result is read outside the chain. What two parts need of another is computed for each. If it is
+    `skewed`, each part runs a stage behind the next, so that no stage waits for the one just before it.
     """
 
     stages: range
     boxes: tuple[Box, ...]
     cores: int = 1
+    skewed: bool = False
 
 
 def needed_boxes(stage: Stage, box: Box) -> Iterator[tuple[Value, Box]]:
-    """What a box of the stage's result needs of each operand. Adjacent bands leave no row out between them."""
+    """What a box of the stage's result needs of each operand. Adjacent bands leave out no row."""
     own = {op.result.name for op in stage.ops}
     for op in stage.ops:
         for role, value in op.operands.items():
             if value.name in own:
                 continue
-            batch, *inner = whole = whole_box(value.shape)
-            if op.name in ELEMENTWISE:
-                yield value, whole if role == "table" else broadcast_box(box, value.shape)
+            whole = whole_box(value.shape)
+            if role == "table":
+                yield value, whole
+            elif op.name in ELEMENTWISE:
+                yield value, broadcast_box(box, value.shape)
             elif role not in ("x", "x_low"):
-                yield value, whole if role == "table" else (*whole[:-1], box[-1])
+                yield value, (*whole[:-1], box[-1])
             elif op.name in PRODUCTS:
-                yield value, (batch, box[1], inner[-1])
+                yield value, (whole[0], box[1], whole[2])
             else:
                 is_convolution = op.name in CONVOLUTIONS
                 taps = op.operands["w"].shape[0] if is_convolution else op.attributes["window"][0]
                 steps = (op.attributes.get(key, (1,))[0] for key in ("stride", "dilation", "padding"))
                 rows = WindowAxis(value.shape[1], *steps).band(box[1], op.result.shape[1], taps)
-                by_channel = not is_convolution or op.attributes["groups"] == op.result.shape[3] == value.shape[3]
-                yield value, (batch, rows, inner[1], box[3] if by_channel else inner[2])
+                by_channel = (
+                    not is_convolution or op.attributes["groups"] == op.result.shape[3] == value.shape[3]
+                )
+                yield value, (whole[0], rows, whole[2], box[3] if by_channel else whole[3])
 
 
 def union(first: Box, second: Box) -> Box:
-    return tuple(range(min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(first, second, strict=True))
+    return tuple(
+        range(min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(first, second, strict=True)
+    )
 
 
 def as_seen_by(box: Box, shape: tuple[int, ...], other: tuple[int, ...]) -> Box | None:
@@ -64,13 +72,17 @@ def split_stages(staged: Staged, chains: Sequence[Chain]) -> Staged:
     views: dict[str, View] = {}
     index = 0
     while index < len(staged.stages):
-        chain, together = starts.get(index), len(stages)
-        for number, box in enumerate(chain.boxes if chain else ()):
-            assert chain
-            part = Part(box, number * chain.cores // len(chain.boxes), chain.cores, together)
-            stages += _part_of(staged, staged.stages[index : chain.stages.stop], part, f".part{number}", views)
-        stages += [] if chain else [staged.stages[index]]
-        index = chain.stages.stop if chain else index + 1
+        if (chain := starts.get(index)) is None:
+            stages.append(staged.stages[index])
+            index += 1
+            continue
+        turns: dict[tuple[int, int, int], Stage] = {}
+        for number, box in enumerate(chain.boxes):
+            part = Part(box, number * chain.cores // len(chain.boxes), chain.cores, len(stages))
+            own = _part_of(staged, staged.stages[index : chain.stages.stop], part, f".part{number}", views)
+            turns |= {(part.core, number + at * chain.skewed, at): stage for at, stage in enumerate(own)}
+        stages += [turns[turn] for turn in sorted(turns)]
+        index = chain.stages.stop
     return with_views(replace(staged, stages=tuple(stages)), views)
 
 

@@ -57,7 +57,9 @@ def load_word_cycles(arch: Architecture, *, constants: bool = False) -> float:
 
 def unpack_overhead(arch: Architecture) -> float:
     """The cycles that a compressed load takes besides its codes."""
-    return UNPACK_CYCLES + UNPACK_LINES * arch.line_bytes / arch.bus_bytes * load_word_cycles(arch, constants=True)
+    return UNPACK_CYCLES + UNPACK_LINES * arch.line_bytes / arch.bus_bytes * load_word_cycles(
+        arch, constants=True
+    )
 
 
 def store_word_cycles(arch: Architecture) -> float:

@@ -46,7 +46,9 @@ def _parts(staged: Staged, stage: Stage) -> list[Region]:
     """Those of an `assemble`, as regions of its result."""
     (op,) = stage.ops
     places = zip(op.operands.values(), op.attributes["offsets"], op.attributes["strides"], strict=True)
-    return [regular(Region(staged.storage(op.result), at, part.shape, tuple(steps))) for part, at, steps in places]
+    return [
+        regular(Region(staged.storage(op.result), at, part.shape, tuple(steps))) for part, at, steps in places
+    ]
 
 
 def _is_plain(stage: Stage) -> bool:

@@ -124,8 +124,13 @@ def granule_bytes(arch: Architecture) -> int:
 
 
 def plan_memory(staged: Staged, machine: Machine, options: Options) -> MemoryPlan:
-    """A tensor that several cores use is not resident. The parts of chains have the first pick."""
-    external, lives, shared, parts = _bind_edges(staged, machine), lifetimes(staged), _shared(staged), staged.parts
+    """A tensor that several cores use is not resident. The parts of chains pick first, by size."""
+    external, lives, shared, parts = (
+        _bind_edges(staged, machine),
+        lifetimes(staged),
+        _shared(staged),
+        staged.parts,
+    )
     overlaid = {}
     for stage in staged.stages:
         if over := stage.ops[0].operands.get("over"):
@@ -135,11 +140,16 @@ def plan_memory(staged: Staged, machine: Machine, options: Options) -> MemoryPla
     def spilled(placed: tuple[Mapping[str, range], Array]) -> int:
         return sum(life.traffic for life in private if life.name not in placed[0])
 
-    private = sorted((life for life in homeless if life.name not in shared), key=lambda life: life.name not in parts)
+    def part_bytes(life: Lifetime) -> int:
+        return life.tensor.type.bytes if life.name in parts else 0
+
+    private = sorted(
+        (life for life in homeless if life.name not in shared), key=lambda life: -part_bytes(life)
+    )
     placed = _place_all(private, len(staged.stages), machine.arch, options)
     if spilled(placed):
         # First come, first served lets a tensor that only waits keep out the ones that are being worked on.
-        urgent = sorted(private, key=lambda life: (life.name not in parts, -life.depth, life.waits))
+        urgent = sorted(private, key=lambda life: (-part_bytes(life), -life.depth, life.waits))
         placed = min(_place_all(urgent, len(staged.stages), machine.arch, options), placed, key=spilled)
 
     (places, occupied), scratch_bytes = placed, 0

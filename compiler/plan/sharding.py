@@ -42,7 +42,9 @@ def choose_shares(staged: Staged, alone: MemoryPlan, machine: Machine, options: 
         moving = evicted / machine.arch.bus_bytes * store_word_cycles(machine.arch)
         best = _cycles(builder) - exchange_cycles(machine.arch) - moving / 2
         for boxes in _splits(stage, machine) if best > 0 else ():
-            cycles = _cycles(StageBuilder(staged, index, apart, machine, options, Part(boxes[0], 0, len(boxes), index)))
+            cycles = _cycles(
+                StageBuilder(staged, index, apart, machine, options, Part(boxes[0], 0, len(boxes), index))
+            )
             if cycles < best:
                 best, shares[index] = cycles, Chain(range(index, index + 1), boxes, len(boxes))
     return list(shares.values())
@@ -62,7 +64,8 @@ def is_in_doubt(staged: Staged, shares: Sequence[Chain], machine: Machine, optio
 def _total_cycles(staged: Staged, machine: Machine, options: Options) -> float:
     plan = plan_memory(staged, machine, options)
     return sum(
-        _cycles(StageBuilder(staged, index, plan, machine, options)) + exchange_cycles(machine.arch) * bool(stage.part)
+        _cycles(StageBuilder(staged, index, plan, machine, options))
+        + exchange_cycles(machine.arch) * bool(stage.part)
         for index, stage in enumerate(staged.stages)
         if stage.computes and not (stage.part and stage.part.core)
     )

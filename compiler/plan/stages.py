@@ -21,7 +21,7 @@ class BrokenChain(Exception):
 
 @dataclass(frozen=True)
 class Part:
-    """A `box` of a stage's result, for one `core` of so many `sharers`. A chain's parts all count as stage `together`."""
+    """A `box` of a stage's result, for one `core` of `sharers`. A chain's parts count as stage `together`."""
 
     box: tuple[range, ...]
     core: int

@@ -39,7 +39,9 @@ def _best_lanes(arch: Architecture, op: Op) -> int:
     (batch, rows, length, _), fit = op.operands["x"].shape, vector_lanes(arch, item_bytes(op.result.dtype))
 
     def cycles(lanes: int) -> int:
-        return batch * rows * (length // lanes * ceil_div(lanes, fit) + lanes * (lanes > 1)) + VECTOR_LATENCY * (lanes > 1)
+        return batch * rows * (
+            length // lanes * ceil_div(lanes, fit) + lanes * (lanes > 1)
+        ) + VECTOR_LATENCY * (lanes > 1)
 
     return min((lanes for lanes in range(1, 4 * fit + 1) if length % lanes == 0), key=cycles)
 

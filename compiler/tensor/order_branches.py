@@ -1,4 +1,4 @@
-"""Puts the longer of two branches last, so that the operation that joins them takes its tiles as they come."""
+"""Puts the longer of two branches last, so that what joins them takes its tiles as they come."""
 
 import math
 from dataclasses import replace
@@ -24,11 +24,15 @@ def order_branches(function: Function) -> Function:
             products = [
                 maker
                 for value in op.operands.values()
-                if (maker := makers.get(value.name)) and maker.name in MATRIX and value.shape == op.result.shape
+                if (maker := makers.get(value.name))
+                and maker.name in MATRIX
+                and value.shape == op.result.shape
             ]
             if products:
                 # Among equals, the later stays last.
-                branch = _branch(max(products, key=lambda each: (_depth(each), ops.index(each, start))), makers)
+                branch = _branch(
+                    max(products, key=lambda each: (_depth(each), ops.index(each, start))), makers
+                )
                 ops[start:] = sorted(ops[start:], key=branch.__contains__)
         ops.append(op)
     return replace(function, ops=tuple(ops))

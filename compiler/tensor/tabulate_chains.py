@@ -52,6 +52,29 @@ def tabulate_chains(function: Function, machine: Machine) -> Function:
     return replace(in_each_body(function, tabulated), constants=constants)
 
 
+def fold_offsets(function: Function) -> Function:
+    """A chain that only adds a number, as from unsigned to signed, moves a convolution's zero point."""
+    constants = dict(function.constants)
+
+    def folded(ops: Sequence[Op]) -> Iterator[Op]:
+        chains = _find_chains(ops, constants)
+        for op in ops:
+            chain = chains.get(op.operands["x"].name) if op.name == "qconv2d" and not op.on_tiles else None
+            if chain and _is_byte(op.operands["x"]):
+                given = np.arange(TABLE_ENTRIES).astype(DTYPES[chain.root.dtype])
+                offsets = _entries(chain, constants).astype(int) - given
+                if not np.ptp(offsets):
+                    zero = op.attributes["x_zero"] - int(offsets[0])
+                    op = replace(
+                        op,
+                        operands={**op.operands, "x": chain.root},
+                        attributes={**op.attributes, "x_zero": zero},
+                    )
+            yield op
+
+    return in_each_body(function, folded)
+
+
 def _is_byte(value: Value) -> bool:
     return value.dtype in ("i8", "u8")
 
@@ -112,6 +135,8 @@ def _entries(chain: _Chain, constants: dict[str, Array]) -> Array:
     for op in chain.ops:
         known |= {v.name: constants[v.name].reshape(-1) for v in op.operands.values() if v.name not in known}
         result = replace(op.result, type=Type((TABLE_ENTRIES,), op.result.dtype))
-        on_entries = replace(op, results=(result,), operands={role: flat(v) for role, v in op.operands.items()})
+        on_entries = replace(
+            op, results=(result,), operands={role: flat(v) for role, v in op.operands.items()}
+        )
         known[result.name] = evaluate(on_entries, {role: known[v.name] for role, v in op.operands.items()})
     return known[chain.ops[-1].result.name]

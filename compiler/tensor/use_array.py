@@ -56,7 +56,11 @@ def _sum_gain(arch: Architecture, op: Op) -> int:
         return 0
     batches, addends, channels = shape
     given, held = np.iinfo(DTYPES[x.dtype]), np.iinfo(DTYPES[op.result.dtype])
-    if op.result.dtype not in ("i16", "i32") or given.min * addends < held.min or given.max * addends > held.max:
+    if (
+        op.result.dtype not in ("i16", "i32")
+        or given.min * addends < held.min
+        or given.max * addends > held.max
+    ):
         return 0
     on_lanes = addends * ceil_div(channels, vector_lanes(arch, item_bytes(op.result.dtype)))
     return batches * (on_lanes - round_up(addends, arch.rows) * ceil_div(channels, arch.cols) - 2 * arch.rows)

@@ -88,5 +88,7 @@ class WindowAxis:
     def band(self, outputs: range, of: int, taps: int) -> range:
         """The inputs that those outputs read, and any that the next band would leave out."""
         inside = self.inputs(outputs, range(taps))[0]
-        following = self.length if outputs.stop == of else min(outputs.stop * self.stride - self.pad, self.length)
+        following = (
+            self.length if outputs.stop == of else min(outputs.stop * self.stride - self.pad, self.length)
+        )
         return range(inside.start, max(inside.stop, following))

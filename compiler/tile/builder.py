@@ -52,6 +52,7 @@ class StageBuilder:
         part: Part | None = None,
     ) -> None:
         """A `part` is tried in place of the stage's own."""
+        self.has_constants_early = False
         self.stage: Stage = staged.stages[index]
         self._part = part = part or self.stage.part
         self.machine, self.options = machine, options
@@ -204,7 +205,9 @@ class StageBuilder:
         )
         return tile
 
-    def store(self, tile: Value, region: Region, layer: int, shift: Number = 0, holds: Region | None = None) -> None:
+    def store(
+        self, tile: Value, region: Region, layer: int, shift: Number = 0, holds: Region | None = None
+    ) -> None:
         holds = None if self.is_changing(region.tensor) else holds or region
         self.append(
             Op(

@@ -70,9 +70,7 @@ def least_array_cycles(builder: StageBuilder, shape: tuple[int, ...]) -> int:
 def _share_of(p: Problem, shape: tuple[int, ...]) -> Problem:
     batch, out_h, out_w, outputs = box_shape(_with_rows(whole_box(shape)))
     groups = max(outputs // p.group_outputs, 1)
-    return replace(
-        p, batch=batch, out_h=out_h, out_w=out_w, outputs=outputs, groups=groups
-    )
+    return replace(p, batch=batch, out_h=out_h, out_w=out_w, outputs=outputs, groups=groups)
 
 
 def _problem(builder: StageBuilder, op: Op) -> Problem:
@@ -116,6 +114,7 @@ def _problem(builder: StageBuilder, op: Op) -> Problem:
         epilogue=builder.epilogue(),
         budget=builder.budget,
         sharers=builder.sharers,
+        weights_are_there=builder.has_constants_early,
     )
 
 

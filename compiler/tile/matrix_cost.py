@@ -101,7 +101,8 @@ def estimate(machine: Machine, p: Problem, plan: Plan, options: Options) -> floa
         p.epilogue.vector_operations * elements / (float_lanes(arch) if p.floats else arch.vector_lanes)
     )
     vector_cycles += (plan.addends - 1) * elements / vector_lanes(arch, p.result_bytes)
-    first = x_cycles + w_cycles * (0.25 if p.weights_come_early else 1)
+    are_there = p.weights_are_there and w_once
+    first = x_cycles + w_cycles * (0 if are_there else 0.25 if p.weights_come_early else 1)
     if plan.keep and p.loads_both:
         outer, inner = ((x_tiles, x_cycles), (w_tiles, w_cycles))[:: 1 if plan.pixels_outermost else -1]
         first = _first_sweep_stall(plan, outer, inner, summing / steps)
@@ -121,7 +122,8 @@ def estimate(machine: Machine, p: Problem, plan: Plan, options: Options) -> floa
     # The small charge on loading leaves the bus free for the next layer's weights, which fit the scratchpad.
     has_time = p.loads_both and busiest - loading > arch.sram_bytes * p.sharers / arch.bus_bytes * tensor_word
     charges = (0.01 if has_time else 0.05) * loading + STEP_CYCLES * steps * plan.addends
-    return max(first + busiest, loading + summing / steps) + last + charges
+    waited_for = loading - (w_cycles * w_tiles + code_cycles * steps if are_there else 0)
+    return max(first + busiest, waited_for + summing / steps) + last + charges
 
 
 def _first_sweep_stall(plan: Plan, outer: tuple[int, float], inner: tuple[int, float], step: float) -> float:
@@ -165,7 +167,10 @@ def _banks(arch: Architecture, slots: int, size: int) -> int:
 def array_cycles(machine: Machine, p: Problem, plan: Plan, options: Options) -> int | None:
     """For one part of the sum, over all tiles. None if the accumulator cannot hold a tile."""
     arch, spec = machine.arch, p.spec(machine)
-    cols, whole = spec.fields["n"].high, (plan.kh, plan.kw, plan.channels, 1) == (p.kh, p.kw, p.channels, p.planes)
+    cols, whole = (
+        spec.fields["n"].high,
+        (plan.kh, plan.kw, plan.channels, 1) == (p.kh, p.kw, p.channels, p.planes),
+    )
     adjacent = options.tap_packing and p.x.dilation == 1 and p.groups == 1
     adjacent = adjacent and (p.loads_input or plan.channels == p.channels)
     column_groups = ceil_div(p.outputs, cols) if p.depthwise else p.groups * ceil_div(p.group_outputs, cols)

@@ -40,6 +40,8 @@ class Problem:
     epilogue: Epilogue
     budget: int
     sharers: int = 1
+    #: Whether the bus has had the time to bring all of them before the stage starts.
+    weights_are_there: bool = False
 
     @property
     def group_outputs(self) -> int:

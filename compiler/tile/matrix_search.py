@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import product
 
 from tilewright.compiler.options import Options
+from tilewright.compiler.plan.array_mapping import keeps_no_sums
 from tilewright.compiler.tile.boxes import even_size
 from tilewright.compiler.tile.matrix_cost import estimate
 from tilewright.compiler.tile.matrix_plan import Plan, Problem
@@ -36,12 +37,13 @@ def choose_plan(machine: Machine, problem: Problem, options: Options) -> Plan | 
 
 
 def largest_tiles(machine: Machine, p: Problem) -> list[tuple[int, int]]:
-    """Rows and columns. A depthwise pass over a whole window needs no accumulator; the last tile fits that."""
+    """Rows and columns. A pass over a whole window may need no accumulator; the last tile fits that."""
     arch, width = machine.arch, even_size(p.out_w, machine.arch.accumulator_rows)
     fitting = even_size(p.out_h, arch.accumulator_rows // width), width
-    if not p.depthwise or arch.window_lines == 1:
+    if not keeps_no_sums(spec := p.spec(machine)) or p.kh * p.kw * p.channels > arch.rows:
         return [fitting]
-    return [(p.out_h, even_size(p.out_w, (LINE_SLOTS - p.kw) // p.x.stride)), fitting]
+    widest = (LINE_SLOTS - p.kw) // p.x.stride if p.kh > 1 else spec.fields["out_w"].high
+    return [(p.out_h, even_size(p.out_w, widest)), fitting]
 
 
 def _sizes(length: int, limit: int) -> list[int]:

@@ -32,7 +32,11 @@ def tile_move(builder: StageBuilder) -> None:
 
 
 def _placed(part: Region, home: Region) -> Region:
-    placed = replace(part, tensor=home.tensor) if home.tensor.type.elements == math.prod(home.shape) else within(part, home)
+    placed = (
+        replace(part, tensor=home.tensor)
+        if home.tensor.type.elements == math.prod(home.shape)
+        else within(part, home)
+    )
     assert placed is not None
     return placed
 
@@ -93,7 +97,7 @@ def _copy(
 
 
 def _sizes_to_rearrange(builder: StageBuilder, source: Region, target: Region) -> tuple[int, ...] | None:
-    """If the bus would move the copy in crumbs: tiles with long rows on both sides, for the vector unit to turn."""
+    """If the bus would move the copy in crumbs: tiles with long rows each way, for the vector unit to turn."""
     arch, dtype, shape = builder.machine.arch, target.tensor.dtype, target.shape
     size, on_chip = item_bytes(dtype), all(builder.is_resident(each.tensor) for each in (source, target))
     if "tw.transpose" not in builder.machine.selection or on_chip or builder.is_constant(source.tensor):
@@ -107,7 +111,9 @@ def _sizes_to_rearrange(builder: StageBuilder, source: Region, target: Region) -
         return None
     # Both sides grow in turn, each along its own rows.
     sizes, room = [1] * len(shape), tile_elements(builder, 1)
-    while growing := [own[0] for axes in inner_first if (own := [at for at in axes if sizes[at] < shape[at]])]:
+    while growing := [
+        own[0] for axes in inner_first if (own := [at for at in axes if sizes[at] < shape[at]])
+    ]:
         wider = list(sizes)
         axis = min(growing, key=sizes.__getitem__)
         wider[axis] = min(2 * sizes[axis], shape[axis])

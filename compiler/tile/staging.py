@@ -21,7 +21,7 @@ class Staging(NamedTuple):
 
 
 def staging(shape: Sequence[int], source: Sequence[int], dtype: str, arch: Architecture) -> Staging:
-    """A span takes in gaps that are shorter than a bus word. `source` has strides in elements, none negative."""
+    """A span takes in gaps shorter than a bus word. `source` has strides in elements, none negative."""
     size = span = item_bytes(dtype)
     strides, outer = [stride * size for stride in source], list[tuple[int, int, int]]()
     total = span

@@ -8,6 +8,7 @@ from tilewright.compiler.plan.residency import MemoryPlan
 from tilewright.compiler.plan.stages import ELSE, END, Stage, Staged
 from tilewright.compiler.tile.builder import StageBuilder
 from tilewright.compiler.tile.entrance import enter_tiles
+from tilewright.compiler.tile.lead import BusLead
 from tilewright.compiler.tile.matrix import tile_matrix
 from tilewright.compiler.tile.moves import tile_access, tile_move, tile_segment
 from tilewright.compiler.tile.vector import tile_elementwise, tile_pool
@@ -26,7 +27,7 @@ _TILERS = {
 
 def tile_kernel(staged: Staged, plan: MemoryPlan, machine: Machine, options: Options) -> Function:
     """A `stage` for each, within the kernel's loops and conditionals."""
-    pending = iter(enumerate(staged.stages))
+    pending, lead = iter(enumerate(staged.stages)), BusLead()
 
     def body() -> Iterator[Op]:
         for index, stage in pending:
@@ -34,6 +35,7 @@ def tile_kernel(staged: Staged, plan: MemoryPlan, machine: Machine, options: Opt
             if op in (END, ELSE):
                 return
             builder = StageBuilder(staged, index, plan, machine, options)
+            builder.has_constants_early = options.prefetch and lead.covers(builder)
             control = _tile(builder)
             yield _stage(staged, stage, index, builder.ops)
             if control:

@@ -9,6 +9,7 @@ from tilewright.fpga.link.server import LinkServer
 from tilewright.fpga.memory.block_ram import BlockMemory
 from tilewright.fpga.memory.sdram import Sdram, sdram_pins
 from tilewright.fpga.memory.sharing import SharedMemory
+from tilewright.hw.parts.clocks import ungated
 from tilewright.hw.top import Top
 from tilewright.isa.machine import Machine
 
@@ -27,7 +28,7 @@ class System(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m, arch, board = Module(), self._machine.arch, self._board
-        m.submodules.accelerator = accelerator = Top(self._machine, indicators=True)
+        m.submodules.accelerator = accelerator = Top(ungated(self._machine), indicators=True)
         m.submodules.shared = shared = SharedMemory(arch, board.memory_bytes)
         m.submodules.link = link = LinkServer(
             arch.bus_bytes,

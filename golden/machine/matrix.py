@@ -55,7 +55,9 @@ def convolve_floats(f: Fields, places: Mapping[str, Footprint], sram: Array, ear
     return floats.to_bits(wide.reshape(-1, f["groups"], f["n"]).swapaxes(0, 1))
 
 
-def convolve_floats_depthwise(f: Fields, places: Mapping[str, Footprint], sram: Array, earlier: Array) -> Array:
+def convolve_floats_depthwise(
+    f: Fields, places: Mapping[str, Footprint], sram: Array, earlier: Array
+) -> Array:
     """As `convolve_floats`. Each channel of each group is a product of its own."""
     shape = f["groups"], f["out_h"] * f["out_w"], -1, f["n"]
     taps = np.moveaxis(_gather(f, _marked_image(places, sram), _depthwise_columns(f, 2 * f["n"])), 3, 0)

@@ -110,7 +110,9 @@ class RaceChecker:
             return False
         if result.end <= operand.base or operand.end <= result.base:
             return False
-        in_place = spec.action in ("map", "lookup", "table") and name != "table" and not result.overlaps_itself
+        in_place = (
+            spec.action in ("map", "lookup", "table") and name != "table" and not result.overlaps_itself
+        )
         if in_place and replace(operand, writes=True) == result:
             return False
         return bool(

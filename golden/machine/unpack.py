@@ -47,7 +47,9 @@ def _decode(stream: bytes, lanes: int, lines: int, coded: int, widths: int, cent
     first = [[next(chunks) for _ in range(lanes)] for _ in range(CHUNKS_AHEAD)] + [[1] * lanes]
     held = [sum(chunk << CHUNK_BITS * n for n, chunk in enumerate(own)) for own in zip(*first, strict=True)]
     low, mask, plain = 2 << CHUNK_BITS * (CHUNKS_AHEAD - 1), (1 << LONGEST_CODE) - 1, bytearray()
-    for table in chain(repeat(_table(widths, centre), min(coded, lines)), repeat(_AS_THEY_ARE, lines - coded)):
+    for table in chain(
+        repeat(_table(widths, centre), min(coded, lines)), repeat(_AS_THEY_ARE, lines - coded)
+    ):
         for lane, bits in enumerate(held):
             byte, length = table[bits & mask]
             plain.append(byte)

@@ -25,7 +25,9 @@ def run_vector(
     result_type = names[fields["d_type"]]
     operands = {key: read(sram, places[key], names[fields[f"{key}_type"]]) for key in "ab" if key in places}
     if spec.action in ("transpose", "gather"):
-        return as_bytes(operands["a"].swapaxes(2, 3) if spec.action == "transpose" else operands["a"], result_type)
+        return as_bytes(
+            operands["a"].swapaxes(2, 3) if spec.action == "transpose" else operands["a"], result_type
+        )
     if spec.action == "row_fold":
         return as_bytes(_fold_rows(machine, spec, fields, operands["a"]), result_type)
     if spec.action in ("lookup", "table"):
@@ -54,7 +56,9 @@ def _fold_rows(machine: Machine, spec: InstructionSpec, fields: Mapping[str, int
     """In any order, and in the bits of an operand."""
     assert spec.lane is not None
     while half := a.shape[-1] // 2:
-        joined = evaluate_lanes(machine, spec.lane, {**fields, "a": a[..., :half], "b": a[..., half : 2 * half]})
+        joined = evaluate_lanes(
+            machine, spec.lane, {**fields, "a": a[..., :half], "b": a[..., half : 2 * half]}
+        )
         joined = np.broadcast_to(numerics.wrap(joined, SCALER_BITS), (*a.shape[:-1], half))
         a = np.concatenate([joined, a[..., 2 * half :]], axis=-1)
     return a

@@ -43,11 +43,15 @@ class Channel:
         #: Each burst's core, the cycles of its request, of its first word and after its last, and its words.
         self.bursts: list[tuple[int, int, int, int, int]] = []
 
-    def move(self, core: int, asked: int, earliest: int, beats: int, pace: Pace, taker: Burst = _AT_ONCE) -> Burst:
+    def move(
+        self, core: int, asked: int, earliest: int, beats: int, pace: Pace, taker: Burst = _AT_ONCE
+    ) -> Burst:
         start = max(earliest * TICKS, self._next_beat * TICKS, pace.free)
         pace.free = start + beats * pace.word_ticks
         burst = Burst(max(start, taker.start), pace.word_ticks)
-        if (late := taker.start + (beats - 1) * taker.word_ticks - burst.start) > (beats - 1) * pace.word_ticks:
+        if (late := taker.start + (beats - 1) * taker.word_ticks - burst.start) > (
+            beats - 1
+        ) * pace.word_ticks:
             burst = Burst(burst.start, late // (beats - 1))
         self._next_beat = burst.cycle(beats - 1) + 1
         self.bursts.append((core, asked, burst.start // TICKS, self._next_beat, beats))

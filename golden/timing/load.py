@@ -64,7 +64,7 @@ class LoadTiming:
         return last + _WRITE_LATENCY
 
     def _unpack(self, f: Fields, address: int, start: int) -> Waiting[int]:
-        """The stream's bytes count as spread evenly over its coded lines. The buffer lets the bus run ahead."""
+        """The bytes count as spread evenly over the coded lines. The buffer lets the bus run ahead."""
         width, line, delay = self._arch.bus_bytes, self._arch.line_bytes, -self._banks.write_lead
         lines, in_lanes = stream_lines(f["length"], line), (CHUNKS_AHEAD - 0.5) * CHUNK_BYTES * line
         coded = min(f["coded"], lines)
@@ -73,7 +73,10 @@ class LoadTiming:
         def lines_by(size: float) -> float:
             """How many can be decoded from so many bytes."""
             size = max(size - in_lanes, 0)
-            return min(size / coded_bytes * coded if size < coded_bytes else coded + (size - coded_bytes) / line, lines)
+            return min(
+                size / coded_bytes * coded if size < coded_bytes else coded + (size - coded_bytes) / line,
+                lines,
+            )
 
         # The decoders would give line n in the cycle `origin + n`, if no later word held them up.
         origin, come, written, ahead = -math.inf, 0, 0.0, (UNPACK_BUFFER_LINES - 0.5) * line
@@ -86,7 +89,9 @@ class LoadTiming:
             if not come:
                 # Even the first burst has to wait for the decoders.
                 origin = burst.cycle(0) + _CHUNKS_TO_LINE + in_lanes * burst.word_ticks / TICKS / width
-            origin = max(origin, burst.cycle(beats - 1) + _CHUNKS_TO_LINE - lines_by(come + (beats - 1) * width))
+            origin = max(
+                origin, burst.cycle(beats - 1) + _CHUNKS_TO_LINE - lines_by(come + (beats - 1) * width)
+            )
             cycle, come = self._last_request + 1, come + beats * width
             decoded = lines if come >= f["size"] else lines_by(come)
             if writes := round(decoded) - round(written):
@@ -101,14 +106,14 @@ class LoadTiming:
         return retired
 
     def _enter(self, start: int, *, is_last: bool) -> int:
-        """A row moves on to be cut into bursts with the last request of the row before, and asks a cycle later."""
+        """A row is cut into bursts from the last request of the row before, and asks a cycle later."""
         entered = max(start + 1, self._last_request)
         if is_last:
             self._make_ready(entered, jobs=0)
         return entered + 1
 
     def _make_ready(self, cycle: int, *, jobs: int) -> None:
-        """The next command needs a place among the compressed ones, of which so many `jobs` are not yet listed."""
+        """The next command needs a place among the compressed ones, `jobs` of which are not yet listed."""
         leaving = len(self._unpacked) + jobs - UNPACK_JOBS
         self._queue.ready.add(max(cycle, self._unpacked[leaving] + 1) if leaving >= 0 else cycle)
 

@@ -63,12 +63,18 @@ def row_slots(action: str, f: Fields) -> int:
     """The slots that each input row of a pass takes."""
     if f.get("pair"):
         return (f["out_w"] >> 1) + (f["run"] >> 1)
-    return depthwise_row_steps(f["out_w"], f["slide"], f["run"], f["skip"]) if action in SLIDING_ACTIONS else f["out_w"]
+    return (
+        depthwise_row_steps(f["out_w"], f["slide"], f["run"], f["skip"])
+        if action in SLIDING_ACTIONS
+        else f["out_w"]
+    )
 
 
 def run_chunk(arch: Architecture, action: str, f: Fields) -> int:
     """The part of a run that one pass takes."""
-    return pass_bytes(arch, action in FLOAT_ACTIONS) // (1 if action in SLIDING_ACTIONS else f.get("stack", 1))
+    return pass_bytes(arch, action in FLOAT_ACTIONS) // (
+        1 if action in SLIDING_ACTIONS else f.get("stack", 1)
+    )
 
 
 def matrix_passes(arch: Architecture, action: str, f: Fields) -> list[tuple[int, int]]:

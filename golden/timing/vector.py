@@ -42,7 +42,9 @@ class VectorTiming:
 
     def _run(self) -> Process:
         arch = self._machine.arch
-        latencies = {name: pipeline.action_latency(arch, spec) for name, spec in self._machine.instructions.items()}
+        latencies = {
+            name: pipeline.action_latency(arch, spec) for name, spec in self._machine.instructions.items()
+        }
         for index in count():
             issued, start = yield from self._queue.commands.entry(index)
             steps = vector_steps(arch, issued.spec, issued.instruction.fields)

@@ -63,7 +63,9 @@ class Unpacker(wiring.Component):
         needs = Signal(lanes, reset_less=True)
         before = [named(m, _ones(needs[:n]), f"before{n}", range(n + 1)) for n in range(lanes + 1)]
         wanted = before[-1] * CHUNK_BYTES
-        chunks, step, has_room = self._buffer(m, datapath, wanted, start=start, decoding=decoding, ended=ended)
+        chunks, step, has_room = self._buffer(
+            m, datapath, wanted, start=start, decoding=decoding, ended=ended
+        )
         # Words beyond the last line's are dropped.
         m.d.comb += self.word.ready.eq(active & ~ended & (has_room | ~decoding))
 
@@ -125,7 +127,8 @@ class Unpacker(wiring.Component):
         fills = named(m, decoding & has_room & (self.word.valid | ended), "fills")
         incoming = named(m, keep_bytes(word.data, Mux(ended, 0, word.strobe)), "incoming")
         ring = Cat(
-            registered(datapath, incoming, f"ring{n}", enable=fills & (tail == n)) for n in range(size // width)
+            registered(datapath, incoming, f"ring{n}", enable=fills & (tail == n))
+            for n in range(size // width)
         )
         step = named(m, decoding & (level >= wanted), "step")
         # Only the first word may start within the bus word.
@@ -167,9 +170,12 @@ class _Code:
         widths = [job.widths.word_select(number, WIDTH_BITS) for number in range(CLASSES)]
         firsts = accumulate((1 << width for width in widths[:-1]), initial=Const(0))
         self._lengths = [
-            registered(m, width + bits, f"length{n}") for n, (width, bits) in enumerate(zip(widths, PREFIX_BITS, strict=True))
+            registered(m, width + bits, f"length{n}")
+            for n, (width, bits) in enumerate(zip(widths, PREFIX_BITS, strict=True))
         ]
-        self._masks = [registered(m, low_mask(w, streams.MOST_WIDTH + 1), f"mask{n}") for n, w in enumerate(widths)]
+        self._masks = [
+            registered(m, low_mask(w, streams.MOST_WIDTH + 1), f"mask{n}") for n, w in enumerate(widths)
+        ]
         self._firsts = [registered(m, first, f"first{n}", _RANK_BITS) for n, first in enumerate(firsts)]
         self._centre = job.centre
 
@@ -197,5 +203,9 @@ def _ones(bits: Value) -> Value:
 def _crc(line: Value) -> Value:
     """CRC-32's register after a line, if it was zero before. That is linear, so each bit's part adds up."""
     size = len(line) // 8
-    parts = [zlib.crc32((1 << n).to_bytes(size, "little")) ^ zlib.crc32(bytes(size)) for n in range(len(line))]
-    return Cat((line & sum((part >> bit & 1) << n for n, part in enumerate(parts))).xor() for bit in range(_CRC_BITS))
+    parts = [
+        zlib.crc32((1 << n).to_bytes(size, "little")) ^ zlib.crc32(bytes(size)) for n in range(len(line))
+    ]
+    return Cat(
+        (line & sum((part >> bit & 1) << n for n, part in enumerate(parts))).xor() for bit in range(_CRC_BITS)
+    )

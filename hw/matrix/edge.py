@@ -70,7 +70,7 @@ class InputEdge(wiring.Component):
         # For each line of the pass, the row that ends its run.
         lines, ends, spread = [factors], [used[:-1] & ~used[1:]], list[Value](factors)
         if arch.window_lines > 1:
-            lines = self._lines(m, factors, padding, valid)
+            lines = [list(line) for line in self._lines(m, factors, padding, valid)]
             ends = [self._ends(m, number) for number in range(arch.window_lines)]
             spread = self._spread(m, lines, ends[0])
         for row, output in enumerate(self.activations.rows, arch.window_rows):
@@ -87,7 +87,9 @@ class InputEdge(wiring.Component):
         width, place = shape.width // FACTOR.width, Signal(range(LINE_SLOTS), name="place", reset_less=True)
         here = named(m, Mux(self.slot.starts_row, 0, place + 1), "here", len(place))
         m.d.sync += place.eq(Mux(self.valid, here, place))
-        count, earlier = (self._first_stage(m, *each) for each in ((control.lines, "lines"), (self.slot.earlier, "earlier")))
+        count, earlier = (
+            self._first_stage(m, *each) for each in ((control.lines, "lines"), (self.slot.earlier, "earlier"))
+        )
         by_age = [factors[:width]]
         for age in range(1, self._arch.window_lines):
             ram = BlockRam(m, f"line_buffer{age}", shape)
@@ -105,7 +107,10 @@ class InputEdge(wiring.Component):
 
     def _ends(self, m: Module, number: int) -> Value:
         control, count = self.slot.control, number + 1
-        rows = (control.run == row // count if row % count == 0 else Const(0) for row in range(1, self._arch.rows + 1))
+        rows = (
+            control.run == row // count if row % count == 0 else Const(0)
+            for row in range(1, self._arch.rows + 1)
+        )
         return self._first_stage(m, Mux(control.lines > number, Cat(rows), 0), f"ends{number}")
 
     def _spread(self, m: Module, lines: Sequence[Line], runs: Value) -> list[Value]:
@@ -161,11 +166,16 @@ class InputEdge(wiring.Component):
                 registered(columns if column else m, value, f"window{row}_{column}", enable=valid)
                 for column, value in enumerate(coming)
             ]
-            m.d.comb += [port.eq(value) for port, value in zip(self.activations.window[row], held, strict=True)]
+            m.d.comb += [
+                port.eq(value) for port, value in zip(self.activations.window[row], held, strict=True)
+            ]
 
     def _stay_awake(self, m: Module, depthwise: Value, valid: Value) -> Value:
         out, left = self.activations, Signal(range(self._arch.rows + 2))
         comes = self.valid & self.slot.control.depthwise
-        m.d.sync += [left.eq(Mux(comes, self._arch.rows + 1, left - left.any())), out.awake.eq(comes | left.any())]
+        m.d.sync += [
+            left.eq(Mux(comes, self._arch.rows + 1, left - left.any())),
+            out.awake.eq(comes | left.any()),
+        ]
         m.d.comb += out.depthwise.eq(registered(m, depthwise, "window_is_depthwise", enable=valid))
         return out.awake

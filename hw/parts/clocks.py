@@ -1,6 +1,10 @@
 """Clock gating."""
 
+from dataclasses import replace
+
 from amaranth import ClockDomain, ClockSignal, DomainRenamer, Module, Value
+
+from tilewright.isa.machine import Machine
 
 
 def gated(m: Module, name: str, awake: Value | None) -> Module:
@@ -16,3 +20,8 @@ def gated(m: Module, name: str, awake: Value | None) -> Module:
     m.d.comb += domain.clk.eq(ClockSignal() | ~awake)
     m.submodules[name] = DomainRenamer(name)(inner)
     return inner
+
+
+def ungated(machine: Machine) -> Machine:
+    """For an FPGA, whose clock would come late through a LUT. Programs and cycles stay the same."""
+    return replace(machine, arch=replace(machine.arch, clock_gating=False))

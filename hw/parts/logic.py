@@ -67,7 +67,9 @@ def low_mask(count: Value, width: int) -> Value:
     return Mux(count[-1], 0, mask) if signed else mask
 
 
-def rotated(m: Module, value: Value, amount: Value, name: str, *, unit: int, coarse_first: bool = False) -> Value:
+def rotated(
+    m: Module, value: Value, amount: Value, name: str, *, unit: int, coarse_first: bool = False
+) -> Value:
     """Rotates left by `amount` times `unit` bits, or right if `unit` is negative.
 
     With `coarse_first`, a user of only the low bits leaves more of the multiplexers unbuilt.

@@ -21,7 +21,7 @@ from tilewright.isa.spec.expression import Expr
 
 @dataclass(frozen=True)
 class Results:
-    """One step's elements, or its `line`. `valid` is only ever set while an instruction of that action runs."""
+    """One step's elements, or its `line`. `valid` is set only while an instruction of that action runs."""
 
     valid: Value
     step: data.View
@@ -40,7 +40,13 @@ def _choices(
 
 
 def map_elements(
-    m: Module, machine: Machine, command: data.View, operands: Operands, *, advance: Value, awake: Value | None
+    m: Module,
+    machine: Machine,
+    command: data.View,
+    operands: Operands,
+    *,
+    advance: Value,
+    awake: Value | None,
 ) -> Results:
     """Latency: that of the instruction's expression."""
     exprs, widths, select = _choices(m, machine, command, "map")

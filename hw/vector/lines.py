@@ -1,6 +1,7 @@
 """What the vector unit does with whole lines, past its lanes: tables, transpositions and gathers."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data
@@ -53,7 +54,9 @@ def look_up_lines(
     Also gives whether the operands may advance.
     """
     size, is_own = plan.d_type.size, plan.does["table"]
-    asked, stored = (Signal(range(TABLE_ENTRIES + 1), name=name) for name in ("entries_asked", "entries_stored"))
+    asked, stored = (
+        Signal(range(TABLE_ENTRIES + 1), name=name) for name in ("entries_asked", "entries_stored")
+    )
     request, response = table.request, table.response
     started = Signal(name="table_started")
     m.d.sync += started.eq(start | started & ~asked[-1])
@@ -64,7 +67,7 @@ def look_up_lines(
         m.d.comb += request.payload.address.eq(command.table + (asked << size))
         entry = by_size(size, lambda each: response.payload.data[: 8 << each].replicate(rams.count >> each))
         rams.write(stored, named(m, entry, "entry"), enable=response.valid)
-        indices = [by_size(size, lambda each, n=n: operands.line.word_select(n >> each, 8)) for n in range(rams.count)]
+        indices = [by_size(size, partial(_index_byte, operands.line, n)) for n in range(rams.count)]
         rams.read(indices, enable=takes)
         m.d.sync += [asked.eq(asked + (request.valid & request.ready)), stored.eq(stored + response.valid)]
     with m.If(start):
@@ -83,7 +86,9 @@ def transpose(
     the operands may advance.
     """
     size, is_own, bits = plan.d_type.size, plan.does["transpose"], exact_log2(rams.count)
-    written, read = (Signal(exact_log2(TRANSPOSE_BLOCKS) + 1, name=f"blocks_{n}") for n in ("written", "read"))
+    written, read = (
+        Signal(exact_log2(TRANSPOSE_BLOCKS) + 1, name=f"blocks_{n}") for n in ("written", "read")
+    )
     piece, row = Signal(bits, name="piece"), Signal(bits, name="block_row")
     advance = named(m, written != read ^ TRANSPOSE_BLOCKS, "block_room")
     takes = named(m, is_own & operands.valid & advance, "piece_takes")
@@ -115,8 +120,15 @@ def gather(m: Module, command: data.View, plan: Plan, operands: Operands) -> Res
     widths = registered(m, Cat(command.n0[: bits + 1] == n for n in range(1, count + 1)), "piece_widths")
     gathered = []
     for byte in range(count):
-        choices = [(is_it, Cat(*(Const(x, bits) for x in divmod(byte, n)))) for n, is_it in enumerate(widths, 1)]
+        choices = [
+            (is_it, Cat(*(Const(x, bits) for x in divmod(byte, n)))) for n, is_it in enumerate(widths, 1)
+        ]
         place = named(m, one_hot_select(choices), f"place{byte}", 2 * bits)
         source = registered(m, place[:bits] * command.ak0[:bits] + place[bits:], f"source{byte}", bits)
         gathered.append(pick(line, source))
     return Results(operands.valid & plan.does["gather"], operands.step, line=Cat(gathered))
+
+
+def _index_byte(line: Value, ram: int, size: int) -> Value:
+    """An entry of 2**`size` bytes lies in as many RAMs, which share its index."""
+    return line.word_select(ram >> size, 8)

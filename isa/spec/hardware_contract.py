@@ -116,7 +116,10 @@ ACTIONS: Mapping[str, Action] = {
     "scalar": Action(("sequencer",), "rd ra imm", operands=("a",)),
     "load": Action(("load",), _COPY, {"source": "external"}, {"d": "sram"}),
     "unpack": Action(
-        ("load",), "segment offset sram size length coded widths centre", {"source": "external"}, {"d": "sram"}
+        ("load",),
+        "segment offset sram size length coded widths centre",
+        {"source": "external"},
+        {"d": "sram"},
     ),
     "store": Action(("store",), _COPY, {"source": "sram"}, {"d": "external"}),
     "conv": Action(("matrix",), _WINDOW, _WINDOW_READS, _WINDOW_WRITES),

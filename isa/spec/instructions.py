@@ -66,7 +66,9 @@ class InstructionResolver:
         present = {n: e for n, e in self._spec.instructions.items() if e.needs in self._context.arch.features}
         actions = {entry.action: name for name, entry in present.items()}
         if "unpack" in actions and "load" not in actions:
-            raise (table / actions["unpack"]).error("the action unpack needs an instruction that loads beside it")
+            raise (table / actions["unpack"]).error(
+                "the action unpack needs an instruction that loads beside it"
+            )
         return {name: self.instruction(name) for name in present}
 
     def drain(self, instructions: Mapping[str, InstructionSpec]) -> Expr:
@@ -106,7 +108,9 @@ class InstructionResolver:
         fields = {key: f for key, f in fields.items() if key not in shape.absent}
         lane = self._lane(name, entry, action, _variables(fields), place)
         _check_cores(name, entry, fields, self._context.arch.cores, place)
-        if entry.needs not in FLOAT_FEATURES and (entry.action in FLOAT_ACTIONS or (lane and lane.uses_floats)):
+        if entry.needs not in FLOAT_FEATURES and (
+            entry.action in FLOAT_ACTIONS or (lane and lane.uses_floats)
+        ):
             raise place.error(f"{name} works on floats, which not every machine has", "add `needs: float`")
         return InstructionSpec(
             name=name,
@@ -153,7 +157,9 @@ class InstructionResolver:
         fields = {key: f for key, (f, _) in shape.fields.items()}
         limits, arch = self._spec.limits, self._context.arch
         counts = {"rd": limits.scalar_registers, "ra": limits.scalar_registers, "segment": limits.segments}
-        capacities = {"n": arch.cols} | ({"run": arch.depthwise_taps} if entry.action in SLIDING_ACTIONS else {})
+        capacities = {"n": arch.cols} | (
+            {"run": arch.depthwise_taps} if entry.action in SLIDING_ACTIONS else {}
+        )
         for key in needed:
             f, at = shape.fields[key]
             if key in FIELD_ENUMS and all(f.enum is not self._spec.enums[enum] for enum in FIELD_ENUMS[key]):

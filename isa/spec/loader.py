@@ -46,7 +46,9 @@ def load_machine(
         drain_text=entries.drain,
         float_drain=resolver.float_drain(instructions),
         float_drain_text=entries.float_drain or "",
-        faults=resolve_faults(context, registers, unpacks=any(s.action == "unpack" for s in instructions.values())),
+        faults=resolve_faults(
+            context, registers, unpacks=any(s.action == "unpack" for s in instructions.values())
+        ),
         registers=registers,
         counters=context.counters,
         digest="",

@@ -32,7 +32,9 @@ def resolve_registers(context: SpecContext) -> dict[str, Register]:
     return registers
 
 
-def resolve_faults(context: SpecContext, registers: Mapping[str, Register], *, unpacks: bool) -> dict[str, Fault]:
+def resolve_faults(
+    context: SpecContext, registers: Mapping[str, Register], *, unpacks: bool
+) -> dict[str, Fault]:
     table, reported_in = context.root / "faults", registers["status"].fields["fault"]
     owners: dict[int, str] = {}
     for name, entry in context.spec.faults.items():

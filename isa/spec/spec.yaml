@@ -199,7 +199,7 @@ formats:
         size: out_w
         dims: [[out_h, out_w]]
         # One pass that starts and finishes its sums keeps none.
-        unless: stack > 1 and kh <= stack and kw == 1 and run <= rows >> (1 if stack == 2 else 2) and start == START_ZERO and finish
+        unless: kh <= stack and kw == 1 and run <= rows >> (0 if stack == 1 else 1 if stack == 2 else 2) and start == START_ZERO and finish
       - {name: bias, read: sram, base: bias, size: n << 2, dims: [[groups, n << 2]], when: finish and has_bias}
       - {name: multipliers, read: sram, base: multipliers, size: n << 2, dims: [[groups, n << 2]], when: finish and per_channel}
       - {name: shifts, read: sram, base: shifts, size: n, dims: [[groups, n]], when: finish and per_channel}

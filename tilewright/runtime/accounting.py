@@ -2,11 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
+from operator import itemgetter
 
 from tilewright.asic.estimate import estimate
 from tilewright.golden.machine.sequencer import Issued
 from tilewright.isa.binary.program import HostStep, Layer, Program
 from tilewright.isa.dtypes import Array
+from tilewright.isa.execution import unit_of
 from tilewright.isa.machine import Machine
 from tilewright.report import FaultReport, LayerReport, Report
 from tilewright.runtime.golden import run_observed
@@ -50,19 +53,40 @@ def account(
 
 
 def layer_cycles(run: KernelRun) -> dict[int, int]:
-    """From the previous layer's last retirement to each layer's own; the last also has the time to halt."""
-    last_retirement: dict[int, int] = {}
+    cycles = dict.fromkeys(sorted(_last_retirements(run)), 0)
+    for layer, length in layer_turns(run):
+        cycles[layer] += length
+    return cycles
+
+
+def layer_turns(run: KernelRun) -> list[tuple[int, int]]:
+    """The layers in turn, each with its cycles. Those of a chain have a turn for each part.
+
+    A turn ends as a matrix instruction retires, or as the layer's last does after those of all before it.
+    """
+    last, ends = _last_retirements(run), list[tuple[int, int]]()
+    for layer, cycle in sorted(last.items()):
+        ends += [(cycle, layer)] * (not ends or cycle > ends[-1][0])
+    products = (
+        each for queue, retired in run.outcome.trace.items() if unit_of(queue) == "matrix" for each in retired
+    )
+    ends += [(each.cycle or 0, at) for each in products if (at := run.layer_at(each.pc)) is not None]
+    turns, reached = [], 0
+    for layer, own in groupby(sorted(ends), key=itemgetter(1)):
+        turns.append((layer, (end := max(own)[0]) - reached))
+        reached = end
+    return turns
+
+
+def _last_retirements(run: KernelRun) -> dict[int, int]:
+    """The last layer also has the time to halt."""
+    last: dict[int, int] = {}
     for retired in (retired for queue in run.outcome.trace.values() for retired in queue):
         if (layer := run.layer_at(retired.pc)) is not None:
-            last_retirement[layer] = max(last_retirement.get(layer, 0), retired.cycle or 0)
+            last[layer] = max(last.get(layer, 0), retired.cycle or 0)
     # A kernel that retired nothing still took time.
-    final = max(last_retirement, default=min((o.layer for o in run.kernel.origins.values()), default=0))
-    last_retirement[final] = run.outcome.counters["cycles"]
-    cycles, reached = {}, 0
-    for layer, cycle in sorted(last_retirement.items()):
-        cycles[layer] = max(cycle - reached, 0)
-        reached += cycles[layer]
-    return cycles
+    final = max(last, default=min((o.layer for o in run.kernel.origins.values()), default=0))
+    return last | {final: run.outcome.counters["cycles"]}
 
 
 def _run_time_macs(machine: Machine, run: KernelRun) -> Counter[int]:

@@ -35,7 +35,13 @@ def conv2d(
     """
     rows, columns = rows.simplified(), columns.simplified()
     shape = (x.shape[0], rows.positions, columns.positions, w.shape[3])
-    if not _slides(e, x, w) and finite and fits_array(x, w) and x.shape[3] > w.shape[2] and (weights := e.data(w)) is not None:
+    if (
+        not _slides(e, x, w)
+        and finite
+        and fits_array(x, w)
+        and x.shape[3] > w.shape[2]
+        and (weights := e.data(w)) is not None
+    ):
         w = e.constant(_merge_groups(weights, x.shape[3] // w.shape[2]), "weights")
     groups = x.shape[3] // w.shape[2]
     if suits_array(e, x, w):

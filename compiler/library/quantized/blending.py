@@ -1,4 +1,4 @@
-"""Bilinear resizing on the array. Result pixels that blend their neighbours alike are a depthwise convolution."""
+"""Bilinear resizing on the array. Pixels that blend their sources alike are a depthwise convolution."""
 
 import math
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ class Taps(NamedTuple):
 
 
 class _Run(NamedTuple):
-    """Result `pixels` whose first sources lie `stride` apart, and the `kernel` of each, without `bits` zeros."""
+    """Result `pixels` whose first sources lie `stride` apart, and their `kernel` less `bits` zeros."""
 
     pixels: range
     sources: range
@@ -51,10 +51,12 @@ def on_array(builder: Builder, x: Value, taps: Sequence[Taps], arithmetic: Arith
     (batch_stride, row_stride, column_stride, _), parts = dense_strides(shape), []
     for down, across in pairs:
         source = layout.select(builder, x, [range(shape[0]), down.sources, across.sources, range(shape[3])])
-        kernel = np.outer(down.kernel, across.kernel).astype(np.uint8)[..., None, None].repeat(shape[3], axis=3)
-        slides = (Slide(len(run.sources), len(run.kernel), run.stride) for run in (down, across))
+        kernel = (
+            np.outer(down.kernel, across.kernel).astype(np.uint8)[..., None, None].repeat(shape[3], axis=3)
+        )
+        tall, wide = (Slide(len(run.sources), len(run.kernel), run.stride) for run in (down, across))
         own = replace(arithmetic, factors=(Factor(multiplier, shift - down.bits - across.bits),))
-        part = conv2d(builder, source, builder.constant(kernel, "weights"), *slides, own)
+        part = conv2d(builder, source, builder.constant(kernel, "weights"), tall, wide, own)
         parts.append((part, down.pixels.start * row_stride + across.pixels.start * column_stride))
     strides = (batch_stride, row_stride * rows[0].pixels.step, column_stride * columns[0].pixels.step, 1)
     return layout.assemble(builder, shape, parts, strides)
@@ -75,11 +77,22 @@ def _with_period(taps: Taps, period: int) -> list[_Run]:
         while start < len(pixels):
             stop, weight = start + 1, weights[start]
             stride = max(sources[stop] - sources[start], 1) if stop < len(pixels) else 1
-            while stop < len(pixels) and (weights[stop], sources[stop] - sources[stop - 1]) == (weight, stride):
+            while stop < len(pixels) and (weights[stop], sources[stop] - sources[stop - 1]) == (
+                weight,
+                stride,
+            ):
                 stop += 1
             kernel = [(1 << taps.bits) - weight, weight][: 1 + bool(weight)]
             common = math.gcd(*kernel)
             read = range(sources[start], sources[stop - 1] + len(kernel))
-            runs.append(_Run(pixels[start:stop], read, stride, tuple(w // common for w in kernel), common.bit_length() - 1))
+            runs.append(
+                _Run(
+                    pixels[start:stop],
+                    read,
+                    stride,
+                    tuple(w // common for w in kernel),
+                    common.bit_length() - 1,
+                )
+            )
             start = stop
     return runs

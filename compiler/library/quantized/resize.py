@@ -52,8 +52,12 @@ def _repeats(sources: Array, old: int, times: int) -> bool:
 
 def bilinear(builder: Builder, x: Value, size: tuple[int, int], sampling: Sampling) -> Value:
     """For 8-bit values, with 10-bit weights. Nothing rounds until the end, so the axes separate."""
-    taps = [Taps(*_neighbours(x.shape[axis], size[axis - 1], sampling)[::2], _FRACTION_BITS) for axis in (1, 2)]
-    ending = Arithmetic(factors=(Factor(1, 2 * _FRACTION_BITS),), rounding="away", bounds=limits(x.dtype), dtype=x.dtype)
+    taps = [
+        Taps(*_neighbours(x.shape[axis], size[axis - 1], sampling)[::2], _FRACTION_BITS) for axis in (1, 2)
+    ]
+    ending = Arithmetic(
+        factors=(Factor(1, 2 * _FRACTION_BITS),), rounding="away", bounds=limits(x.dtype), dtype=x.dtype
+    )
     if blended := on_array(builder, x, taps, ending):
         return blended
     # Columns go first: they move in short pieces, which are cheapest while they are few and narrow.

@@ -12,6 +12,7 @@ from tilewright.fpga.board.top import elaborate_board
 from tilewright.fpga.fit import Resources
 from tilewright.fpga.flow import SYNTHESIS_SECONDS, synthesise
 from tilewright.fpga.tools import find_tool
+from tilewright.hw.parts.clocks import ungated
 from tilewright.hw.top import Top
 from tilewright.isa.machine import Machine
 
@@ -25,7 +26,7 @@ def synthesised_area(
     """Leaves Yosys's files in `folder`. It takes minutes, and raises `FlowError` if Yosys fails."""
     find_tool("yosys")
     timeout = SYNTHESIS_SECONDS * max(1, dsps(machine) / _ORDINARY_DSPS)
-    design = elaborate_board(machine, board).rtlil if board else Top(machine)
+    design = elaborate_board(machine, board).rtlil if board else Top(ungated(machine))
     return Resources.of_cells(synthesise(design, Path(folder), timeout=timeout))
 
 

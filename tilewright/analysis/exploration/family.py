@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tilewright.isa.machine import OPTIONS, Architecture, Machine
+from tilewright.isa.machine import LATER_FEATURES, OPTIONS, Architecture, Machine
 from tilewright.isa.spec import sizes as keys
 from tilewright.isa.spec.architecture import resolve_architecture
 from tilewright.isa.spec.loader import load_machine, read_specification
@@ -16,10 +16,11 @@ Sizes = Mapping[str, int]
 _LETTERS = {"s": "sram.kib", "b": "sram.banks", "w": "bus.bits", "c": "cores"}
 _LETTERS |= {"v": "vector.lanes", "d": "drain.lanes", "t": "depthwise.taps"}
 #: An option is named only where it differs from that of the released machines.
-_OPTION_LETTERS = dict(zip(("q", "r", "p", "fused", "counters", "low"), OPTIONS, strict=True))
+_OPTION_NAMES = "q r p fused counters low lines pairs dwfloats unpack tables rows permute gating"
+_OPTION_LETTERS = dict(zip(_OPTION_NAMES.split(), OPTIONS, strict=True))
 _RELEASED = keys.default_sizes(queue_depth=16)
 #: These decide which instructions and counters a machine has.
-_FEATURES = "float", "vector.fused", "counters.full"
+_FEATURES = "float", "vector.fused", "counters.full", *LATER_FEATURES
 
 
 def name_of(sizes: Sizes) -> str:

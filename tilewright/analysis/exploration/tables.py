@@ -10,7 +10,8 @@ from tilewright.analysis.exploration.report import ExplorationReport
 
 _NAMES = "Names: ROWSxCOLS, s SRAM KiB, b banks, w bus bits, c cores, v vector and d drain lanes, t taps."
 _OPTIONS = (
-    "Also q queue depth, r reads in flight, p RAM ports, and the flags fused, counters and low (reset)."
+    "Also q queue depth, r reads in flight, p RAM ports, and the flags fused, counters and low (reset). "
+    "The other options go by the last word of their key, and dwfloats is depthwise.floats."
 )
 EXTRAPOLATED = "*"
 _MOST_LISTED = 5

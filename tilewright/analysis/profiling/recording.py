@@ -17,7 +17,7 @@ from tilewright.isa.dtypes import Array
 from tilewright.isa.execution import Job, Outcome, queue_name
 from tilewright.isa.machine import Machine
 from tilewright.report import Report
-from tilewright.runtime.accounting import account, layer_cycles
+from tilewright.runtime.accounting import account, layer_turns
 from tilewright.runtime.backends import Backend
 from tilewright.runtime.steps import KernelRun, execute
 
@@ -33,7 +33,7 @@ class Activity(NamedTuple):
 
 
 class Window(NamedTuple):
-    """The cycles that count for a layer in one kernel."""
+    """The cycles that count for a layer in one of its turns."""
 
     first: int
     end: int
@@ -139,7 +139,7 @@ def _activities(run: KernelRun, history: History, kernel: int, start: int) -> It
 def _windows(runs: Sequence[KernelRun]) -> Iterator[Window]:
     now = 0
     for run in runs:
-        for layer, cycles in layer_cycles(run).items():
+        for layer, cycles in layer_turns(run):
             if cycles:
                 yield Window(now, now + cycles, layer)
                 now += cycles

@@ -26,6 +26,8 @@ class Design(NamedTuple):
     board: str | None = None
     #: Without fused instructions and most counters, as `g0` is.
     lean: bool = False
+    #: With the instructions and the gated clocks of `g4`.
+    later: bool = False
 
     @property
     def name(self) -> str:
@@ -35,6 +37,7 @@ class Design(NamedTuple):
             self.cores > 1 and f"{self.cores} cores",
             self.floats and "floats",
             self.lean and "lean",
+            self.later and "as g4",
             self.board,
         ]
         return ", ".join(part for part in parts if part)
@@ -53,7 +56,9 @@ class Design(NamedTuple):
             "float": int(self.floats),
             **dict.fromkeys(("vector.fused", "counters.full"), int(not self.lean)),
         }
-        return load_machine("g1", settings=[f"{key}={value}" for key, value in sizes.items()])
+        return load_machine(
+            "g4" if self.later else "g1", settings=[f"{key}={value}" for key, value in sizes.items()]
+        )
 
     def load_board(self) -> Board | None:
         return load_board(self.board) if self.board else None
@@ -68,6 +73,7 @@ FITTED = (
     Design(13, 5, 256, 8, 32, 1, 4, 6),
     Design(4, 4, 64, 4, 32, 1, 1, 2, cores=2),
     Design(4, 4, 32, 2, 32, 1, 1, 1, floats=True),
+    Design(6, 8, 64, 4, 64, 4, 2, 3, later=True),
 )
 #: The first is `g2`. These take less time than `HELD_OUT`, whose small RAMs would be made of flip-flops.
 CHECKED_IN_SILICON = (
@@ -81,7 +87,7 @@ def _deal(seed: int, *sizes: tuple[int, ...]) -> tuple[Design, ...]:
     """Shuffles each size's values and deals one to each design, so that all sizes vary."""
     rng = random.Random(seed)
     hands = zip(*(rng.sample(values, len(values)) for values in sizes), strict=True)
-    return tuple(Design._make([*hand, False, None, False]) for hand in hands)
+    return tuple(Design._make([*hand, False, None, False, False]) for hand in hands)
 
 
 HELD_OUT = _deal(

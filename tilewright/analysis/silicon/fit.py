@@ -13,7 +13,7 @@ from tilewright.analysis.silicon.designs import CHECKED_IN_SILICON, FITTED, Desi
 from tilewright.analysis.silicon.runs import PROGRAMS, Run, measure_design, read_runs, write_runs
 from tilewright.asic.estimate import MODEL_PATH
 from tilewright.asic.technology import default_technology
-from tilewright.asic.terms import EVENTS, Terms, by_block, energy_terms, largest_of, logic_terms, total_of
+from tilewright.asic.terms import EVENTS, Terms, by_term, energy_terms, largest_of, logic_terms, total_of
 from tilewright.files import write_bytes
 from tilewright.fpga.errors import FlowError
 from tilewright.isa.errors import InputError
@@ -60,8 +60,8 @@ def _events(
 ) -> tuple[Terms, Mapping[str, float]]:
     machine, measured = design.machine(), runs[design.name]["programs"][program]
     counters = dict(zip(EVENTS, measured["counters"], strict=True))
-    blocks = by_block(area, logic_terms(machine))
-    return energy_terms(machine, blocks, counters, default_technology()), measured["pj"]
+    mm2 = by_term(area, logic_terms(machine))
+    return energy_terms(machine, mm2, counters, default_technology()), measured["pj"]
 
 
 def main() -> int:

@@ -138,5 +138,7 @@ def _lists(netlist: Netlist) -> Iterator[Sequence[int]]:
         yield array.tolist()
     for ports in (_driven(netlist), netlist.outputs):
         yield [net for bits in ports.values() for net in bits]
+    yield from (netlist.inputs["clk"], netlist.clocks.tolist())
+    yield np.setdiff1d(netlist.clocks, netlist.inputs["clk"]).tolist()
     for macro in netlist.macros:
         yield from (macro.ports.get(name) or macro.ports["address"] for name in _RAM_PORTS)

@@ -18,6 +18,8 @@ struct Ram {
 
 // Gates are in the order of their levels, and the flip-flops come after them.
 List nets, tables, first_input, input_nets, truth, first_user, users, inputs, outputs;
+// The clock's net stays low, so a flip-flop's own clock is high only where a gate holds it.
+List clock_port, clocks, gated_clocks;
 uint32_t logic_gates;
 std::vector<Ram> rams;
 std::vector<uint8_t> values;
@@ -89,7 +91,8 @@ extern "C" void gates_power_up(const char* path, int seed) {
   FILE* file = fopen(path, "rb");
   if (!file) abort();
   const List sizes = read_list(file);
-  for (List* list : {&nets, &tables, &first_input, &input_nets, &truth, &first_user, &users, &inputs, &outputs})
+  for (List* list : {&nets, &tables, &first_input, &input_nets, &truth, &first_user, &users, &inputs, &outputs,
+                     &clock_port, &clocks, &gated_clocks})
     *list = read_list(file);
   std::mt19937 random(seed);
   logic_gates = sizes[0];
@@ -104,6 +107,7 @@ extern "C" void gates_power_up(const char* path, int seed) {
   fclose(file);
   values.resize(first_user.size() - 1);
   for (size_t net = 0; net < values.size(); net++) values[net] = net < 2 ? net : random() & 1;
+  values[clock_port[0]] = 0;
   counts.resize(values.size() + rams.size());
   dirty.assign(nets.size() / 64 + 1, ~0ull);
 }
@@ -113,7 +117,10 @@ extern "C" void gates_clock(const uint32_t* in, uint32_t* out, int counts_toggle
   for (size_t i = 0; i < inputs.size(); i++) set(inputs[i], in[i / 32] >> i % 32 & 1);
   settle();
   changes.clear();
-  each_dirty(logic_gates, nets.size(), [](uint32_t gate) { changes.emplace_back(nets[gate], evaluate(gate)); });
+  each_dirty(logic_gates, nets.size(), [](uint32_t gate) {
+    if (!values[clocks[gate - logic_gates]]) changes.emplace_back(nets[gate], evaluate(gate));
+  });
+  for (uint32_t net : gated_clocks) counts[net] += 2 * counting * !values[net];
   for (size_t i = 0; i < rams.size(); i++) clock_ram(rams[i], counts[values.size() + i]);
   for (const auto& [net, value] : changes) set(net, value);
   settle();

@@ -62,10 +62,17 @@ def resize(node: Node) -> Held:
     supported(x.scale <= 2 * target_of(node).scale, "its output scale is too fine for its weights")
     taps = {order.index(axis): _taps(sampling, axis, before[axis], after[axis]) for axis in axes}
     if len(order) == 4 and taps and taps.keys() <= {1, 2}:
-        target, unmoved = target_of(node), (Taps(np.arange(size), np.zeros(size, int), 0) for size in x.value.shape[1:3])
+        target, unmoved = (
+            target_of(node),
+            (Taps(np.arange(size), np.zeros(size, int), 0) for size in x.value.shape[1:3]),
+        )
         factor = affine.factor(x.scale / 2 ** (_WEIGHT_BITS * len(taps)) / target.scale)
-        ending = Arithmetic(x.zero, 0, None, (factor,), affine.ROUNDING, target.zero, target.bounds, target.dtype)
-        if blended := on_array(e, x.value, [taps.get(at, same) for at, same in enumerate(unmoved, 1)], ending):
+        ending = Arithmetic(
+            x.zero, 0, None, (factor,), affine.ROUNDING, target.zero, target.bounds, target.dtype
+        )
+        if blended := on_array(
+            e, x.value, [taps.get(at, same) for at, same in enumerate(unmoved, 1)], ending
+        ):
             return Held(blended, order)
     for at, (lower, weights, _) in taps.items():
         weights = weights.reshape([-1 if place == at else 1 for place in range(len(order))])

@@ -85,7 +85,7 @@ def float_value(rng: Random, field: Field) -> int:
 
 
 def random_stream(rng: Random, length: int, lanes: int) -> tuple[bytes, Code]:
-    """A sound stream of any code, whose classes each come often or seldom, and at times with bytes to spare."""
+    """A sound stream of any code, whose classes come often or seldom, at times with bytes to spare."""
     widths, centre = rng.getrandbits(CLASSES * WIDTH_BITS), rng.randrange(256)
     classes = code_classes(widths)
     drawn = rng.choices(classes, [rng.choice((0.01, 1, 1, 30)) for _ in classes], k=length)

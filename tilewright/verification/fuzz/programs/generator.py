@@ -222,5 +222,12 @@ def random_sketch(machine: Machine, seed: int, size: int, only: Sequence[str] = 
     memory, steps = generator.memory, tuple(generator.steps())
     constants, skewed = len(memory.segments[CONSTANT_SEGMENT][0]), rng.random() < 0.7
     return Sketch(
-        steps, memory.tensors, memory.image, constants, memory.scratch_bytes, rng.getrandbits(32), skewed, generator.work.streams
+        steps,
+        memory.tensors,
+        memory.image,
+        constants,
+        memory.scratch_bytes,
+        rng.getrandbits(32),
+        skewed,
+        generator.work.streams,
     )

@@ -98,7 +98,9 @@ def _is_own_field(access: Access, stride: Expr) -> bool:
     return stride.op == "var" and stride.name not in access.size.variables
 
 
-def _choose_strides(rng: Random, spec: InstructionSpec, access: Access, values: dict[str, int], most: int, step: int) -> int:
+def _choose_strides(
+    rng: Random, spec: InstructionSpec, access: Access, values: dict[str, int], most: int, step: int
+) -> int:
     """The operand's reach. Rows of a result mostly stay apart; others close up until they fit."""
     reach = evaluate(access.size, values)
     apart = access.writes and rng.random() < 0.9

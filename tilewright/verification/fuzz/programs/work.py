@@ -67,7 +67,14 @@ class Work:
             scope.sums = None if fields["finish"] else op
         return op
 
-    def _unpack(self, spec: InstructionSpec, room: Room, cycles: int, movers: Sequence[int], stretch: str | None = None) -> Op:
+    def _unpack(
+        self,
+        spec: InstructionSpec,
+        room: Room,
+        cycles: int,
+        movers: Sequence[int],
+        stretch: str | None = None,
+    ) -> Op:
         rng, fixed = self._rng, {"segment": CONSTANT_SEGMENT, "size": 1}
         fields = legal_fields(self._machine, rng, spec, room, cycles, fixed, stretch=stretch)
         stream, code = random_stream(rng, fields["length"], self._machine.arch.line_bytes)
