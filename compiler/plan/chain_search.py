@@ -26,7 +26,7 @@ from tilewright.isa.pto.operations import MATRIX
 
 _LONGEST, _MOST_PARTS = 12, 64
 #: What a cycle of the bus costs even when it hides behind other work, for the stalls and the energy.
-_TRAFFIC_CHARGE, _CONSTANTS_CHARGE = 0.25, 0.15
+_TRAFFIC_CHARGE = 0.33
 #: Gaps may keep parts from fitting as well as their bytes would. The search then goes again with less room.
 _ROOM_SHARES = (0.98, 0.85, 0.7)
 #: A tensor of at most this share of the scratchpad finds room beside any chain.
@@ -136,7 +136,8 @@ class _Search:
                 # A stage by itself has tiles, so it needs no more parts than cores.
                 if first < last or len(boxes) == cores:
                     yield Chain(range(first, last + 1), boxes, cores), work
-                if first < last and len(boxes) > cores:
+                # Where room is short, the tiles have more use for it.
+                if first < last and self._most_parts == 2:
                     yield Chain(range(first, last + 1), boxes, cores, skewed=True), work
 
     def _cuts_of(self, stage: Stage) -> Iterator[tuple[tuple[Box, ...], int]]:
@@ -234,9 +235,8 @@ class _Search:
             for bus, own in ((streamed, work.busiest[-1]), (stores, work.busiest[0]))
         ]
         working += sum(waits) if len(chain.stages) > 1 else max(waits)
-        charges = _TRAFFIC_CHARGE * (streamed + stores) + _CONSTANTS_CHARGE * (loads - streamed)
         exchange = 2 * cost.exchange_cycles(arch) if chain.cores > 1 else 0
-        return max(working, loads) + charges + exchange
+        return max(working, loads) + _TRAFFIC_CHARGE * (streamed + stores) + exchange
 
 
 def _can_join(stage: Stage) -> bool:

@@ -91,6 +91,10 @@ def lifetimes(staged: Staged) -> list[Lifetime]:
 
     before = [0, *accumulate(any(op.name in MATRIX for op in stage.ops) for stage in staged.stages)]
     for name, life in lives.items():
+        first, last = life.stages[0], life.stages[-1]
+        if name in parts and before[first + 1] > before[first] and before[last + 1] == before[last]:
+            # The array starts on the next part while the lanes still read this one.
+            life.stages = range(first, min(last + 2, len(staged.stages)))
         life.waits = before[life.stages.stop] - before[life.stages.start] > matrix_uses[name]
     return list(lives.values())
 

@@ -97,7 +97,7 @@ def _copy(
 
 
 def _sizes_to_rearrange(builder: StageBuilder, source: Region, target: Region) -> tuple[int, ...] | None:
-    """If the bus would move the copy in crumbs: tiles with long rows each way, for the vector unit to turn."""
+    """If the bus would move the copy in crumbs: tiles with long rows each way, for the lanes to turn."""
     arch, dtype, shape = builder.machine.arch, target.tensor.dtype, target.shape
     size, on_chip = item_bytes(dtype), all(builder.is_resident(each.tensor) for each in (source, target))
     if "tw.transpose" not in builder.machine.selection or on_chip or builder.is_constant(source.tensor):
