@@ -54,8 +54,24 @@ def g2f():
 
 
 @pytest.fixture(scope="session")
+def g4():
+    return load_machine("g4")
+
+
+@pytest.fixture(scope="session")
+def g4f():
+    return load_machine("g4f")
+
+
+@pytest.fixture(scope="session")
+def small_g4():
+    """The features of `g4f` at the least sizes at which each can be used."""
+    return load_machine("g4f", settings=[*TINY_SETTINGS, "cores=1", "array.rows=8", "vector.lanes=1"])
+
+
+@pytest.fixture(scope="session")
 def tiny():
-    """A 4x4 machine with every option: quick to build, and so small that most tensors need tiling."""
+    """A 4x4 machine with cores and floats: quick to build, and so small that most tensors need tiling."""
     return load_machine("g1", settings=TINY_SETTINGS)
 
 

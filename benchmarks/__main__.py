@@ -18,6 +18,7 @@ from benchmarks import (
     regression,
     resnets,
     simulation,
+    successor,
     wall_times,
 )
 from tilewright.isa.errors import InputError
@@ -28,7 +29,7 @@ def main() -> None:
     parser.add_argument(
         "sections",
         nargs="*",
-        help="times, cycles, optimisations, kernels, board, resnets, floats, cores, workers, simulation, "
+        help="times, cycles, g4, optimisations, kernels, board, resnets, floats, cores, workers, simulation, "
         "exploration, area, memories, chips; all by default",
     )
     parser.add_argument("--update-baseline", action="store_true", help="accept the measured cycle counts")
@@ -44,6 +45,7 @@ def main() -> None:
         sections = {
             "times": chain.from_iterable(measure(folder) for measure in timed),
             "cycles": cycles.against_peers(folder, arguments.update_baseline),
+            "g4": successor.networks(folder),
             "optimisations": cycles.optimisation_gains(folder),
             "kernels": kernels.looped_products(),
             "board": board.latencies(folder),

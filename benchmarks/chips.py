@@ -29,7 +29,7 @@ def syntheses(folder: Path) -> Iterator[str]:
     if not os.environ.get("TILEWRIGHT_PDK"):
         raise InputError("set TILEWRIGHT_PDK to a folder with the cell libraries; see docs/development.md")
     rows = []
-    for name in ("g0", "g1", "g2"):
+    for name in ("g0", "g1", "g2", "g4"):
         machine = api.load_machine(name)
         chip = synthesise_asic(Path(os.environ["TILEWRIGHT_PDK"], SKY130), folder / name, machine)
         estimate = api.run(network_path("kws_ref_model"), machine, on="cycle").estimate

@@ -9,14 +9,15 @@ from benchmarks.vela import PEERS, vela_cycles
 from benchmarks.workloads import HAND_WRITTEN_GEMM, workload_path
 from tilewright import api
 from tilewright.compiler.options import Options
+from tilewright.isa.machine import Machine
 from tilewright.report import Report
 from tilewright.verification.regress.baseline import PACKAGED, read_baseline, slowdown
 from tilewright.verification.regress.workloads import GEMM, NETWORKS, OPERATORS
 
 
-def verified(path: Path, disable: tuple[str, ...] = ()) -> Report:
+def verified(path: Path, disable: tuple[str, ...] = (), machine: Machine | None = None) -> Report:
     """A count is worth printing only if the result is right."""
-    verification = api.verify(path, disable=disable, waveform=False)
+    verification = api.verify(path, machine, disable=disable, waveform=False)
     if not verification.match or verification.report.host_ops or verification.report.fault:
         raise SystemExit(f"{path}: {verification.mismatch or verification.report.fault or 'ran on the host'}")
     return verification.report
@@ -77,7 +78,7 @@ def optimisation_gains(folder: Path) -> Iterator[str]:
     rows = [
         [f"`{option}`", *(f"{cycles(name, option) / best[name] - 1:+.1%}" for name in paths)]
         for option in Options.names()
-        if option not in ("sharding", "unrolling", "pipelining", "interchange", "splitting")
+        if option not in ("compression", "sharding", "unrolling", "pipelining", "interchange", "splitting")
     ]
     yield table(
         ["Cycles without", *(name if name in NETWORKS else f"{name} (cycle model)" for name in paths)], rows

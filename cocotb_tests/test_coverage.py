@@ -10,14 +10,15 @@ from tilewright.cli import main
 from tilewright.verification.coverage.campaign import Campaign, Recording
 
 
-def test_directed_tests_close_the_bins_that_need_no_long_run(g1):
-    campaign = Campaign(g1)
+@pytest.mark.parametrize("name", ["g1", pytest.param("small_g4", marks=pytest.mark.full)])
+def test_directed_tests_close_the_bins_that_need_no_long_run(request, name):
+    campaign = Campaign(machine := request.getfixturevalue(name))
     long = {goal.bin for goals in campaign.model.goals.values() for goal in goals if goal.long}
     # One instruction of each action stands for the others.
-    chosen = {spec.action: spec.name for spec in g1.instructions.values()}.values()
+    chosen = {spec.action: spec.name for spec in machine.instructions.values()}.values()
     others = [goals for name, goals in campaign.model.goals.items() if name not in chosen]
     campaign.hit = {goal.bin for goals in others for goal in goals}
-    with Recording(g1) as simulation:
+    with Recording(machine) as simulation:
         campaign.run(simulation, campaign.directed_tests(long=False))
     assert not campaign.mismatches
     assert [hole.name for hole in campaign.holes - long] == ["event_overflow"]

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from tilewright.sim.session import RESET, Simulation
-from tilewright.verification.fuzz.faults.injections import INJECTIONS
+from tilewright.verification.fuzz.faults.injections import injections_of
 from tilewright.verification.fuzz.kinds import make_case
 
 
@@ -23,16 +23,22 @@ def endings_of(machine, seeds, *, size=None, simulator="verilator"):
 
 
 def test_two_of_each_injection_reach_every_fault(tiny):
-    assert endings_of(tiny, range(2 * len(INJECTIONS))).keys() >= {*tiny.faults, RESET}
+    assert endings_of(tiny, range(2 * len(injections_of(tiny)))).keys() >= {*tiny.faults, RESET}
+
+
+def test_damaged_streams_end_as_predicted_and_write_nothing_else(small_g4):
+    injections = injections_of(small_g4)
+    seeds = [injections.index("damaged_stream") + turn * len(injections) for turn in range(8)]
+    assert endings_of(small_g4, seeds)["bad_stream"] >= 4
 
 
 @pytest.mark.full
 @pytest.mark.parametrize(
-    "name, rounds", [("tiny", 12), ("solo", 6), ("g1", 4), ("g2", 4), ("g2f", 3), ("g3", 3)]
+    "name, rounds", [("tiny", 12), ("solo", 6), ("g1", 4), ("g2", 4), ("g2f", 3), ("g3", 3), ("g4", 4)]
 )
 def test_many_faults(request, name, rounds):
     machine = request.getfixturevalue(name)
-    assert endings_of(machine, range(1000, 1000 + rounds * len(INJECTIONS))).keys() >= {
+    assert endings_of(machine, range(1000, 1000 + rounds * len(injections_of(machine)))).keys() >= {
         *machine.faults,
         RESET,
     }
@@ -41,7 +47,7 @@ def test_many_faults(request, name, rounds):
 @pytest.mark.full
 def test_under_icarus(solo):
     chosen = ("load_error", "store_error", "reset_pin", "soft_reset", "flip")
-    seeds = [list(INJECTIONS).index(name) for name in chosen]
+    seeds = [injections_of(solo).index(name) for name in chosen]
     assert endings_of(solo, seeds, size=3, simulator="icarus")[RESET]
 
 

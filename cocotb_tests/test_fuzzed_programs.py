@@ -20,7 +20,7 @@ def assert_no_failure(machine, count, **options):
     assert report.cases == count
 
 
-@pytest.mark.parametrize("name, count", [("tiny", 16), ("g2", 10)])
+@pytest.mark.parametrize("name, count", [("tiny", 16), ("g2", 10), ("small_g4", 16)])
 def test_a_slice(request, name, count):
     assert_no_failure(request.getfixturevalue(name), count)
 
@@ -51,6 +51,12 @@ def test_queues_fill_and_units_overlap(g1):
 )
 def test_ten_thousand_programs(request, name, seed, count):
     assert_no_failure(request.getfixturevalue(name), count, seed=seed)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name, count", [("small_g4", 1_000), ("g4", 500), ("g4f", 200)])
+def test_the_features_of_g4(request, name, count):
+    assert_no_failure(request.getfixturevalue(name), count, seed=50_000)
 
 
 @pytest.mark.full

@@ -15,9 +15,16 @@ def assert_all_match(kind, machine, seeds):
 
 
 @pytest.mark.parametrize("kind", ["pto", "network"])
-@pytest.mark.parametrize("name, seeds", [("tiny", range(1000, 1006)), ("g2", range(1006, 1012))])
-def test_a_slice(request, kind, name, seeds):
-    assert_all_match(kind, request.getfixturevalue(name), seeds)
+@pytest.mark.parametrize("name, first", [("tiny", 1000), ("g2", 1006), ("small_g4", 1012)])
+def test_a_slice(request, kind, name, first):
+    assert_all_match(kind, request.getfixturevalue(name), range(first, first + 6))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("kind", ["pto", "network"])
+@pytest.mark.parametrize("name", ["small_g4", "g4"])
+def test_the_features_of_g4(request, kind, name):
+    assert_all_match(kind, request.getfixturevalue(name), range(100))
 
 
 @pytest.mark.full

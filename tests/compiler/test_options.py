@@ -9,6 +9,7 @@ from tilewright.compiler.pipeline import compile_function
 from tilewright.isa.binary.program import Layer
 from tilewright.isa.errors import InputError
 from tilewright.isa.pto.builder import Builder
+from tilewright.isa.spec.loader import load_machine
 from tilewright.verification.fuzz.networks.builder import random_array
 
 
@@ -18,7 +19,7 @@ def network():
     rng, builder = np.random.default_rng(0), Builder()
 
     def conv(x, kernel, outputs, groups=1):
-        weights = random_array(rng, (kernel, kernel, x.shape[3] // groups, outputs), "i8")
+        weights = random_array(rng, (kernel, kernel, x.shape[3] // groups, outputs), "i8") >> 2
         operands = {"x": x, "w": builder.constant(weights)}
         operands["bias"] = builder.constant(rng.integers(-99, 99, outputs, np.int32))
         geometry = {"stride": (1, 1), "dilation": (1, 1), "padding": (kernel // 2,) * 4, "groups": groups}
@@ -35,7 +36,8 @@ def network():
 
 @pytest.mark.parametrize("name", [*Options.names()[: Options.names().index("unrolling")], "all"])
 def test_switching_one_off(g2, g3, network, name):
-    machine = g3 if name == "sharding" else g2
+    tight = load_machine("g4", settings=["sram.kib=64", "flash.bytes_per_cycle=1"])
+    machine = {"sharding": g3, "chains": tight, "compression": tight}.get(name, g2)
     without = assert_compiles_right(network, machine, Options.without([name]))
     assert without.steps[0].code != compile_function(network, machine).program.steps[0].code
 

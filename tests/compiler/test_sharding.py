@@ -12,6 +12,7 @@ from tests.support.pto_checks import program
 from tests.support.random_primitives import random_function
 from tilewright.compiler.options import Options
 from tilewright.compiler.plan import sharding
+from tilewright.compiler.plan.residency import plan_memory
 from tilewright.compiler.plan.stages import make_stages
 from tilewright.isa.binary.program import CONSTANT_SEGMENT, Layer
 from tilewright.isa.pto.builder import Builder
@@ -19,7 +20,8 @@ from tilewright.isa.spec.loader import load_machine
 
 
 def cut_axes(function, machine):
-    boxes = sharding.choose_shares(make_stages(function, fuse=True), machine, Options())[-1]
+    staged, options = make_stages(function, fuse=True), Options()
+    boxes = sharding.choose_shares(staged, plan_memory(staged, machine, options), machine, options)[-1].boxes
     return [axis for axis, parts in enumerate(zip(*boxes, strict=True)) if len(set(parts)) > 1]
 
 

@@ -4,10 +4,10 @@ from tilewright.isa.spec.manual import isa_manual
 
 def test_the_committed_manual_is_current(docs):
     is_current = (docs / "isa.md").read_text(encoding="utf-8") == isa_manual(
-        load_machine("g3", settings=["float=true"])
+        load_machine("g4f", settings=["cores=4"])
     )
     assert is_current, (
-        "run `tilewright generate --arch g3 --set float=true -o DIR` and copy DIR/isa.md to docs/"
+        "run `tilewright generate --arch g4f --set cores=4 -o DIR` and copy DIR/isa.md to docs/"
     )
 
 

@@ -52,8 +52,8 @@ class Director:
                     program = _leading_to_halt(self._machine, instruction, goal.field if goal else "")
                     instruction = program[-1]
                     yield Directed(title, make_job(self._machine, self._rng, program))
-                elif long:
-                    yield replace(self._straight(title, [instruction]), long=True)
+                elif long or fitting.spec.action == "unpack":  # Noise is a bad stream, which ends the run.
+                    yield replace(self._straight(title, [instruction]), long=long)
                 else:
                     straight.append(instruction)
                 holes.difference_update(instruction_bins(self._model, instruction))
@@ -61,7 +61,7 @@ class Director:
 
     def sweep(self, each: int) -> Iterator[Directed]:
         """Of every instruction with accesses, some whose fields use their whole width. They toggle bits."""
-        fittings = [fitting for fitting in self._model.fittings.values() if fitting.spec.accesses]
+        fittings = [f for f in self._model.fittings.values() if f.spec.accesses and f.spec.action != "unpack"]
         # An instruction with many fields needs more tries.
         tries = [f for f in fittings for _ in range(each * (1 + len(f.spec.fields) // 32 * 3))]
         return self._in_jobs("wide fields", [self._instruction(fitting, None) for fitting in tries])

@@ -8,8 +8,9 @@ import numpy as np
 from tilewright.golden.machine.races import RaceError
 from tilewright.golden.machine.run import GoldenRun
 from tilewright.golden.machine.sequencer import MachineFault
-from tilewright.isa.binary.encoding import Instruction
+from tilewright.isa.binary.encoding import Instruction, decode
 from tilewright.isa.execution import Job, Outcome, Retired, queue_name, unit_of
+from tilewright.isa.spec.hardware_contract import UNPACK_FAULT
 from tilewright.sim.trace import TimedRetired
 from tilewright.verification.coverage import bins
 from tilewright.verification.coverage.bins import Bin, Model
@@ -19,8 +20,11 @@ def sample(model: Model, job: Job, rtl: Outcome) -> set[Bin]:
     """`rtl` has matched the golden model, which therefore says what it executed.
 
     How far a run got before a fault may depend on timing, so only the fault and the stalls count then.
+    But a bad stream is decoded to its end, so its instruction counts too.
     """
     hit = {bins.stall_bin(counter) for counter, cycles in rtl.counters.items() if cycles}
+    if rtl.fault == UNPACK_FAULT and not (ended := decode(model.machine, job.code, rtl.fault_pc)).patches:
+        hit.update(instruction_bins(model, ended))
     if rtl.fault:
         return hit | {bins.fault_bin(rtl.fault)}
     executed: set[Bin] = set()

@@ -17,6 +17,7 @@ from tilewright.verification.formal.proofs import (
     events,
     loops,
     queues,
+    unpacking,
 )
 
 Proof = Callable[[Harness, Machine], None]
@@ -31,6 +32,7 @@ def proofs_of(machine: Machine) -> dict[str, Proof]:
         "fetch_bursts": bursts.fetch_bursts,
         "load_bursts": bursts.load_bursts,
         "store_bursts": bursts.store_bursts,
+        **({"unpack": unpacking.unpack} if machine.arch.unpacks else {}),
         "bank_arbiter": banks.bank_arbiter,
         **({"bus_arbiter": bus_arbiter.bus_arbiter} if machine.arch.cores > 1 else {}),
         "backlog": queues.backlog,

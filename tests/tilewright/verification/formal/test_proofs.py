@@ -16,6 +16,7 @@ from tilewright.hw.axi_lite import AxiLiteSubordinate
 from tilewright.hw.backlog import Backlog
 from tilewright.hw.dma.bursts import BurstSplitter
 from tilewright.hw.dma.store import StoreUnit
+from tilewright.hw.dma.unpack import Unpacker
 from tilewright.hw.events import Events
 from tilewright.hw.parts.fifo import Fifo
 from tilewright.hw.queue import Queue
@@ -69,6 +70,7 @@ BUGS = [
         "burst.ready.eq(has_room)",
         "row",
     ),
+    ("unpack", Unpacker, "_deliver", "low_mask(left, lanes)", "low_mask(left + 1, lanes)", "destination"),
     ("bank_arbiter", Scratchpad, "_arbitrate", "taken | each.claim", "taken | each.home", "bank"),
     ("bus_arbiter", RoundRobin, "elaborate", "last < index", "last <= index", "passed at most"),
     ("backlog", Backlog, "elaborate", "oldest[index] + head.done", "oldest[index] + head.write", "stored"),
@@ -110,6 +112,11 @@ BUGS = [
 NAMES = [bug[0] for bug in BUGS]
 
 
+@pytest.fixture(scope="module")
+def tiny(tiny):
+    return tilewright.load_machine("g1", settings=[*tiny.arch.settings, "load.unpack=true"])
+
+
 def plant(monkeypatch, component, method, right, wrong):
     source = dedent(inspect.getsource(getattr(component, method)))
     assert source.count(right) == 1
@@ -133,12 +140,12 @@ def test_a_harness_fits_the_rtl_and_the_manual_lists_its_assumptions(tiny, name)
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("arch", ["g2", "g3"])
+@pytest.mark.parametrize("arch", ["g2", "g3", "g4"])
 @pytest.mark.parametrize("name", NAMES)
 def test_proof_holds(request, arch, name, tmp_path):
     machine = request.getfixturevalue(arch)
     if name not in proofs_of(machine):
-        pytest.skip("one core has no such part")
+        pytest.skip("the machine has no such part")
     proof = tilewright.prove(name, machine, keep=tmp_path).proofs[name]
     assert proof.result == "proved", proof.reason
     assert None not in proof.covers.values()
