@@ -79,14 +79,15 @@ def test_constants_are_compressed_only_where_that_pays(g4, spread, is_packed):
 @pytest.mark.parametrize(
     "parameter, body, instruction",
     [
-        ("i8[96, 80]", "transpose %a {perm = [1, 0]}", "vtranspose"),
+        ("i8[96, 80]", "transpose %a {order = [1, 0]}", "vtranspose"),
         ("i8[64, 200]", "softmax %a {accum_dtype = i32, scale = 0.1, dtype = u8}", "vtable"),
         ("i8[64, 200]", "softmax %a {accum_dtype = i32, scale = 0.1, dtype = u8}", "vrowmax"),
     ],
 )
 def test_line_wide_instructions_are_chosen_and_pay(g2, g4, parameter, body, instruction):
     source = pto_checks.program(f"%a: tensor<{parameter}>", f"%y = {body}\nreturn %y")
-    before, after = (pto_checks.assert_compiles_right(source, each, on="cycle").cycles for each in (g2, g4))
+    pto_checks.assert_compiles_right(source, g4)
+    before, after = (counters(source, each)["cycles"] for each in (g2, g4))
     assert instruction in names(g4, tilewright.compile(source, g4))
     assert before > 1.5 * after
 

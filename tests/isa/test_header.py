@@ -24,7 +24,9 @@ int main(void) {
 @pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
 def test_the_header_compiles_strictly_whatever_the_docs_say(tmp_path, edited_spec):
     doc = r'"*/ oops /*/ ??/\n#error é *\\\n/ \\"'
-    machine = load_machine("g1", spec=edited_spec("doc: Sum.", f"doc: {doc}", "Bytes loaded.", doc))
+    machine = load_machine(
+        "g1", spec=edited_spec("doc: Sum.", f"doc: {doc}", "Bytes loaded, as they are on the bus.", doc)
+    )
     machine = replace(machine, arch=replace(machine.arch, name='é"1\\'))
     (tmp_path / "tilewright.h").write_text(c_header(machine), encoding="ascii")
     (tmp_path / "main.c").write_text(MAIN)

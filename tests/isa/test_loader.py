@@ -93,7 +93,7 @@ def test_a_mistake_is_reported_on_its_line(edited_spec, old, new, message):
         ("  fault_pc:", "  # fault_pc:", "registers lacks fault_pc"),
         ("      busy:", "      idle:", "registers.status.fields lacks busy"),
         ("    unit: sequencer\n", "", "instructions.halt lacks 'unit'"),
-        ("- {name: sums", "# {name: sums", "conv lacks accesses that its action makes: sums"),
+        ("- name: sums", "- name: others", "conv lacks accesses that its action makes: sums"),
     ],
 )
 def test_what_the_machine_needs_cannot_be_left_out(edited_spec, old, new, message):
@@ -133,7 +133,14 @@ def test_an_instruction_can_be_added(edited_spec):
 def test_the_digest_ignores_docs_names_formatting_and_other_generations(g2, edited_spec):
     path = edited_spec(
         *("doc: Sum.", "doc: Total.", "lane: a + b", "lane: (a+b)", "rows: 8,", "rows: 4,", "0x43", "67"),
-        *("  g2:", "  mine:", "generation: g2", "generation: mine", "Bytes loaded.", "Bytes."),
+        *(
+            "  g2:",
+            "  mine:",
+            "generation: g2",
+            "generation: mine",
+            "Bytes loaded, as they are on the bus.",
+            "Bytes.",
+        ),
         *("extends: g2", "extends: g1"),
     )
     data = yaml.load(path.read_text(), yaml.BaseLoader)

@@ -48,10 +48,10 @@ def edited(tmp_path):
         ("{eq: 0, ne: 1,", "{ne: 0, eq: 1,", "enums.condition.eq", "binaries"),
         ("loop_depth: 4", "loop_depth: 3", "limits.loop_depth", "binaries"),
         ("loop_depth: 4", "loop_depth: 5", "limits.loop_depth", "nothing"),
-        ("timeout: {code: 9", "timeout: {code: 10", "faults.timeout", "drivers"),
+        ("timeout: {code: 9", "timeout: {code: 11", "faults.timeout", "drivers"),
         ("freeze_at: {offset: 0x018", "freeze_at: {offset: 0x01c", "registers.freeze_at", "drivers"),
         ("freeze: {at: 1", "freeze: {at: 2", "registers.config.fields.freeze", "drivers"),
-        ("  load_bytes: Bytes loaded.\n", "", "counters.store_busy", "drivers"),
+        ("  load_bytes: Bytes loaded, as they are on the bus.\n", "", "counters.store_busy", "drivers"),
     ],
     ids=range(17),
 )
@@ -77,7 +77,10 @@ def test_specifications_are_compared_on_every_generation(cli, edited):
     ending = cli("spec", "diff", DEFAULT_SPEC, edited("    cores: 4", "    cores: 2"), "--json")
     found = json.loads(ending.out)
     assert (ending.status, found["breaks_binaries"], found["breaks_drivers"]) == (1, True, False)
-    assert (found["compared"], found["new_identities"]) == (["g0", "g1", "g2", "g2f", "g3"], ["g3"])
+    assert (found["compared"], found["new_identities"]) == (
+        ["g0", "g1", "g2", "g2f", "g3", "g4", "g4f"],
+        ["g3"],
+    )
     assert {"where": "cores", "what": "4 -> 2", "breaks": "binaries", "generations": ["g3"]} in found[
         "changes"
     ]

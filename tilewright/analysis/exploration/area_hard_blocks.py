@@ -34,6 +34,8 @@ def dsps(machine: Machine) -> int:
     if unit_instructions(machine, "matrix"):
         count += (arch.rows + arch.floats * arch.float_rows) * arch.cols + _address_dsps(arch)
         count += arch.drain_lanes * _lane_dsps([machine.drain, machine.float_drain])
+    # A gather finds each byte's piece, and a stacked pass its depth and its steps over three rows.
+    count += arch.permutes * (arch.line_bytes - 1) + (arch.window_lines > 1) + 2 * (arch.window_lines > 2)
     return arch.cores * count
 
 

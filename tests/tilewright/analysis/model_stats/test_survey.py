@@ -77,7 +77,7 @@ def test_a_dimension_binds_the_models_that_have_it(float_model, g2f):
 def test_json_lists_every_generation_and_its_host_work_as_run_does(cli, host_model, g2):
     ending = cli("stats", host_model, "--json")
     (model,) = json.loads(ending.out)["models"]
-    assert ending.status == 0 and list(model["generations"]) == ["g0", "g1", "g2", "g2f", "g3"]
+    assert ending.status == 0 and list(model["generations"]) == ["g0", "g1", "g2", "g2f", "g3", "g4", "g4f"]
     assert model["generations"]["g2"]["host_ops"] == run(host_model, g2).host_ops != []
     assert model["layers"][1]["inputs"] == [{"shape": [4, 6], "dtype": "i32"}] * 2
 

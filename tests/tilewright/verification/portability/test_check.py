@@ -27,7 +27,10 @@ def results(found):
 
 def test_every_generation_is_checked_without_a_simulator(cli, g1):
     status, found = checked(cli, ADD)
-    assert (status, results(found)) == (0, dict.fromkeys(["g0", "g1", "g2", "g2f", "g3"], "match"))
+    assert (status, results(found)) == (
+        0,
+        dict.fromkeys(["g0", "g1", "g2", "g2f", "g3", "g4", "g4f"], "match"),
+    )
     assert (found["cycles_from"], found["reference"], found["same_bits"]) == (
         "cycle model",
         "PTO interpreter",
