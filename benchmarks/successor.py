@@ -21,7 +21,7 @@ def networks(folder: Path) -> Iterator[str]:
     machines = [api.load_machine("g4", settings=text.split()) for text in MEMORIES]
     rows = []
     for name, path in paths.items():
-        modelled = [api.run(path, machine, on="cycle") for machine in (*machines, "g2")]
+        modelled = [api.run(path, machine, on="cycle") for machine in (*machines, api.load_machine("g2"))]
         counts = [
             against(report.cycles or 0, verified(path, machine=machine).cycles or 0)
             for report, machine in zip(modelled, machines, strict=False)

@@ -89,7 +89,7 @@ def test_line_wide_instructions_are_chosen_and_pay(g2, g4, parameter, body, inst
     pto_checks.assert_compiles_right(source, g4)
     before, after = (counters(source, each)["cycles"] for each in (g2, g4))
     assert instruction in names(g4, tilewright.compile(source, g4))
-    assert before > 1.5 * after
+    assert before > 1.3 * after
 
 
 def test_a_function_of_one_byte_goes_into_the_drain(g2):

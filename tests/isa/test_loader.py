@@ -93,7 +93,7 @@ def test_a_mistake_is_reported_on_its_line(edited_spec, old, new, message):
         ("  fault_pc:", "  # fault_pc:", "registers lacks fault_pc"),
         ("      busy:", "      idle:", "registers.status.fields lacks busy"),
         ("    unit: sequencer\n", "", "instructions.halt lacks 'unit'"),
-        ("- name: sums", "- name: others", "conv lacks accesses that its action makes: sums"),
+        ("- {name: sums", "# {name: sums", "fconv lacks accesses that its action makes: sums"),
     ],
 )
 def test_what_the_machine_needs_cannot_be_left_out(edited_spec, old, new, message):
@@ -141,7 +141,7 @@ def test_the_digest_ignores_docs_names_formatting_and_other_generations(g2, edit
             "Bytes loaded, as they are on the bus.",
             "Bytes.",
         ),
-        *("extends: g2", "extends: g1"),
+        *("extends: g2", "extends: g1") * 2,
     )
     data = yaml.load(path.read_text(), yaml.BaseLoader)
     data["instructions"] = dict(reversed(data["instructions"].items()))
