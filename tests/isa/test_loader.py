@@ -93,7 +93,11 @@ def test_a_mistake_is_reported_on_its_line(edited_spec, old, new, message):
         ("  fault_pc:", "  # fault_pc:", "registers lacks fault_pc"),
         ("      busy:", "      idle:", "registers.status.fields lacks busy"),
         ("    unit: sequencer\n", "", "instructions.halt lacks 'unit'"),
-        ("- {name: sums", "# {name: sums", "fconv lacks accesses that its action makes: sums"),
+        (
+            "- {name: multipliers",
+            "# {name: multipliers",
+            "conv lacks accesses that its action makes: multipliers",
+        ),
     ],
 )
 def test_what_the_machine_needs_cannot_be_left_out(edited_spec, old, new, message):
