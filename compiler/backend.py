@@ -70,13 +70,19 @@ def _fastest(staged: Staged, machine: Machine, options: Options) -> LoweredKerne
         if chains := choose_chains(staged, alone, machine, options):
             joined = {index for chain in chains for index in chain.stages}
             plans.append([*chains, *(share for share in shares if share.stages.start not in joined)])
-    lowered = [_lower(staged, chains, machine, options) for chains in plans]
-    if len(lowered) > 1 and is_straight and min(one.cycles for one in lowered) < _LONGEST_TRIAL_CYCLES:
-        return min(lowered, key=lambda one: trial_cycles(one.kernel, machine))
-    return min(lowered, key=lambda one: one.cycles)
+    lowered = [_lower(staged, chains, machine, options, hoist=options.prefetch) for chains in plans]
+    if not is_straight or min(one.cycles for one in lowered) >= _LONGEST_TRIAL_CYCLES:
+        return min(lowered, key=lambda one: one.cycles)
+    # Constants that come early may take the bus from what another core is waiting for.
+    exchanging = [chains for chains in plans if any(chain.cores > 1 for chain in chains)]
+    if options.prefetch and len(staged.stages) > 1:
+        lowered += [_lower(staged, chains, machine, options, hoist=False) for chains in exchanging[-1:]]
+    return min(lowered, key=lambda one: trial_cycles(one.kernel, machine)) if lowered[1:] else lowered[0]
 
 
-def _lower(whole: Staged, chains: Sequence[Chain], machine: Machine, options: Options) -> LoweredKernel:
+def _lower(
+    whole: Staged, chains: Sequence[Chain], machine: Machine, options: Options, *, hoist: bool
+) -> LoweredKernel:
     staged, function = split_stages(whole, chains), whole.function
     plan = plan_memory(staged, machine, options)
     tiles = tile_kernel(staged, plan, machine, options)
@@ -85,7 +91,7 @@ def _lower(whole: Staged, chains: Sequence[Chain], machine: Machine, options: Op
     except TilesDoNotFit as error:
         error.ops = [op for index in error.stages for op in staged.stages[index].ops]
         raise
-    code = assemble_kernel(add_exchanges(cores, machine), machine, options)
+    code = assemble_kernel(add_exchanges(cores, machine, hoist=hoist), machine, options)
     inputs, outputs = (
         tuple(plan.external[v.name] for v in edge) for edge in (function.inputs, function.outputs)
     )

@@ -177,7 +177,9 @@ class Allocator:
             for port, lines in ring.reads.items():
                 for other, per_bank in traffic.items():
                     same_side = (other in WRITE_PORTS) == (port in WRITE_PORTS) or self._arch.sram_ports == 1
-                    if other != port and same_side:
+                    # Parameters that share a slot with their weights meet them wherever it lies.
+                    share_slots = {port, other} == {"weights", "parameters"} <= ring.reads.keys()
+                    if other != port and same_side and not share_slots:
                         # Streams in one bank take turns, so the lighter one's reads are lost to the other.
                         cost += _window_sums(np.minimum(per_bank, lines / count)[self._bank], length) / length
             if ring.is_loaded and self._arch.sram_ports == 1 and self._recent.any():

@@ -14,6 +14,7 @@ import numpy as np
 
 from tilewright.compiler.machine.dependences import cell_accesses
 from tilewright.compiler.machine.ir import Item, MachineOp, each_item
+from tilewright.compiler.plan.cost import exchange_cycles
 from tilewright.isa.binary import encoding
 from tilewright.isa.binary.program import CONSTANT_SEGMENT
 from tilewright.isa.dtypes import Array
@@ -32,8 +33,11 @@ class _Transfer(NamedTuple):
     position: int
 
 
-def add_exchanges(cores: Mapping[int, Items], machine: Machine) -> dict[int, list[Item]]:
-    """The cores of one stage write different elements and read none of them, so only stages need ordering."""
+def add_exchanges(cores: Mapping[int, Items], machine: Machine, *, hoist: bool) -> dict[int, list[Item]]:
+    """The cores of one stage write different elements and read none of them, so only stages need ordering.
+
+    With `hoist`, a core loads some of a stage's constants before it waits for the stage's input.
+    """
     if len(cores) == 1:
         return {core: list(items) for core, items in cores.items()}
     awaits: dict[tuple[int, int], int] = defaultdict(int)
@@ -45,7 +49,7 @@ def add_exchanges(cores: Mapping[int, Items], machine: Machine) -> dict[int, lis
                 awaited[producer, core] = last
                 awaits[core, first] |= 1 << producer
                 posts[producer, last] |= 1 << core
-    return {core: list(_with_tokens(core, items, awaits, posts, machine)) for core, items in cores.items()}
+    return {core: list(_with_tokens(core, own, awaits, posts, machine, hoist)) for core, own in cores.items()}
 
 
 def _needs(cores: Mapping[int, Items]) -> dict[tuple[int, int], dict[int, int]]:
@@ -98,11 +102,18 @@ def _with_tokens(
     awaits: Mapping[tuple[int, int], int],
     posts: Mapping[tuple[int, int], int],
     machine: Machine,
+    hoist: bool,
 ) -> Iterator[Item]:
     """Awaits are in the load queue and posts in the store queue, so the other queue is tied to each."""
     last_await = last_load = None
+    hoisted: set[int] = set()
     for position, item in enumerate(items):
+        if position in hoisted:
+            continue
         if producers := awaits.get((core, position)):
+            for early in _constants_to_hoist(items, position, hoisted, machine) if hoist else ():
+                hoisted.add(early)
+                yield items[early]
             yield (last_await := _token(machine, "from_cores", producers, item))
         if isinstance(item, MachineOp) and _external(item):
             if item.spec.unit == "load":
@@ -112,6 +123,24 @@ def _with_tokens(
         yield item
         if consumers := posts.get((core, position)):
             yield replace(_token(machine, "to_cores", consumers, item), follows=last_load)
+
+
+def _constants_to_hoist(items: Items, start: int, hoisted: set[int], machine: Machine) -> Iterator[int]:
+    """The stage's next loads of constants, which can use the bus while the other cores are still at work."""
+    passed: list[slice] = []
+    room = exchange_cycles(machine.arch) * machine.arch.bus_bytes
+    for position in range(start, len(items)):
+        first, op = items[start], items[position]
+        if not isinstance(op, MachineOp) or not isinstance(first, MachineOp) or op.stage != first.stage:
+            return
+        own = [cells for segment, cells, _ in cell_accesses(op) if segment is None]
+        if op.spec.unit != "load" or op.fields.get("segment") != CONSTANT_SEGMENT:
+            passed += own
+        elif position not in hoisted:
+            room -= sum(len(span) for segment, span, _ in op.accesses if segment is None)
+            if room < 0 or any(a.start < b.stop and b.start < a.stop for a in own for b in passed):
+                return
+            yield position
 
 
 def _token(machine: Machine, field: str, cores: int, beside: Item) -> MachineOp:
