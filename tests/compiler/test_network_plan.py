@@ -1,5 +1,7 @@
 """Chains of layers, tables, and the instructions that `g4` adds."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
@@ -11,6 +13,11 @@ from tilewright.compiler.options import Options
 from tilewright.isa.binary.program import Layer
 from tilewright.isa.pto.builder import Builder
 from tilewright.isa.spec.loader import load_machine
+from tilewright.runtime.backends import GoldenFirst
+from tilewright.runtime.steps import execute
+from tilewright.verification.compare.layers import compare_layers
+from tilewright.verification.compare.litert_oracle import reference_tensors
+from tilewright.verification.fuzz.networks.builder import ModelBuilder, random_inputs
 
 LAYERS = [Layer("only", "test")]
 
@@ -99,3 +106,45 @@ def test_a_function_of_one_byte_goes_into_the_drain(g2):
     program = assert_compiles_right(builder.finish([y], layers=LAYERS), g2)
     assert {i.fields["has_table"] for i in instructions(g2, program) if i.name == "conv"} == {1}
     assert counters(program, g2)["vector_busy"] == 0
+
+
+def network(tmp_path, build):
+    model = ModelBuilder()
+    (path := tmp_path / "model.tflite").write_bytes(model.build(build(model)))
+    return path
+
+
+def agrees_with_litert(path, machine):
+    program = tilewright.compile(path, machine, allow_host=False)
+    inputs = random_inputs(path.read_bytes())
+    golden = execute(machine, program, inputs, GoldenFirst(machine, trace=True))
+    assert compare_layers(machine, program, golden, reference_tensors(path, inputs))[1] is None
+    return program
+
+
+def test_the_parts_of_a_join_are_computed_in_place(tmp_path, g4):
+    def build(model):
+        x = model.input((1, 16, 16, 16))
+        first = x.conv(16, 1)
+        return first.concatenate(x.conv(32, 1, scale=first.scale, zero=first.zero), axis=3).conv(16, 1)
+
+    program = agrees_with_litert(network(tmp_path, build), g4)
+    assert counters(program, g4)["vector_busy"] == 0
+    assert counters(program, g4)["store_bytes"] == 16 * 16 * 16
+
+
+def test_a_bilinear_resize_runs_on_the_array(tmp_path, g4):
+    path = network(tmp_path, lambda model: model.input((1, 16, 16, 16)).resize((32, 32), bilinear=True))
+    counted = counters(agrees_with_litert(path, g4), g4)
+    assert counted["mac_busy"] and counted["cycles"] < 32 * 32 * 16 / 2
+
+
+def test_a_core_loads_constants_before_it_waits_for_the_others(g3):
+    builder = Builder()
+    x = builder.input((1, 6, 6, 128), "i8")
+    for _ in range(4):
+        x = conv(builder, conv(builder, x, 128), 128, 3, groups=128)
+    function = builder.finish([x], layers=LAYERS)
+    early = counters(assert_compiles_right(function, g3), g3)["cycles"]
+    with mock.patch("tilewright.compiler.machine.exchange._constants_to_hoist", return_value=()):
+        assert early < counters(assert_compiles_right(function, g3), g3)["cycles"]

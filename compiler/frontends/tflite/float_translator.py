@@ -30,13 +30,13 @@ class FloatTranslator(Translator):
         self._squares: set[int] = set()
         self._fused = fused_operators(self._model) if emitter.options.fusion else {}
 
+    def _layer(self, position: int, operator: Operator) -> Layer:
+        return replace(super()._layer(position, operator), narrowed=self._dtype)
+
     def _import_operator(self, position: int, operator: Operator) -> Layer:
         name = self._tensors[operator.outputs[0]].name if operator.outputs else ""
-        if (group := self._fused.get(position, operator)) is None:
-            return Layer(name or f"layer{position}", f"{operator.name} (fused)", narrowed=self._dtype)
-        operator = group
         self._emitter.subject = f"operator {position} ({operator.name}, '{name.partition(';')[0]}')"
-        return replace(super()._import_operator(position, operator), narrowed=self._dtype)
+        return super()._import_operator(position, operator)
 
     def _apply_lowering(self, plain: Node) -> Sequence[Value]:
         node, name = self._float_node(plain), plain.operator.name

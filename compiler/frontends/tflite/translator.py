@@ -7,6 +7,7 @@ import numpy as np
 
 from tilewright.compiler.frontends.host_macs import tflite_macs
 from tilewright.compiler.frontends.tflite.fallback import check_runnable, lower_to_host
+from tilewright.compiler.frontends.tflite.float_chains import tabulated_operators
 from tilewright.compiler.frontends.tflite.lowerings import LOWERINGS
 from tilewright.compiler.frontends.tflite.model import ABSENT, Model, Operator, Tensor
 from tilewright.compiler.frontends.tflite.node import Node
@@ -25,12 +26,14 @@ class Translator:
         self._tensors = list(model.tensors)
         self._values: dict[int, Value] = {}
         self._problems: list[str] = []
+        #: By position, what is lowered in an operator's place. None is a part of a later one.
+        self._fused = tabulated_operators(model)
 
     def run(self) -> Function:
         model = self._model
         for index in model.inputs:
             self._values[index] = self._builder.input(model.tensors[index].shape, model.tensors[index].dtype)
-        layers = [self._import_operator(at, operator) for at, operator in enumerate(model.operators)]
+        layers = [self._layer(at, operator) for at, operator in enumerate(model.operators)]
         self._check_edges()
         if self._problems:
             raise Unrunnable("cannot be compiled:\n  " + "\n  ".join(self._problems))
@@ -52,6 +55,12 @@ class Translator:
                     axis and tensor.shape[axis] == 1 for axis in tensor.dynamic_axes
                 ):
                     self._problems.append(f"input '{tensor.name}': it has a dynamic shape; fix its sizes")
+
+    def _layer(self, position: int, operator: Operator) -> Layer:
+        if group := self._fused.get(position, operator):
+            return self._import_operator(position, group)
+        name = self._tensors[operator.outputs[0]].name if operator.outputs else ""
+        return Layer(name or f"layer{position}", f"{operator.name} (fused)")
 
     def _import_operator(self, position: int, operator: Operator) -> Layer:
         self._builder.layer = position

@@ -15,6 +15,8 @@ from tilewright.isa.pto.ir import Value
 
 # The zero points of the `scale` primitive have 17 bits.
 _ZERO_POINT_LIMIT = 1 << 16
+# `qadd` shifts its second operand left by 20 bits.
+_QADD_INDEX_BITS = 11
 
 
 def pool(builder: Builder, name: str, x: Value, rows: Slide, columns: Slide, dtype: str = "") -> Value:
@@ -100,9 +102,20 @@ def position_of_extreme(builder: Builder, x: Value, axis: int, *, largest: bool)
     dtype = "i16" if key_bits <= 16 else "i32"
     middle = sum(limits(x.dtype)) // 2
     sign, centre = (-1, middle) if largest else (1, middle + 1)
-    ranks = rescale(builder, x, sign << index_bits, dtype=dtype, a_zero=centre)
-    shape = [length if at == axis else 1 for at in range(len(x.shape))]
-    indices = builder.constant(np.arange(length, dtype=DTYPES[dtype]).reshape(shape), "indices")
-    best = reduce(builder, "pool_min", builder.elementwise("add", ranks, indices), [axis])
+    # In the pool's own shape, all steps can run part by part.
+    shape = (1, math.prod(x.shape[:axis]), length, math.prod(x.shape[axis + 1 :]))
+    rows = builder.reshape(x, shape)
+    indices = builder.constant(np.arange(length, dtype=DTYPES[dtype]).reshape(1, 1, length, 1), "indices")
+    if item_bytes(x.dtype) == 1 and index_bits <= _QADD_INDEX_BITS:
+        (low, high), weights = limits(dtype), {"b_multiplier": 1, "b_shift": index_bits + 1, "multiplier": 1}
+        ending = {"shift": 19 - index_bits, "rounding": "floor", "zero": 0, "low": low, "high": high}
+        keys = builder.elementwise(
+            "qadd", rows, indices, dtype, a_zero=centre, a_negate=int(largest), b_zero=0, **weights, **ending
+        )
+    else:
+        ranks = rescale(builder, rows, sign << index_bits, dtype=dtype, a_zero=centre)
+        keys = builder.elementwise("add", ranks, indices)
+    best = pool(builder, "pool_min", keys, Slide(shape[1], 1), Slide(length, length))
     index = builder.elementwise("and", best, (1 << index_bits) - 1)
-    return index if dtype == "i32" else builder.elementwise("cast", index, dtype="i32")
+    index = index if dtype == "i32" else builder.elementwise("cast", index, dtype="i32")
+    return builder.reshape(index, (*x.shape[:axis], 1, *x.shape[axis + 1 :]))

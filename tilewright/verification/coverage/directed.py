@@ -105,7 +105,7 @@ class Director:
             spread = random.choice([0, 1, 3, 8, 24, most if most == _MEDIUM_BYTES else 8])
             return min(random.randint(low, low + spread), high)
         if field.bits > 4 and field.default is not None and random.random() > wild:
-            return random.randint(0, 64) if field.name in fitting.strides else field.default
+            return random.randint(0, min(64, high)) if field.name in fitting.strides else field.default
         if random.random() < 0.2:
             return random.choice([low, high])
         return max(random.randint(low, high) >> random.choice([0, random.randrange(field.bits)]), low)

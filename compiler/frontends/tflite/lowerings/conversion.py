@@ -1,6 +1,7 @@
 """Changes of type and of quantisation."""
 
 from tilewright.compiler.frontends.tflite.checks import QUANTIZED
+from tilewright.compiler.frontends.tflite.float_chains import TABLE
 from tilewright.compiler.frontends.tflite.node import Lowering, Node, quantization
 from tilewright.compiler.library.quantized.scaling import reach, rescale, to_factor
 from tilewright.compiler.refusals import supported
@@ -45,4 +46,10 @@ def cast(node: Node) -> Value:
     return value if x.dtype == dtype else node.builder.elementwise("cast", value, dtype=dtype)
 
 
-LOWERINGS: dict[str, Lowering] = {"QUANTIZE": quantize, "DEQUANTIZE": dequantize, "CAST": cast}
+def table(node: Node) -> Value:
+    node.produces(node.input(0).shape)
+    x, entries = node.value(0), node.builder.constant(node.option("entries"), "table")
+    return node.builder.emit("lookup", x.shape, entries.dtype, {"a": x, "table": entries})
+
+
+LOWERINGS: dict[str, Lowering] = {"QUANTIZE": quantize, "DEQUANTIZE": dequantize, "CAST": cast, TABLE: table}

@@ -3,9 +3,11 @@
 import math
 from functools import partial
 
+import numpy as np
+
 from tilewright.compiler.frontends.tflite.checks import QUANTIZED
 from tilewright.compiler.frontends.tflite.node import Lowering, Node, quantization
-from tilewright.compiler.library.quantized import layout, pooling
+from tilewright.compiler.library.quantized import pooling
 from tilewright.compiler.library.quantized.scaling import Factor, clamp, to_factor
 from tilewright.compiler.library.quantized.windows import Slide
 from tilewright.compiler.refusals import require, resolve_axis, supported
@@ -83,8 +85,8 @@ def as_declared_index(node: Node, index: Value) -> Value:
     if node.output.dtype != "i64":
         return index
     # An index is never negative, so its high half is zero.
-    column = node.builder.reshape(index, (index.type.elements, 1))
-    halves = layout.pad(node.builder, column, [(0, 0), (0, 1)], 0)
+    column = node.builder.reshape(index, (1, index.type.elements, 1))
+    halves = node.builder.elementwise("and", column, node.builder.constant(np.array([[[-1, 0]]], np.int32)))
     return node.builder.emit("bitcast", node.shapes[0], "i64", {"x": halves})
 
 
