@@ -19,9 +19,10 @@ from tilewright.compiler.plan.stages import Stage, Staged, make_stages
 from tilewright.compiler.plan.trial import trial_cycles
 from tilewright.compiler.tile.entrance import fits_as_tile
 from tilewright.compiler.tile.tiler import tile_kernel
-from tilewright.isa.binary.program import Kernel, Probe
+from tilewright.isa.binary.program import Binding, Kernel, Probe
+from tilewright.isa.binary.state import block_of
 from tilewright.isa.machine import Machine
-from tilewright.isa.pto.ir import Function, Op
+from tilewright.isa.pto.ir import Function, Op, Value
 from tilewright.isa.pto.operations import CONTROL
 
 #: The cycle model would take seconds over more.
@@ -92,9 +93,7 @@ def _lower(
         error.ops = [op for index in error.stages for op in staged.stages[index].ops]
         raise
     code = assemble_kernel(add_exchanges(cores, machine, hoist=hoist), machine, options)
-    inputs, outputs = (
-        tuple(plan.external[v.name] for v in edge) for edge in (function.inputs, function.outputs)
-    )
+    inputs, outputs = _bindings(function, plan.external)
     kernel = Kernel(
         code.words, constants, plan.scratch_bytes, inputs, outputs, code.origins, code.checks, code.places
     )
@@ -105,6 +104,16 @@ def _lower(
     }
     notes = [*code.notes, *(sharding_notes(whole, chains) if machine.arch.cores > 1 else ())]
     return LoweredKernel(tiles, kernel, storage, whole.stages, tuple(notes), code.cycles)
+
+
+def _bindings(function: Function, external: Mapping[str, Binding]) -> list[tuple[Binding, ...]]:
+    """Of the inputs and of the outputs. The block of state stands for all that lies in it."""
+
+    def bound(value: Value) -> Binding:
+        own = external[value.name]
+        return Binding(block_of(function.state), own.segment) if value.name in function.state_offsets else own
+
+    return [tuple(dict.fromkeys(map(bound, edge))) for edge in (function.inputs, function.outputs)]
 
 
 def _seen(probes: Collection[Probe], staged: Staged) -> set[str]:

@@ -8,12 +8,14 @@ from tilewright.compiler.backend import LoweredKernel, lower_kernel
 from tilewright.compiler.notes import Note
 from tilewright.compiler.options import Options
 from tilewright.compiler.plan.stages import Stage
+from tilewright.compiler.tensor.carry_state import carry_state, initial_state
 from tilewright.compiler.tensor.dead_code import drop_dead_code
 from tilewright.compiler.tensor.expand_missing import expand_missing
 from tilewright.compiler.tensor.fit_matrix import fit_matrix
 from tilewright.compiler.tensor.fit_pools import fit_pools
 from tilewright.compiler.tensor.fold_padding import fold_padding
 from tilewright.compiler.tensor.fold_tables import fold_tables
+from tilewright.compiler.tensor.hoist_constants import hoist_constants
 from tilewright.compiler.tensor.order_branches import order_branches
 from tilewright.compiler.tensor.partition import materialise_constant_outputs, partition
 from tilewright.compiler.tensor.tabulate_chains import fold_offsets, tabulate_chains
@@ -65,12 +67,14 @@ def passes(machine: Machine, options: Options, notes: list[Note]) -> list[Callab
             else ()
         ),
         *([partial(use_array, machine=machine, options=options)] if options.tap_packing else ()),
+        partial(carry_state, machine=machine, options=options),
         partial(fit_user_lanes, machine=machine),
         partial(fit_matrix, machine=machine, options=options),
         partial(fit_pools, machine=machine),
         partial(expand_missing, machine=machine),
         drop_dead_code,
         *([order_branches] if options.fusion else ()),
+        *([partial(hoist_constants, machine=machine)] if options.residency else ()),
         materialise_constant_outputs,
     ]
 
@@ -91,13 +95,19 @@ def compile_function(function: Function, machine: Machine, options: Options | No
         steps.append(lowered.kernel)
         notes += lowered.notes
         storage |= lowered.storage
+    inputs, outputs = (
+        tuple(tensor for tensor in labelled(*edge) if tensor.name not in function.state_offsets)
+        for edge in ((function.inputs, function.input_labels), (function.outputs, function.output_labels))
+    )
     program = Program(
         machine.arch.name,
         machine.identity,
-        labelled(function.inputs, function.input_labels),
-        labelled(function.outputs, function.output_labels),
+        inputs,
+        outputs,
         tuple(steps),
         tuple(_with_storage(layer, storage) for layer in function.layers),
+        state=function.state,
+        initial_state=initial_state(function),
     )
     return Compilation(function, tuple(kernels), program, tuple(dict.fromkeys(notes)))
 

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from tilewright.quantization.quantizer import quantize
     from tilewright.quantization.report import QuantizationReport
     from tilewright.report import Report, Verification
+    from tilewright.session import Session
     from tilewright.sources.pto_program import PtoProgram
     from tilewright.verification.coverage.measuring import measure_coverage
     from tilewright.verification.coverage.report import CoverageReport
@@ -64,6 +65,7 @@ __all__ = [
     "RegressionReport",
     "Report",
     "RtlMutations",
+    "Session",
     "SpecDiff",
     "StatsReport",
     "Tuning",
@@ -138,6 +140,7 @@ _HOMES = {
     "regression_tests": "verification.regress.run",
     "run_regression": "verification.regress.run",
     "Report": "report",
+    "Session": "session",
     "Verification": "report",
 }
 

@@ -11,17 +11,17 @@ from tilewright.isa.binary.program import Program
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
 from tilewright.isa.spec.loader import load_machine
-from tilewright.report import Report, Verification, check_clock
-from tilewright.runtime.accounting import account
-from tilewright.runtime.backends import BACKENDS, RunOptions
-from tilewright.runtime.steps import execute
-from tilewright.runtime.tensors import Inputs, resolve_inputs
+from tilewright.report import Report, Verification
+from tilewright.runtime.backends import RunOptions
+from tilewright.runtime.calls import read_calls
+from tilewright.runtime.tensors import Inputs
+from tilewright.session import Session, check_board_options, check_timing
 from tilewright.sim.own_rtl import Rtl, as_one_file
 from tilewright.sources import loading
 from tilewright.sources.model import Model
 
 if TYPE_CHECKING:
-    from tilewright.board.session import Session
+    from tilewright.board.session import Session as BoardSession
     from tilewright.fpga.board.description import Board
 
 
@@ -35,16 +35,23 @@ def compile(
     dtype: str | None = None,
     signature: str | None = None,
     embed_pto: bool = False,
+    state: Mapping[str, str] | None = None,
+    until: Sequence[str] = (),
+    ops: "loading.Ops | None" = None,
 ) -> Program:
     """Compiles a model or a PTO program, assembles a `.s` file or loads a `.twx` file.
 
     `disable` names optimisations, and `dims` binds dimensions. `dtype` is the 16-bit type of a float model:
     `fp16`, the default, or `bf16`. `signature` names one of a `.tflite` file's. With `embed_pto` the
     program carries its PTO, and any other machine compiles that on loading it.
+
+    `state` maps an input to the output that is its next value. `until` names the tensors at which the model
+    is to end. `ops` maps a custom operator to a kernel, a kernel's file, or a function for the host.
     """
     machine = machine or load_machine()
-    bound = loading.bind(source, dims, dtype=dtype, machine=machine, signature=signature)
-    program = loading.load_program(bound, machine, allow_host=allow_host, disable=disable)
+    edits = loading.edits_of(state, until, ops)
+    bound = loading.bind(source, dims, None, dtype, machine, signature, edits)
+    program = loading.load_program(bound, machine, allow_host=allow_host, disable=disable, edits=edits)
     return loading.with_pto(program, bound, machine, disable) if embed_pto else program
 
 
@@ -62,59 +69,42 @@ def run(
     disable: Sequence[str] = (),
     rtl: Rtl = None,
     cycle_limit: int | None = None,
-    port: "str | Session | None" = None,
+    port: "str | BoardSession | None" = None,
     board: "Board | None" = None,
     clock_mhz: float | None = None,
+    state: Mapping[str, str] | None = None,
+    until: Sequence[str] = (),
+    ops: "loading.Ops | None" = None,
+    stream: bool = False,
 ) -> Report:
-    """Runs once. A machine fault is in the report; on the golden model a race raises `RaceError`.
+    """Runs once, or with `stream` once for each index of the inputs' first axis, with the state carried.
+
+    A machine fault is in the report; on the golden model a race raises `RaceError`.
 
     On a board, `port` and `board` are as for `connect`; `port` may also be the session that it gave.
     Elsewhere, `clock_mhz` gives the report its `ms`.
     """
-    _check_clock(clock_mhz, on)
-    machine, options = machine or load_machine(), _run_options(rtl, cycle_limit)
-    _check_board_options(on == "board", options, port, board)
-    source = loading.bind(source, dims, inputs, dtype, machine, signature)
-    if on == "board":
-        from tilewright.board.connection import session_on
-
-        program = compile(source, machine, allow_host=allow_host, disable=disable)
-        arrays = resolve_inputs(program.inputs, inputs, seed)
-        with session_on(port, machine, board) as session:
-            execution = execute(
-                machine,
-                program,
-                arrays,
-                lambda job: session.run(job, cycle_limit=options.limit_for(machine, job)),
-            )
-            return replace(
-                account(machine, program, execution.runs, execution.outputs, on), board=session.report()
-            )
-    if on == "pto":
-        from tilewright.runtime.pto import run_pto
-        from tilewright.sources.loading import carried_by
-
-        if (carried := carried_by(source)) and not disable and options == RunOptions():
-            return carried.variant(machine).run(
-                machine, resolve_inputs(carried.inputs(machine), inputs, seed), seed
-            )
-        if isinstance(source, Program) or disable or options != RunOptions():
-            raise InputError(
-                "--on pto takes a model or a PTO program, and none of --disable, --rtl and --cycle-limit"
-            )
-        if isinstance(source, Path):
-            raise loading.wrong_kind(source, "--on pto", "model", "pto")
-        if not isinstance(source, Model):
-            return source.run(machine, inputs, seed)
-        imported = source.imported(machine, allow_host=allow_host)
-        return run_pto(machine, imported.function, resolve_inputs(imported.inputs, inputs, seed), seed)
-    if on not in BACKENDS:
-        raise InputError(f"cannot run on '{on}'; choose from {', '.join([*BACKENDS, 'board', 'pto'])}")
-    backend = BACKENDS[on](machine, options)
-    program = compile(source, machine, allow_host=allow_host, disable=disable)
-    arrays = resolve_inputs(program.inputs, inputs, seed)
-    execution = execute(machine, program, arrays, backend, values=on != "cycle")
-    return replace(account(machine, program, execution.runs, execution.outputs, on), clock_mhz=clock_mhz)
+    with Session(
+        source,
+        machine,
+        on=on,
+        inputs=inputs,
+        stream=stream,
+        dims=dims,
+        dtype=dtype,
+        signature=signature,
+        state=state,
+        until=until,
+        ops=ops,
+        allow_host=allow_host,
+        disable=disable,
+        rtl=rtl,
+        cycle_limit=cycle_limit,
+        port=port,
+        board=board,
+        clock_mhz=clock_mhz,
+    ) as session:
+        return session.run(inputs, seed=seed, stream=stream)
 
 
 @protecting_inputs()
@@ -138,9 +128,13 @@ def verify(
     waveform: bool = True,
     machine_flags: Sequence[str | Path] | None = None,
     on: str | None = None,
-    port: "str | Session | None" = None,
+    port: "str | BoardSession | None" = None,
     board: "Board | None" = None,
     clock_mhz: float | None = None,
+    state: Mapping[str, str] | None = None,
+    until: Sequence[str] = (),
+    ops: "loading.Ops | None" = None,
+    stream: bool = False,
 ) -> Verification:
     """Compares oracle, golden model and RTL. `on` may name a simulator too, or a board as for `run`.
 
@@ -150,20 +144,31 @@ def verify(
     cycles.
     """
     from tilewright.sim.plan import Conditions
-    from tilewright.verification.compare.flow import Request, verify_program
+    from tilewright.verification.compare.flow import Request, verify_calls
 
-    machine, options = machine or load_machine(), _run_options(rtl, cycle_limit)
+    machine, options = machine or load_machine(), RunOptions(as_one_file(rtl), cycle_limit)
     simulator, on_board = on or simulator, on == "board"
-    _check_board_options(on_board, options, port, board)
-    _check_clock(clock_mhz, simulator)
+    check_board_options(on_board, options, port, board)
+    check_timing(clock_mhz, simulator)
     if on_board and (latency is not None or stall):
         raise InputError("--latency and --stall are for a simulator, not for --on board")
     conditions = Conditions(latency=latency, stall=stall)
-    source = loading.bind(source, dims, inputs, dtype, machine, signature)
-    program = compile(source, machine, allow_host=allow_host, disable=disable)
-    arrays = resolve_inputs(program.inputs, inputs, seed)
+    edits = loading.edits_of(state, until, ops)
+    source = loading.bind(source, dims, inputs, dtype, machine, signature, edits, stream=stream)
+    program = loading.load_program(source, machine, allow_host=allow_host, disable=disable, edits=edits)
+    calls = read_calls(program.inputs, [each.before for each in program.state], inputs, seed, stream=stream)
     request = Request(
-        source=source.path if isinstance(source, Model) else source,
+        source=source,
+        stream=stream,
+        edit_flags=[
+            *(f"--state={old}={new}" for old, new in edits.state.items()),
+            *(f"--until={name}" for name in edits.until),
+            *(
+                f"--op={name}={Path(op).absolute()}"
+                for name, op in (ops or {}).items()
+                if isinstance(op, str | Path)
+            ),
+        ],
         simulator=simulator,
         options=options,
         conditions=conditions,
@@ -179,7 +184,7 @@ def verify(
         disable=disable,
         unfused=lambda: compile(source, machine, allow_host=allow_host, disable=[*disable, "fusion"]),
     )
-    verification = verify_program(machine, program, arrays, request)
+    verification = verify_calls(machine, program, calls, request)
     return replace(verification, report=replace(verification.report, clock_mhz=clock_mhz))
 
 
@@ -208,22 +213,3 @@ def generate(folder: File, machine: Machine | None = None) -> list[Path]:
         "rams.md": ram_list(machine),
     }
     return write_folder(Path(folder), {name: text.encode() for name, text in texts.items()})
-
-
-def _check_board_options(on_board: bool, options: RunOptions, port: object, board: object) -> None:
-    if on_board and options.rtl:
-        raise InputError("--rtl is for a simulator, not for --on board")
-    if not on_board and (port or board):
-        raise InputError("--port and --board need --on board")
-
-
-def _check_clock(clock_mhz: float | None, on: str) -> None:
-    check_clock(clock_mhz)
-    if clock_mhz is not None and on == "board":
-        raise InputError("a board has a clock of its own; give `clock_mhz` to `load_board`")
-    if clock_mhz is not None and on in ("golden", "pto"):
-        raise InputError(f"--clock needs cycles, which --on {on} does not count; add --on cycle")
-
-
-def _run_options(rtl: Rtl, cycle_limit: int | None) -> RunOptions:
-    return RunOptions(as_one_file(rtl), cycle_limit)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -72,9 +72,12 @@ class FaultReport:
     doc: str
     #: None on a machine with one core.
     core: int | None = None
+    #: In a stream, from 0.
+    call: int | None = None
 
     def __str__(self) -> str:
         core = "" if self.core is None else f" on core {self.core}"
+        core += "" if self.call is None else f" in call {self.call}"
         return f"machine fault {self.name} at pc {self.pc}{core}: {self.instruction}\n  {self.doc}"
 
 
@@ -104,6 +107,10 @@ class Report:
     #: The machine's area, and the run's energy if it has counters.
     estimate: Estimate | None = None
     clock_mhz: float | None = None
+    #: Of a stream, whose counts are sums and whose `outputs` have a first axis of calls.
+    calls: int | None = None
+    #: As the last call left it.
+    state: Mapping[str, Array] = field(default_factory=dict)
 
     @property
     def ms(self) -> float | None:
@@ -158,7 +165,8 @@ class Report:
                 | (_fields(layer.accuracy) if layer.accuracy else {})
                 for layer in self.layers
             ],
-            "fault": asdict(self.fault) if self.fault else None,
+            "fault": _fields(self.fault) if self.fault else None,
+            **({"calls": self.calls} if self.calls else {}),
             **({"board": asdict(self.board)} if self.board else {}),
             **({"clock_mhz": self.clock_mhz} if self.clock_mhz else {}),
             **({"ms": self.ms} if self.board or self.clock_mhz else {}),
@@ -186,9 +194,12 @@ class Mismatch:
     expected: int | float | None = None
     actual: int | float | None = None
     cycle: int | None = None
+    call: int | None = None
 
     def __str__(self) -> str:
         lines = [f"{self.subject} differs from {self.reference}: {self.problem}"]
+        if self.call is not None:
+            lines.append(f"  call         {self.call}")
         if self.layer is not None:
             lines.append(f"  layer        {self.layer}, {self.layer_name}")
         if self.pc is not None:
@@ -234,9 +245,10 @@ class Verification:
         }
 
 
-def _fields(record: Accuracy | OutputAccuracy | Mismatch) -> dict[str, Any]:
-    """JSON has no number for an infinity or NaN, so those become strings."""
+def _fields(record: Accuracy | OutputAccuracy | Mismatch | FaultReport) -> dict[str, Any]:
+    """JSON has no number for an infinity or NaN, so those become strings. Only a stream has calls."""
     return {
         name: str(value) if isinstance(value, float) and not math.isfinite(value) else value
         for name, value in asdict(record).items()
+        if name != "call" or value is not None
     }

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 
+from tilewright.compiler.frontends.custom import CustomCall
 from tilewright.compiler.notes import Note
 from tilewright.isa.binary.program import TensorInfo
 from tilewright.isa.pto.ir import Function, labelled
+
+Span = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -15,8 +18,9 @@ class Imported:
 
     function: Function
     notes: tuple[Note, ...] = ()
-    spans: tuple[tuple[int, int] | None, ...] = ()
+    spans: tuple[Span | None, ...] = ()
     aliases: tuple[str | None, ...] = ()
+    calls: tuple[CustomCall, ...] = ()
 
     @property
     def inputs(self) -> tuple[TensorInfo, ...]:
@@ -25,7 +29,7 @@ class Imported:
 
 
 def described(
-    inputs: Sequence[TensorInfo], spans: Sequence[tuple[int, int] | None], aliases: Sequence[str | None]
+    inputs: Sequence[TensorInfo], spans: Sequence[Span | None], aliases: Sequence[str | None]
 ) -> tuple[TensorInfo, ...]:
     """The inputs, with what their PTO does not say."""
     return tuple(

@@ -16,7 +16,7 @@ from tilewright.golden.pto.interpreter import evaluate
 from tilewright.isa.dtypes import item_bytes
 from tilewright.isa.machine import Machine
 from tilewright.isa.pto.builder import Builder
-from tilewright.isa.pto.ir import Block, Limit, Op, Value, dense_strides
+from tilewright.isa.pto.ir import Block, Limit, Op, Value, dense_strides, walk
 from tilewright.isa.pto.scalars import HIGHEST, LOWEST, Atom, Number, Scalar, bounds, wrap
 
 NO_FLOATS = "the machine has no floats; g2f has"
@@ -33,8 +33,8 @@ def machine_type(dtype: str) -> str:
 class Emitter(Builder):
     """A `Number` is as in `isa/pto/scalars.py`; `scalars` gives the tensor behind each of its values."""
 
-    def __init__(self, machine: Machine, options: Options) -> None:
-        super().__init__(fold=evaluate)
+    def __init__(self, machine: Machine, options: Options, *, prefix: str = "") -> None:
+        super().__init__(fold=evaluate, prefix=prefix)
         self.machine, self.options, self.depth = machine, options, 0
         self.scalars: dict[str, Value] = {}
         self.notes: dict[Note, None] = {}
@@ -133,6 +133,39 @@ class Emitter(Builder):
         self.write(x, copied)
         return copied
 
+    def root(self, x: Value) -> Value:
+        """The tensor that `x` is a reshape of, or else `x`."""
+        while (op := self._makers.get(x.name)) and op.name == "reshape":
+            x = op.operands["x"]
+        return x
+
+    def updates_in_place(self, new: Value, old: Value) -> bool:
+        """If `new` is the last reader of the variable `old` in this body, and a copy of it with some writes.
+
+        Those writes then go to `old` itself.
+        """
+        users = [op for op in self.ops if any(new in inner.operands.values() for inner in walk([op]))]
+        if (
+            not users
+            or self._makers.get(new.name) not in self.ops
+            or not all(op.name == "write" for op in users)
+        ):
+            return False
+        copy, later = users[0], self.ops[self.ops.index(users[0]) + 1 :]
+        x, place = copy.operands["x"], copy.attributes
+        is_copy = (self.root(x), x.type.bytes, place["offset"]) == (old, new.type.bytes, 0)
+        is_copy &= place["strides"] == dense_strides(x.shape) and all(
+            op.operands["into"] == new for op in users
+        )
+        if not is_copy or any(self.root(v) == old for op in walk(later) for v in op.operands.values()):
+            return False
+        self.ops[:] = [
+            replace(op, operands={**op.operands, "into": old}) if op in users else op
+            for op in self.ops
+            if op not in (copy, self._makers[new.name])
+        ]
+        return True
+
     def settle(self, variable: Value) -> Value:
         """Says that no more will be written, so that it can be used like any other value."""
         self._variables.discard(variable.name)
@@ -157,6 +190,9 @@ class Emitter(Builder):
         self._then[-1] = Block(tuple(self.ops), macs=self._macs)
         self.ops, self._macs, self._computed[-1] = [], 0, {}
 
+    def last_iteration(self) -> None:
+        self._append("last_iteration", {}, {})
+
     def on_core(self, core: int) -> AbstractContextManager[None]:
         """Those that follow core 0's without a gap run at the same time as that."""
         return self._region("on_core", {}, {"core": core})
@@ -164,6 +200,11 @@ class Emitter(Builder):
     def count_macs(self, macs: int) -> None:
         """Each run of the body at hand adds these to its layer's."""
         self._macs += macs
+
+    def take_macs(self) -> int:
+        """Those counted in the body at hand, which then has none."""
+        macs, self._macs = self._macs, 0
+        return macs
 
     def take_back(self, count: int) -> None:
         """Keeps only the first `count` operations of the body at hand."""

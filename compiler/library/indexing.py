@@ -5,15 +5,21 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
 
+import numpy as np
+
 from tilewright.compiler.library.emitter import Emitter
 from tilewright.compiler.library.floats.products import blocks
 from tilewright.compiler.library.integers import cast, compare
-from tilewright.isa.dtypes import item_bytes
-from tilewright.isa.pto.ir import Value
+from tilewright.compiler.library.quantized import layout
+from tilewright.compiler.library.quantized.pooling import reduce
+from tilewright.compiler.refusals import require
+from tilewright.isa.dtypes import Array, item_bytes
+from tilewright.isa.pto.ir import Value, dense_strides
 from tilewright.isa.pto.scalars import Number, bounds, combine, weighted_sum
 
 #: Enough to cover the round trips of a load and a store.
 _ENTRIES_UNDER_WAY = 4
+_MOST_UNROLLED = 256
 
 
 class Walk(NamedTuple):
@@ -108,3 +114,100 @@ def _each(e: Emitter, places: Value, mask: Value | None) -> Iterator[tuple[Numbe
         e.when(e.as_scalar(e.read(mask, (1,), lane))) if mask else nullcontext(),
     ):
         yield lane, e.as_scalar(e.read(places, (1,), lane))
+
+
+def checked(e: Emitter, indices: Value, lengths: Sequence[int], *, wraps: bool = False) -> Value:
+    """`lengths` has one entry, or one for each along the last axis. If it `wraps`, -1 is the last."""
+    sizes = layout.with_rank(e, e.constant(np.array(lengths, np.int32)), len(indices.shape))
+    if wraps:
+        indices = e.elementwise(
+            "add", indices, e.elementwise("and", e.elementwise("shr", indices, 31), sizes)
+        )
+    outside = compare(e, "ge", cast(e, indices, "u32"), cast(e, sizes, "u32"))
+    problem = f"has an index outside its table of {' x '.join(map(str, lengths))} entries"
+    if (known := e.data(outside)) is None:
+        e.check_none(outside, problem)
+    else:
+        require(not known.any(), f"it {problem}")
+    return indices
+
+
+def flat_places(e: Emitter, indices: Value, strides: Sequence[int]) -> Value:
+    """Of the positions along the last axis of `indices`, which keeps a size of 1."""
+    steps = layout.with_rank(e, e.constant(np.array(strides, np.int32)), len(indices.shape))
+    return reduce(e, "pool_sum", e.elementwise("mul", indices, steps), [len(indices.shape) - 1])
+
+
+def flat_place(e: Emitter, index: Value, strides: Sequence[int]) -> Number:
+    return e.as_scalar(flat_places(e, index, strides))
+
+
+def rows_at(e: Emitter, table: Value, places: Value, outer: int, stride: int, inner: int) -> Value:
+    """For each place, `outer` runs of `inner` elements of the table, which lie `stride` apart."""
+    count = places.type.elements
+    if count == 1:
+        return e.read(table, (outer, inner), e.as_scalar(places), (stride, 1))
+    result = e.variable((outer, count, inner), table.dtype)
+    e.note("loop", f"hardware, {count:,} look-ups")
+    with e.loop(count) as at:
+        row = e.read(table, (outer, inner), e.as_scalar(e.read(places, (1,), at)), (stride, 1))
+        e.write(row, result, weighted_sum((at, inner)), (count * inner, 1))
+    return e.settle(result)
+
+
+def is_few_copies(indices: Array) -> bool:
+    """Whether a copy for each run of known indices makes a smaller program than a loop."""
+    return bool(indices.size <= _MOST_UNROLLED or np.ptp(np.diff(indices)) == 0 != indices[1] - indices[0])
+
+
+def gather_along(
+    e: Emitter, table: Value, indices: Value, axis: int, batch_axes: int = 0, *, wraps: bool = False
+) -> Value:
+    """The first `batch_axes` of the table and of the indices go together."""
+    length, inner = table.shape[axis], math.prod(table.shape[axis + 1 :])
+    batch, outer = math.prod(table.shape[:batch_axes]), math.prod(table.shape[batch_axes:axis])
+    indices = checked(
+        e, e.reshape(indices, (batch, 1, indices.type.elements // batch)), [length], wraps=wraps
+    )
+    if batch > 1:
+        starts = e.constant(np.arange(batch * outer, dtype=np.int32).reshape(batch, outer, 1) * length)
+        return rows_at(
+            e, table, e.elementwise("mul", e.elementwise("add", indices, starts), inner), 1, 0, inner
+        )
+    if (known := e.data(indices)) is not None and is_few_copies(known.reshape(-1)):
+        return layout.take(e, table, axis, known.reshape(-1).tolist())
+    return rows_at(e, table, e.elementwise("mul", indices, inner), outer, length * inner, inner)
+
+
+def slice_places(
+    e: Emitter, shape: tuple[int, ...], indices: Value, batch_axes: int = 0, *, wraps: bool = False
+) -> tuple[Value, int]:
+    """Where each slice starts that a row of `indices` names in a tensor of that shape, and its elements."""
+    axes = slice(batch_axes, batch_axes + indices.shape[-1])
+    batch, strides = math.prod(shape[:batch_axes]), dense_strides(shape)[axes]
+    rows = e.reshape(indices, (batch, indices.type.elements // batch // len(strides), len(strides)))
+    places = flat_places(e, checked(e, rows, shape[axes], wraps=wraps), strides)
+    if batch > 1:
+        starts = np.arange(batch, dtype=np.int32).reshape(-1, 1, 1) * (math.prod(shape) // batch)
+        places = e.elementwise("add", places, e.constant(starts))
+    return places, strides[-1]
+
+
+def gather_slices(
+    e: Emitter, table: Value, indices: Value, batch_axes: int = 0, *, wraps: bool = False
+) -> Value:
+    places, inner = slice_places(e, table.shape, indices, batch_axes, wraps=wraps)
+    return rows_at(e, table, places, 1, 0, inner)
+
+
+def scatter_slices(e: Emitter, table: Value, indices: Value, slices: Value) -> Value:
+    """A copy of the table with those slices written in turn. A negative index counts from the end."""
+    places, inner = slice_places(e, table.shape, indices, wraps=True)
+    result = e.copy(table)
+    for first, _ in blocks(e, places.type.elements, 1):
+        e.write(
+            e.read(slices, (inner,), weighted_sum((first, inner))),
+            result,
+            e.as_scalar(e.read(places, (1,), first)),
+        )
+    return e.settle(result)

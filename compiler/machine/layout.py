@@ -16,6 +16,7 @@ from tilewright.isa.binary import encoding
 from tilewright.isa.binary.encoding import Instruction
 from tilewright.isa.binary.program import Origin
 from tilewright.isa.machine import WORD_BYTES, Machine
+from tilewright.isa.pto.ir import ends_early
 from tilewright.isa.pto.syntax import Location
 from tilewright.isa.spec.expression import INT32
 
@@ -90,7 +91,9 @@ class _Layout:
             for control in group:
                 assert isinstance(control, Control)
                 self._fence()
-                if control.bodies:
+                if control.op.name == "last_iteration":
+                    self._emit(self._registers.last_iteration(), control.origin)
+                elif control.bodies:
                     cycles += self._loop(control) if control.op.name == "loop" else self._conditional(control)
         return cycles
 
@@ -200,7 +203,7 @@ class _Layout:
             overlap = f"not pipelined, as {obstacle}" if obstacle else "pipelined"
             text = f"{'branch' if own.left else 'hardware'}, {count_text} iterations; {overlap}"
             self._notes.append(Note("loop", loop.op.at.line, "loop", text))
-        return first + each * (rounds - 1 if isinstance(rounds, int) else 0)
+        return first + each * (rounds - 1 if isinstance(rounds, int) and not ends_early(loop.op) else 0)
 
     def _conditional(self, control: Control) -> int:
         origin, otherwise, end, cycles = control.origin, _Label(), _Label(), 0

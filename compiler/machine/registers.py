@@ -9,6 +9,7 @@ from tilewright.isa.binary.encoding import Instruction
 from tilewright.isa.binary.program import Origin
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import InstructionSpec, Machine
+from tilewright.isa.pto.ir import ends_early
 from tilewright.isa.pto.scalars import Number, Terms, split, wrap
 from tilewright.isa.spec.expression import evaluate
 
@@ -76,6 +77,11 @@ class Registers:
         self._loops.append(OpenLoop(name, counter, left, sums))
         return self._loops[-1], code
 
+    def last_iteration(self) -> Instruction:
+        left = self._loops[-1].left
+        assert left is not None
+        return self.add(left, constant=1)
+
     def leave(self) -> list[Instruction]:
         """Gives the instructions that end a round."""
         loop = self._loops.pop()
@@ -140,7 +146,7 @@ class Registers:
         return max(needs)
 
     def _branches(self, loop: Control) -> bool:
-        return _height([loop]) > self._machine.limits.loop_depth
+        return _height([loop]) > self._machine.limits.loop_depth or ends_early(loop.op)
 
     def _too_deep(self, loop: Control) -> InputError:
         problem = "loops nest too deeply for the machine's registers"

@@ -49,7 +49,7 @@ def map_fields(
         common |= attribute_fields(
             spec, {"table": operands["table"].address, "entries": operands["table"].shape[0]}
         )
-        tiles["a"] = replace(tiles["a"], dtype="u8")
+        tiles["a"] = replace(tiles["a"], dtype=f"u{8 * item_bytes(tiles['a'].dtype)}")
     if "scalar" in attributes:
         is_float = "a" in operands and operands["a"].dtype in FLOATS
         scalar = float_bits(attributes["scalar"]) if is_float else int(attributes["scalar"])
@@ -68,7 +68,9 @@ def map_fields(
 def fastest_lookup(machine: Machine, spec: InstructionSpec, result: Place, a: Place) -> InstructionSpec:
     """Bringing the table in pays once there are more elements than entries."""
     by_lines = machine.selection.get("tw.lookup.lines")
-    is_long = math.prod(result.shape) > TABLE_ENTRIES * 5 // 4 and a.shape == result.shape
+    is_long = (
+        math.prod(result.shape) > TABLE_ENTRIES * 5 // 4 and a.shape == result.shape and a.dtype != "u16"
+    )
     return by_lines if by_lines and is_long else spec
 
 

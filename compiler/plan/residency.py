@@ -225,11 +225,21 @@ def _free(taken: Array, granule: int) -> list[range]:
 
 
 def _bind_edges(staged: Staged, machine: Machine) -> dict[str, Binding]:
-    """A segment for each tensor, so that a driver need not copy; past the last segment, they share."""
-    inputs, outputs = staged.function.inputs, staged.function.outputs
-    available = machine.limits.segments - FIRST_TENSOR_SEGMENT
+    """A segment for each tensor, so that a driver need not copy; past the last segment, they share.
+
+    All state lies in the very last.
+    """
+    function, offsets = staged.function, staged.function.state_offsets
+    inputs, outputs = (
+        [v for v in edge if v.name not in offsets] for edge in (function.inputs, function.outputs)
+    )
+    available = machine.limits.segments - FIRST_TENSOR_SEGMENT - bool(offsets)
     for_inputs = min(len(inputs), max(available - len(outputs), available // 2))
-    bindings = {}
+    bindings = {
+        value.name: Binding(tensor_info(value), machine.limits.segments - 1, offsets[value.name])
+        for value in (*function.inputs, *function.outputs)
+        if value.name in offsets
+    }
     for values, first, count in ((inputs, 0, for_inputs), (outputs, for_inputs, available - for_inputs)):
         offset = 0
         for index, value in enumerate(values):

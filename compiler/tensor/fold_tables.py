@@ -19,6 +19,7 @@ def fold_tables(function: Function) -> Function:
             position = foldable.get(op.operands["a"].name) if op.name == "lookup" else None
             if (
                 position is not None
+                and item_bytes(op.operands["a"].dtype) == 1
                 and op.operands["table"].name in function.constants
                 and item_bytes(op.result.dtype) == 1
                 and op.result.shape == op.operands["a"].shape

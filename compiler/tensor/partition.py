@@ -60,7 +60,5 @@ def partition(function: Function) -> list[Function | Op]:
         inputs = tuple(value for name, value in read.items() if name not in function.constants)
         outputs = tuple(value for name, value in made.items() if last_use.get(name, index) > index)
         constants = {name: function.constants[name] for name in read if name in function.constants}
-        steps.append(
-            Function(inputs, outputs, ops, constants, function.layers, alignments=function.alignments)
-        )
+        steps.append(replace(function, inputs=inputs, outputs=outputs, ops=ops, constants=constants))
     return steps

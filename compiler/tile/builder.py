@@ -68,7 +68,8 @@ class StageBuilder:
         self.at = self.stage.ops[0].at
         #: How many operations it has emitted, and how often the loops at hand repeat the next.
         self._emitted, self._rounds = 0, 1
-        tables = sum(op.operands["table"].type.bytes for op in self.stage.ops if "table" in op.operands)
+        looked_up = (op.operands["table"] for op in self.stage.ops if "table" in op.operands)
+        tables = sum(table.type.bytes for table in looked_up if not self.is_resident(table))
         rounding = 2 * sum(len(op.operands) + 1 for op in self.stage.ops) * granule_bytes(machine.arch)
         gap = plan.largest_gap(index, machine.arch)
         self.budget = gap - tables - min(rounding, gap // 4)

@@ -17,6 +17,8 @@ typedef struct {
 /* ---- The file's tables. These trust the bounds that check_file has checked. ---- */
 
 /* By bytes, so that neither the CPU's byte order nor its rules of alignment matter. */
+#define MARK_BYTES 4u
+
 static uint32_t word(const uint8_t *record, uint32_t offset)
 {
     const uint8_t *at = record + offset;
@@ -83,6 +85,29 @@ static segment_needs needs_of(const tw_program *program, const uint8_t *step, ui
         needs.writable = true;
     }
     return needs;
+}
+
+static bool has_state(const uint8_t *file)
+{
+    return word(file, TW_TWX_HEADER_VERSION) == TW_TWX_STATE_VERSION;
+}
+
+/* It has no bytes in a program without state. */
+static tw_tensor state_of(const tw_program *program)
+{
+    tw_tensor state = {0, 0, 0, 0};
+    if (has_state(program->file)) {
+        state.number = word(program->file + TW_TWX_HEADER_SIZE, TW_TWX_STATE_NUMBER);
+        state.bytes = word(program->file + TW_TWX_HEADER_SIZE, TW_TWX_STATE_TENSOR_BYTES);
+    }
+    return state;
+}
+
+tw_error tw_get_state(const tw_program *program, tw_tensor *tensor)
+{
+    if (!program || !program->file || !tensor) return TW_ERROR_ARGUMENT;
+    *tensor = state_of(program);
+    return TW_OK;
 }
 
 tw_error tw_get_input(const tw_program *program, uint32_t index, tw_tensor *tensor)
@@ -175,7 +200,7 @@ static tw_error check_header(const uint8_t *file, size_t bytes)
     for (size_t at = 0; at < TW_TWX_MAGIC_BYTES && at < bytes; at++)
         if (file[at] != (uint8_t)TW_TWX_MAGIC[at]) return TW_ERROR_MAGIC;
     if (bytes < TW_TWX_HEADER_SIZE) return TW_ERROR_LENGTH;
-    if (word(file, TW_TWX_HEADER_VERSION) != TW_TWX_VERSION) return TW_ERROR_VERSION;
+    if (word(file, TW_TWX_HEADER_VERSION) != TW_TWX_VERSION && !has_state(file)) return TW_ERROR_VERSION;
     uint32_t length = word(file, TW_TWX_HEADER_FILE_BYTES);
     if (length < TW_TWX_HEADER_SIZE || length > bytes) return TW_ERROR_LENGTH;
     if (crc32(file + TW_TWX_CHECKED_FROM, length - TW_TWX_CHECKED_FROM) != word(file, TW_TWX_HEADER_CHECKSUM))
@@ -239,6 +264,16 @@ static bool check_step(tw_program *program, const uint8_t *step)
     return true;
 }
 
+static bool check_state(tw_program *program)
+{
+    const uint8_t *record = program->file + TW_TWX_HEADER_SIZE;
+    if (!in_file(program, TW_TWX_HEADER_SIZE, TW_TWX_STATE_SIZE)) return false;
+    tw_tensor state = state_of(program);
+    uint32_t initial_bytes = word(record, TW_TWX_STATE_INITIAL_BYTES);
+    return count_tensor(program, state.number) && state.bytes >= MARK_BYTES && initial_bytes <= state.bytes &&
+           in_file(program, word(record, TW_TWX_STATE_INITIAL_AT), initial_bytes);
+}
+
 static bool check_file(tw_program *program)
 {
     const uint8_t *file = program->file;
@@ -252,6 +287,7 @@ static bool check_file(tw_program *program)
     if (!in_file(program, word(file, TW_TWX_HEADER_TENSORS_AT), edges * TW_TWX_TENSOR_SIZE)) return false;
     for (uint32_t index = 0; index < edges; index++)
         if (!count_tensor(program, edge(program, index).number)) return false;
+    if (has_state(file) && !check_state(program)) return false;
     for (uint32_t step = 0; step < program->step_count; step++)
         if (!check_step(program, step_record(program, step))) return false;
     return true;
@@ -415,6 +451,44 @@ static tw_error locate(const tw_program *program, const tw_memory *memory, const
     return TW_OK;
 }
 
+/* ---- State ---- */
+
+/* The first bytes of a sound state are its program's checksum, made odd. Those of any other are not. */
+static uint32_t state_mark(const tw_program *program)
+{
+    return word(program->file, TW_TWX_HEADER_CHECKSUM) | 1u;
+}
+
+static void set_mark(const tw_program *program, const tw_memory *memory, uint32_t mark)
+{
+    uint8_t *data = (uint8_t *)memory->tensors[state_of(program).number].data;
+    for (uint32_t at = 0; at < MARK_BYTES; at++) data[at] = (uint8_t)(mark >> 8 * at);
+}
+
+static tw_error check_mark(const tw_program *program, const tw_memory *memory)
+{
+    tw_tensor state = state_of(program);
+    if (!state.bytes) return TW_OK;
+    if (!holds(memory->tensors[state.number], state.bytes)) return TW_ERROR_BUFFER;
+    const uint8_t *data = (const uint8_t *)memory->tensors[state.number].data;
+    return word(data, 0) == state_mark(program) ? TW_OK : TW_ERROR_STATE;
+}
+
+tw_error tw_reset_state(const tw_program *program, const tw_memory *memory)
+{
+    tw_error error = check_tensor_table(program, memory);
+    if (error || !has_state(program->file)) return error;
+    tw_tensor state = state_of(program);
+    if (!holds(memory->tensors[state.number], state.bytes)) return TW_ERROR_BUFFER;
+    const uint8_t *record = program->file + TW_TWX_HEADER_SIZE;
+    const uint8_t *initial = program->file + word(record, TW_TWX_STATE_INITIAL_AT);
+    uint32_t initial_bytes = word(record, TW_TWX_STATE_INITIAL_BYTES);
+    uint8_t *data = (uint8_t *)memory->tensors[state.number].data;
+    for (uint32_t at = 0; at < state.bytes; at++) data[at] = at < initial_bytes ? initial[at] : 0;
+    set_mark(program, memory, state_mark(program));
+    return TW_OK;
+}
+
 /* ---- Running ---- */
 
 static void write_segment(const tw_device *device, uint32_t segment, uint32_t address, uint32_t length,
@@ -473,16 +547,23 @@ static bool drain(const tw_device *device)
     return false;
 }
 
-tw_error tw_reset(tw_device *device)
+/* A kernel that did not `finish` may have changed only a part of its state. */
+static tw_error end_run(tw_device *device, bool finished)
 {
-    if (!is_open(device)) return TW_ERROR_ARGUMENT;
     write_register(device, TW_REG_CONFIG, 0);
     write_register(device, TW_REG_COMMAND, TW_COMMAND_RESET_MASK);
     bool drained = drain(device);
     if (device->program && device->port.invalidate) invalidate_results(device);
+    if (device->program && !finished && has_state(device->program->file))
+        set_mark(device->program, device->memory, 0);
     device->program = NULL;
     device->memory = NULL;
     return drained ? TW_OK : TW_ERROR_STUCK;
+}
+
+tw_error tw_reset(tw_device *device)
+{
+    return is_open(device) ? end_run(device, false) : TW_ERROR_ARGUMENT;
 }
 
 tw_error tw_open(tw_device *device, const tw_port *port)
@@ -508,7 +589,8 @@ tw_error tw_start(tw_device *device, const tw_program *program, const tw_memory 
     if (step >= program->step_count) return TW_ERROR_ARGUMENT;
     if (!is_kernel(step_record(program, step))) return TW_ERROR_HOST_STEP;
     if (device->program || is_busy(device)) return TW_ERROR_BUSY;
-    error = bind_segments(device, program, memory, step_record(program, step));
+    error = check_mark(program, memory);
+    if (!error) error = bind_segments(device, program, memory, step_record(program, step));
     if (error) return error;
 
     device->program = program;
@@ -555,7 +637,7 @@ tw_error tw_wait(tw_device *device, uint32_t timeout)
     device->fault = (status & TW_STATUS_FAULT_MASK) >> TW_STATUS_FAULT_AT;
     device->fault_pc = read_register(device, TW_REG_FAULT_PC);
     device->fault_core = (status & TW_STATUS_CORE_MASK) >> TW_STATUS_CORE_AT;
-    tw_error error = tw_reset(device);
+    tw_error error = end_run(device, (status & TW_STATUS_DONE_MASK) && !device->fault);
     if (error) return error;
     /* A kernel may also end by itself just after its time is up. */
     if (!(status & TW_STATUS_DONE_MASK) || (!in_time && device->fault == TW_FAULT_TIMEOUT))
@@ -618,6 +700,7 @@ const char *tw_error_text(tw_error error)
     case TW_ERROR_IDLE: return "no run is under way";
     case TW_ERROR_FAULT: return "the kernel faulted";
     case TW_ERROR_TIMEOUT: return "the kernel did not end in time";
+    case TW_ERROR_STATE: return "the state must be reset: it never was, or a call has failed since";
     case TW_ERROR_STUCK: return "the memory bus does not finish its transfers";
     }
     return "unknown error";

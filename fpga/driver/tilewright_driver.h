@@ -34,7 +34,8 @@ typedef enum {
     TW_ERROR_IDLE,
     TW_ERROR_FAULT,
     TW_ERROR_TIMEOUT,
-    TW_ERROR_STUCK
+    TW_ERROR_STUCK,
+    TW_ERROR_STATE
 } tw_error;
 
 /* All that the driver needs from a system. Every callback gets `context`. */
@@ -122,6 +123,10 @@ tw_error tw_load(const tw_device *device, tw_program *program, const void *file,
    workspace that this takes; if it is smaller, nothing is placed. */
 tw_error tw_place(const tw_program *program, tw_memory *memory, size_t *needed);
 
+/* Gives a program with state its first one. Until then, and after a call that faulted or was abandoned,
+   such a program is refused with TW_ERROR_STATE. */
+tw_error tw_reset_state(const tw_program *program, const tw_memory *memory);
+
 /* Runs every step, each with this time-out. It refuses a program with a host step before it starts. */
 tw_error tw_run(tw_device *device, const tw_program *program, const tw_memory *memory, uint32_t timeout);
 
@@ -145,6 +150,8 @@ void tw_read_counters(const tw_device *device, tw_counters *counters);
 
 tw_error tw_get_input(const tw_program *program, uint32_t index, tw_tensor *tensor);
 tw_error tw_get_output(const tw_program *program, uint32_t index, tw_tensor *tensor);
+/* The one tensor that holds all state; it has no bytes if the program has none. */
+tw_error tw_get_state(const tw_program *program, tw_tensor *tensor);
 tw_error tw_get_step(const tw_program *program, uint32_t step, tw_step *description);
 /* A step's inputs come first, then its outputs. */
 tw_error tw_get_binding(const tw_program *program, uint32_t step, uint32_t index, tw_tensor *tensor);

@@ -11,7 +11,7 @@ from tilewright.golden.pto.call import Call, Fault, Host, Semantics
 from tilewright.golden.pto.user_lanes import run_lane
 from tilewright.isa.dtypes import DTYPES, Array
 from tilewright.isa.errors import InputError
-from tilewright.isa.pto.ir import Block, Function, Op, Value
+from tilewright.isa.pto.ir import Block, Function, Op, Value, ends_early
 from tilewright.isa.pto.layouts import pack, unpack
 from tilewright.isa.pto.registry import gather
 from tilewright.isa.pto.scalars import Atom, Scalar
@@ -20,6 +20,8 @@ from tilewright.isa.spec.user_instructions import called
 
 #: The most operations that one run may take.
 MAX_STEPS = 5_000_000
+_MOST_TESTS = 100_000
+_ENDLESS = f"timeout: a loop has not ended after {_MOST_TESTS:,} iterations"
 
 
 @cache
@@ -38,6 +40,7 @@ class Interpreter:
     ) -> None:
         self.program, self._host, self._left = program, host, MAX_STEPS if bounded else math.inf
         self.counters: dict[str, int] = {}
+        self._is_last = False
         #: Sees each result and carried value as it gets its array.
         self.on_bind: Callable[[Value, Array], None] | None = None
         segments = [value for value in program.outputs if value.type.kind == "segment"]
@@ -72,18 +75,26 @@ class Interpreter:
             attributes = self._prepare(op)
             if op.name == "loop":
                 carried = [self.values[v.name] for role, v in op.operands.items() if role != "at"]
-                self._spend(op, attributes["count"], taken=0)
+                if not ends_early(op):
+                    self._spend(op, attributes["count"], taken=0)
+                outer, self._is_last = self._is_last, False
                 for iteration in range(attributes["count"]):
                     self.counters[attributes["counter"]] = iteration
                     self._bind(op.blocks[0].parameters, carried)
                     yield from self._follow(op.blocks[0].ops)
                     carried = self._yielded(op.blocks[0])
+                    if self._is_last:
+                        break
+                    if iteration == _MOST_TESTS and ends_early(op):
+                        raise op.at.error(_ENDLESS, "check its condition") if op.at else InputError(_ENDLESS)
+                self._is_last = outer
                 self._bind(op.results, carried)
             elif op.blocks:
                 block = op.blocks[not attributes.get("condition", True)]
                 yield from self._follow(block.ops)
                 self._bind(op.results, self._yielded(block))
             else:
+                self._is_last |= op.name == "last_iteration"
                 operands = {role: self.values[value.name] for role, value in op.operands.items()}
                 self._bind(op.results, _compute(Call(op, operands, attributes, self._host)))
 

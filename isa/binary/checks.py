@@ -13,6 +13,7 @@ from tilewright.isa.binary.program import (
     Program,
     TensorInfo,
 )
+from tilewright.isa.binary.state import HEAD_BYTES, block_of, stored_bytes
 from tilewright.isa.diagnostics import quote
 from tilewright.isa.dtypes import DTYPES, item_bytes
 from tilewright.isa.machine import WORD_BYTES, Machine
@@ -33,6 +34,9 @@ def tensor_bytes(tensor: TensorInfo) -> int:
 def check_program(machine: Machine, program: Program) -> None:
     available: dict[str, TensorInfo] = {}
     _define(available, program.inputs)
+    if program.state:
+        _check_state(program)
+        _define(available, [block_of(program.state)])
     for index, step in enumerate(program.steps):
         if isinstance(step, Kernel):
             _check_kernel(machine, step)
@@ -45,7 +49,24 @@ def check_program(machine: Machine, program: Program) -> None:
         _use(available, inputs, f"step {index}")
         _define(available, outputs)
     _use(available, program.outputs, "the program's result")
+    _define(available, (tensor for state in program.state for tensor in (state.before, state.after)))
     _check_debug_data(machine, program, available)
+
+
+def _check_state(program: Program) -> None:
+    end, count = HEAD_BYTES, len(program.state)
+    for state in program.state:
+        _check_tensor(state.before)
+        same = (state.before.shape, state.before.dtype) == (state.after.shape, state.after.dtype)
+        if state.offset != end or not same or not tensor_bytes(state.before):
+            raise ProgramError(f"the state {quote(state.before.name)} has an impossible place or type")
+        end += stored_bytes(state)
+    inputs, outputs = ({getattr(state, edge) for state in program.state} for edge in ("input", "output"))
+    for places, others in ((inputs, program.inputs), (outputs, program.outputs)):
+        if len(places) < count or not places <= set(range(count + len(others))):
+            raise ProgramError("its state has impossible positions among its inputs and outputs")
+    if len(program.initial_state) > end:
+        raise ProgramError("its initial state is larger than its state")
 
 
 def check_binding(machine: Machine, kernel: Kernel, binding: Binding, *, is_input: bool) -> None:
@@ -66,6 +87,8 @@ def _check_tensor(tensor: TensorInfo) -> None:
         raise ProgramError(f"{name} has the unknown type {quote(tensor.dtype)}")
     if len(tensor.shape) > MAX_RANK:
         raise ProgramError(f"{name} has more than {MAX_RANK} axes")
+    if tensor.span is not None and len(tensor.span) not in (2, 2 * math.prod(tensor.shape)):
+        raise ProgramError(f"{name} has an impossible range")
     if any(size < 0 for size in tensor.shape):
         raise ProgramError(f"{name} has a negative size")
     if math.prod(size or 1 for size in tensor.shape) * item_bytes(tensor.dtype) > MAX_MEMORY_BYTES:

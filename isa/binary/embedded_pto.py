@@ -28,12 +28,16 @@ class Facts(BaseModel):
 
     dims: dict[str, _Int64] = {}
     narrowed: Literal["", "f16", "bf16"] = ""
-    spans: tuple[tuple[_Int64, _Int64] | None, ...] = ()
+    spans: tuple[tuple[_Int64, ...] | None, ...] = ()
     aliases: tuple[str | None, ...] = ()
+    #: The positions of an input and an output, and the first value's bytes, compressed and in Base64, if any.
+    state: tuple[tuple[int, int, str], ...] = ()
 
 
 def pack_pto(text: str, facts: Facts) -> bytes:
-    line = facts.model_dump_json(exclude=None if any(facts.aliases) else {"aliases"})
+    line = facts.model_dump_json(
+        exclude={key for key in ("aliases", "state") if not any(getattr(facts, key))}
+    )
     content = f"{line}\n{text}".encode()
     if len(content) > MAX_PTO_BYTES:
         raise InputError(

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from tilewright.isa.binary.checks import ProgramError
-from tilewright.isa.binary.program import Binding, HostStep, Kernel, Layer, Origin, Program, TensorInfo
+from tilewright.isa.binary.program import Binding, HostStep, Kernel, Layer, Origin, Program, State, TensorInfo
 from tilewright.isa.diagnostics import quote
 from tilewright.isa.errors import InputError
 
@@ -46,6 +46,7 @@ class _Metadata(_Record):
     outputs: tuple[TensorInfo, ...]
     steps: list[Annotated[_KernelRecord | _HostRecord, Field(discriminator="step")]]
     layers: tuple[Layer, ...]
+    state: tuple[State, ...] = ()
 
 
 def pack_metadata(program: Program) -> bytes:
@@ -54,6 +55,7 @@ def pack_metadata(program: Program) -> bytes:
         "outputs": program.outputs,
         "steps": [_step_record(step) for step in program.steps],
         "layers": program.layers,
+        **({"state": program.state} if program.state else {}),
     }
     text = json.dumps(record, default=_plain, separators=(",", ":"), sort_keys=True).encode()
     if _too_large(text):
@@ -74,7 +76,9 @@ def unpack_program(packed: bytes, arch: str, identity: int, blobs: Sequence[tupl
         else HostStep(step.kind, step.layer, step.inputs, step.outputs, step.attributes, data)
         for step, (code, data) in zip(metadata.steps, blobs, strict=True)
     )
-    return Program(arch, identity, metadata.inputs, metadata.outputs, steps, metadata.layers)
+    return Program(
+        arch, identity, metadata.inputs, metadata.outputs, steps, metadata.layers, state=metadata.state
+    )
 
 
 def _step_record(step: Kernel | HostStep) -> dict[str, object]:

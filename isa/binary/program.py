@@ -1,6 +1,6 @@
 """A compiled program: kernels for the accelerator, work for the host, and where each layer lies."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from tilewright.isa.pto.syntax import Location
@@ -15,7 +15,8 @@ class TensorInfo:
     """A dense row-major tensor. `dtype` is a PTO type name, such as `i8`.
 
     Programs refer to it by `name`; an input or output also has the `label` that users know.
-    Random values of an integer input keep to its `span`, from the lowest to the highest.
+    Random values of an integer input keep to its `span`, from the lowest to the highest, or to
+    one such pair for each element.
     An input also answers to its `alias`, which is its name in a TFLite signature.
     """
 
@@ -23,7 +24,7 @@ class TensorInfo:
     shape: tuple[int, ...]
     dtype: str
     label: str = ""
-    span: tuple[int, int] | None = None
+    span: tuple[int, ...] | None = None
     alias: str | None = None
 
 
@@ -95,6 +96,8 @@ class HostStep:
     outputs: tuple[TensorInfo, ...]
     attributes: Mapping[str, int | float | str] = field(default_factory=dict)
     payload: bytes = b""
+    #: Of the kind `python`, once it has been given. A file keeps only its attribute `name`.
+    function: Callable[..., object] | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -127,10 +130,27 @@ class Layer:
 
 
 @dataclass(frozen=True)
+class State:
+    """A tensor that one call leaves for the next, at byte `offset` of the block of state.
+
+    The source has it `before` a call as its input number `input`, and `after` as that `output`.
+    A `ring` has a position, and then its elements twice; they start at that position.
+    """
+
+    before: TensorInfo
+    after: TensorInfo
+    input: int
+    output: int
+    offset: int
+    ring: bool = False
+
+
+@dataclass(frozen=True)
 class Program:
     """What a `.twx` file holds. Steps run in order and pass tensors by name.
 
-    `pto` is empty, or the program before any machine's passes, as `twx_pto` packs it.
+    `pto` is empty, or the program before any machine's passes, as `embedded_pto` packs it.
+    `inputs` and `outputs` leave out the `state`, whose block starts as `initial_state` and then zeros.
     """
 
     arch: str
@@ -140,3 +160,5 @@ class Program:
     steps: tuple[Kernel | HostStep, ...]
     layers: tuple[Layer, ...] = ()
     pto: bytes = field(default=b"", repr=False)
+    state: tuple[State, ...] = ()
+    initial_state: bytes = field(default=b"", repr=False)

@@ -9,12 +9,15 @@ from typing import NamedTuple
 from tilewright.isa.binary.checks import ProgramError, check_program, tensor_bytes
 from tilewright.isa.binary.metadata import pack_metadata, unpack_program
 from tilewright.isa.binary.program import Kernel, Program, TensorInfo
+from tilewright.isa.binary.state import block_of
 from tilewright.isa.diagnostics import quote
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
 
 MAGIC = b"\x89TWX\r\n\x1a\n"
 FORMAT_VERSION = 1
+#: A program with state has this version, and a record of its state after the header.
+STATE_VERSION = 2
 ALIGNMENT = 64
 KERNEL_STEP, HOST_STEP = 0, 1
 MAX_STEPS = 65536
@@ -24,6 +27,7 @@ _HEADER = struct.Struct("<8s14I")
 _STEP = struct.Struct("<9I")
 _BINDING = struct.Struct("<4I")
 _TENSOR = struct.Struct("<2I")
+_STATE = struct.Struct("<4I")
 
 
 class _Header(NamedTuple):
@@ -68,6 +72,13 @@ class _Tensor(NamedTuple):
     tensor_bytes: int
 
 
+class _State(NamedTuple):
+    number: int
+    tensor_bytes: int
+    initial_at: int
+    initial_bytes: int
+
+
 class Summary(NamedTuple):
     """What a file says without a machine. `pto` is as in `Program`."""
 
@@ -92,6 +103,7 @@ def record_layouts() -> dict[str, RecordLayout]:
         "step": words(_STEP, _Step._fields),
         "binding": words(_BINDING, _Binding._fields),
         "tensor": words(_TENSOR, _Tensor._fields),
+        "state": words(_STATE, _State._fields),
     }
 
 
@@ -129,6 +141,9 @@ def loads(data: bytes, machine: Machine, path: str | Path = "<twx>") -> Program:
             )
         metadata = _slice(data, header.metadata_at, header.metadata_bytes)
         program = replace(unpack_program(metadata, arch, identity, _read_blobs(data, header)), pto=pto)
+        if header.version == STATE_VERSION:
+            state = _State(*_STATE.unpack(_slice(data, _HEADER.size, _STATE.size)))
+            program = replace(program, initial_state=_slice(data, state.initial_at, state.initial_bytes))
         check_program(machine, program)
         # A C driver reads only the tables, so they must say just what the checked metadata says.
         if _lay_out(program, metadata) != data:
@@ -148,11 +163,11 @@ def _read_header(data: bytes, path: str) -> _Header:
     if len(data) < _HEADER.size:
         raise InputError(f"{path} is cut off: it ends inside its header")
     header = _Header(*_HEADER.unpack_from(data))
-    if header.version != FORMAT_VERSION:
-        advice = "upgrade Tilewright or " if header.version > FORMAT_VERSION else ""
+    if header.version not in (FORMAT_VERSION, STATE_VERSION):
+        advice = "upgrade Tilewright or " if header.version > STATE_VERSION else ""
         raise InputError(
-            f"{path} has format version {header.version}, but this Tilewright reads version "
-            f"{FORMAT_VERSION}; {advice}compile it again"
+            f"{path} has format version {header.version}, but this Tilewright reads versions "
+            f"{FORMAT_VERSION} and {STATE_VERSION}; {advice}compile it again"
         )
     if len(data) < header.file_bytes:
         raise InputError(f"{path} is cut off: it has {len(data):,} of its {header.file_bytes:,} bytes")
@@ -187,7 +202,8 @@ def _read_blobs(data: bytes, header: _Header) -> list[tuple[bytes, bytes]]:
 
 
 def _lay_out(program: Program, metadata: bytes) -> bytes:
-    image = bytearray(_HEADER.size + _STEP.size * len(program.steps))
+    steps_at = _HEADER.size + _STATE.size * bool(program.state)
+    image = bytearray(steps_at + _STEP.size * len(program.steps))
     numbers: dict[str, int] = {}
 
     def append(part: bytes, alignment: int = 4) -> int:
@@ -199,6 +215,9 @@ def _lay_out(program: Program, metadata: bytes) -> bytes:
         return _Tensor(numbers.setdefault(tensor.name, len(numbers)), tensor_bytes(tensor))
 
     tensors_at = append(b"".join(_TENSOR.pack(*describe(t)) for t in (*program.inputs, *program.outputs)))
+    if program.state:
+        initial = append(program.initial_state), len(program.initial_state)
+        _STATE.pack_into(image, _HEADER.size, *describe(block_of(program.state)), *initial)
     name = program.arch.encode()
     name_at = append(name + b"\0")
     for index, step in enumerate(program.steps):
@@ -212,16 +231,16 @@ def _lay_out(program: Program, metadata: bytes) -> bytes:
         bindings_at = append(b"".join(_BINDING.pack(*binding) for binding in bindings))
         blobs = append(code, ALIGNMENT), len(code), append(constants, ALIGNMENT), len(constants)
         record = _Step(kind, *blobs, scratch_bytes, bindings_at, len(step.inputs), len(step.outputs))
-        _STEP.pack_into(image, _HEADER.size + index * _STEP.size, *record)
+        _STEP.pack_into(image, steps_at + index * _STEP.size, *record)
     metadata_at = append(metadata)
     image.extend(program.pto)
     header = _Header(
         magic=MAGIC,
-        version=FORMAT_VERSION,
+        version=STATE_VERSION if program.state else FORMAT_VERSION,
         checksum=0,
         file_bytes=len(image),
         identity=program.identity,
-        steps_at=_HEADER.size,
+        steps_at=steps_at,
         step_count=len(program.steps),
         tensors_at=tensors_at,
         input_count=len(program.inputs),

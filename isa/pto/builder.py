@@ -22,18 +22,18 @@ class Builder:
     With `fold`, an operation on constants alone becomes a constant.
     """
 
-    def __init__(self, *, fold: Evaluator | None = None) -> None:
-        self.layer = 0
+    def __init__(self, *, fold: Evaluator | None = None, prefix: str = "") -> None:
+        self.layer, self._prefix = 0, prefix
         self.at, self.on_tiles = NOWHERE, False
         self.ops: list[Op] = []
         self._fold = fold
         self._inputs: list[Value] = []
-        self._constants: dict[str, Array] = {}
+        self.constants: dict[str, Array] = {}
         self._named = 0
 
     def fresh(self, hint: str, shape: Sequence[int], dtype: str) -> Value:
         self._named += 1
-        return Value(f"{hint}_{self._named}", Type(tuple(int(size) for size in shape), dtype))
+        return Value(f"{self._prefix}{hint}_{self._named}", Type(tuple(int(size) for size in shape), dtype))
 
     def input(self, shape: Sequence[int], dtype: str) -> Value:
         self._inputs.append(self.fresh("input", shape, dtype))
@@ -41,12 +41,12 @@ class Builder:
 
     def constant(self, data: Array, hint: str = "constant") -> Value:
         value = self.fresh(hint, data.shape, dtype_name(data.dtype))
-        self._constants[value.name] = np.asarray(data, order="C")
+        self.constants[value.name] = np.asarray(data, order="C")
         return value
 
     def data(self, value: Value) -> Array | None:
         """The elements of a constant, or None for any other value."""
-        return self._constants.get(value.name)
+        return self.constants.get(value.name)
 
     def op(
         self,
@@ -74,7 +74,7 @@ class Builder:
     ) -> Value:
         """For attributes whose names a user chose."""
         op = self.op(name, [self.fresh(name, shape, dtype)], operands, attributes)
-        known = {role: self._constants[v.name] for role, v in operands.items() if v.name in self._constants}
+        known = {role: self.constants[v.name] for role, v in operands.items() if v.name in self.constants}
         if (
             self._fold
             and "sums" not in operands
@@ -122,7 +122,7 @@ class Builder:
             tuple(self._inputs),
             tuple(outputs),
             tuple(self.ops),
-            {name: data for name, data in self._constants.items() if name in used},
+            {name: data for name, data in self.constants.items() if name in used},
             tuple(layers),
             tuple(input_labels),
             tuple(output_labels),

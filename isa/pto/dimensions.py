@@ -37,11 +37,13 @@ def input_parameters(module: s.Module) -> list[s.Parameter]:
 
 
 def from_shapes(
-    module: s.Module, shapes: Sequence[tuple[int, ...]], dims: Mapping[str, int]
+    module: s.Module, shapes: Sequence[tuple[int, ...] | None], dims: Mapping[str, int]
 ) -> dict[str, int]:
     """`dims`, and each other dimension that is a whole axis among the inputs' stored `shapes`."""
     bound, givers = dict(dims), dict.fromkeys(dims, "--dim")
     for parameter, shape in zip(input_parameters(module), shapes, strict=True):
+        if shape is None:
+            continue
         axes: list[s.Expression | None] = list(parameter.type.shape)
         match next((x.value for x in parameter.type.settings if x.key == "layout"), None):
             case s.Word("col"):

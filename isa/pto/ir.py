@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from tilewright.isa import dtypes
-from tilewright.isa.binary.program import HostStep, Layer, TensorInfo
+from tilewright.isa.binary.program import HostStep, Layer, State, TensorInfo
 from tilewright.isa.dtypes import Array, item_bytes
 from tilewright.isa.pto.scalars import Number
 from tilewright.isa.pto.syntax import NOWHERE, Location
@@ -140,12 +140,22 @@ class Op:
 
 
 @dataclass(frozen=True, eq=False)
+class Carried:
+    """The output at one position is the next call's input at another. It starts as `initial`, or as zeros."""
+
+    input: int
+    output: int
+    initial: Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
 class Function:
     """`constants` gives the data of the values that no operation makes, and the labels are users' names.
 
     A segment among the `outputs` gives its last contents; one that is no input starts as zeros, and
     `needs_zeros` names those whose zeros might be seen. `alignments` has the bytes that a tensor's address
-    should be a multiple of. `end` is the place of the `return`.
+    should be a multiple of. `end` is the place of the `return`. Once what is `carried` has its places,
+    `state` describes them, and `state_offsets` has the values that lie in the block of state.
     """
 
     inputs: tuple[Value, ...]
@@ -159,6 +169,9 @@ class Function:
     dims: Mapping[str, int] = field(default_factory=dict)
     needs_zeros: frozenset[str] = frozenset()
     end: Location = NOWHERE
+    carried: tuple[Carried, ...] = ()
+    state: tuple[State, ...] = ()
+    state_offsets: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def observed(self) -> list[Value]:
@@ -172,6 +185,12 @@ def walk(ops: Iterable[Op]) -> Iterator[Op]:
         yield op
         for block in op.blocks:
             yield from walk(block.ops)
+
+
+def ends_early(op: Op) -> bool:
+    """Whether the loop has a `last_iteration` of its own, or the `if` one of the loop around it."""
+    inner = (each for block in op.blocks for each in block.ops)
+    return any(each.name == "last_iteration" or (each.name != "loop" and ends_early(each)) for each in inner)
 
 
 def map_blocks(op: Op, change: Callable[[Sequence[Op]], Iterable[Op]]) -> Op:

@@ -18,7 +18,7 @@ POOLS = ("pool_sum", "pool_max", "pool_min", "pool_prod")
 MOVES = ("bitcast", "view", "take", "assemble")
 #: These make, read and write tensors that change.
 MEMORY = ("segment", "read", "write")
-CONTROL = ("loop", "if", "shape_check", "barrier")
+CONTROL = ("loop", "if", "shape_check", "barrier", "last_iteration")
 
 _ON_TILES: Mapping[str, str] = {
     **{name: f"tw.{name}" for name in (*_LANES, *_FLOAT_LANES, LANE, *MATRIX, *POOLS)},

@@ -42,6 +42,7 @@ def verify(
     The `machine` only adds the instructions of its overlay to the operations.
     """
     checked = _Verifier(with_hints(module, dims or {}), machine).module(module)
+    _check_endings(checked.ops, may_end=False)
     check_parallel_loops(checked.ops)
     return replace(checked, needs_zeros=check_hazards(checked))
 
@@ -342,3 +343,11 @@ def _scalar_in(value: Value) -> Scalar:
 def _like(meaning: Meaning, value: Value) -> Meaning:
     """`value`, as a scalar if `meaning` is one."""
     return value if isinstance(meaning, Value) else _scalar_in(value)
+
+
+def _check_endings(ops: Sequence[Op], *, may_end: bool) -> None:
+    for op in ops:
+        if op.name == "last_iteration" and not may_end:
+            raise op.at.error("last_iteration has no loop to end", "put it in a loop that is not parallel")
+        for block in op.blocks:
+            _check_endings(block.ops, may_end=not op.attributes["parallel"] if op.name == "loop" else may_end)

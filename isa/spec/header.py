@@ -80,6 +80,7 @@ def _twx_format(header: _Header) -> None:
     header.define("twx_magic", f'"{magic}"')
     header.define("twx_magic_bytes", len(twx.MAGIC))
     header.define("twx_version", twx.FORMAT_VERSION)
+    header.define("twx_state_version", twx.STATE_VERSION, "Of a file with a state record after its header.")
     header.define("twx_checked_from", twx.CHECKED_FROM, "The CRC-32 covers the file from this byte on.")
     header.define("twx_alignment", twx.ALIGNMENT, "Of code, constants and payloads.")
     header.define("twx_code_word_bytes", WORD_BYTES)

@@ -41,6 +41,9 @@ def compile_command(
     dim: o.Dim = None,
     dtype: o.Dtype = None,
     signature: o.Signature = None,
+    state: o.State = None,
+    until: o.Until = None,
+    op: o.Op = None,
     arch: o.Arch = None,
     settings: o.Settings = None,
     spec: o.Spec = None,
@@ -51,6 +54,7 @@ def compile_command(
     """Compiles a model or program, or prints a stage of it."""
     from tilewright.cli.stages import compile_to_stage
     from tilewright.isa.binary import twx
+    from tilewright.sources.loading import edits_of
 
     if output:
         reserve(output)
@@ -66,6 +70,7 @@ def compile_command(
         dims=o.dims(dim),
         dtype=dtype,
         signature=signature,
+        edits=edits_of(**o.edits(state, until, op)),
         allow_host=not no_host,
         disable=disable or (),
         with_notes=report or as_json,
@@ -104,6 +109,7 @@ def compile_command(
 def _footprint(program: "Program") -> dict[str, Any]:
     """Kernels run one after another, so they share one workspace."""
     from tilewright.isa.binary.program import Kernel
+    from tilewright.isa.binary.state import block_of
 
     kernels = [step for step in program.steps if isinstance(step, Kernel)]
     on_host = [program.layers[step.layer] for step in program.steps if not isinstance(step, Kernel)]
@@ -111,12 +117,14 @@ def _footprint(program: "Program") -> dict[str, Any]:
         "code_bytes": sum(len(kernel.code) for kernel in kernels),
         "constant_bytes": sum(len(kernel.constants) for kernel in kernels),
         "workspace_bytes": max((kernel.scratch_bytes for kernel in kernels), default=0),
+        **({"state_bytes": block_of(program.state).shape[0]} if program.state else {}),
         "host_ops": [f"{layer.op} ({layer.name})" for layer in on_host],
     }
 
 
 def _describe(footprint: dict[str, Any]) -> str:
     sizes = "code {code_bytes:,} bytes, constants {constant_bytes:,}, workspace {workspace_bytes:,}"
+    sizes += ", state {state_bytes:,}" * ("state_bytes" in footprint)
     steps = footprint["host_ops"]
     heading = f"{sizes.format_map(footprint)}; {len(steps) or 'no'} host step(s)"
     return "\n  ".join([heading, *steps])
@@ -151,6 +159,9 @@ def disasm(
     dim: o.Dim = None,
     dtype: o.Dtype = None,
     signature: o.Signature = None,
+    state: o.State = None,
+    until: o.Until = None,
+    op: o.Op = None,
 ) -> None:
     """Prints a model or program as machine assembly."""
     from tilewright.isa.asm.disassembler import disassemble
@@ -159,7 +170,10 @@ def disasm(
         reserve(output)
     machine = o.machine(arch, settings, spec)
     text = disassemble(
-        machine, tilewright.compile(file, machine, dims=o.dims(dim), dtype=dtype, signature=signature)
+        machine,
+        tilewright.compile(
+            file, machine, dims=o.dims(dim), dtype=dtype, signature=signature, **o.edits(state, until, op)
+        ),
     )
     if output:
         write_bytes(output, text.encode())

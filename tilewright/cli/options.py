@@ -99,6 +99,22 @@ Signature = Annotated[
         "--signature", metavar="NAME", help="The signature of a TFLite model; by default its first graph."
     ),
 ]
+State = Annotated[
+    list[str] | None,
+    Option("--state", metavar="INPUT=OUTPUT", help="That output is the next call's input. Repeatable."),
+]
+Until = Annotated[
+    list[str] | None, Option("--until", metavar="TENSOR", help="Ends the model at this tensor. Repeatable.")
+]
+Op = Annotated[
+    list[str] | None,
+    Option(
+        "--op", metavar="NAME=FILE.pto|FILE.py:FUNCTION", help="A kernel for a custom operator. Repeatable."
+    ),
+]
+Stream = Annotated[
+    bool, Option("--stream", help="Inputs and outputs have a first axis of calls, and state is carried.")
+]
 Json = Annotated[bool, Option("--json", help="Prints one JSON object.")]
 Board = Annotated[
     str | None,
@@ -142,3 +158,23 @@ def dims(given: list[str] | None) -> dict[str, int]:
             raise InputError(f"--dim takes a name and a whole number, as in M=64, not '{setting}'")
         bound[found[1]] = int(found[2])
     return bound
+
+
+def edits(state: list[str] | None, until: list[str] | None, op: list[str] | None) -> dict[str, Any]:
+    """As keywords of the API."""
+    return {
+        "state": _pairs(state, "--state", "INPUT=OUTPUT"),
+        "until": until or (),
+        "ops": _pairs(op, "--op", "NAME=FILE.pto or NAME=FILE.py:FUNCTION"),
+    }
+
+
+def _pairs(given: list[str] | None, flag: str, form: str) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for setting in given or ():
+        name, _, value = map(str.strip, setting.partition("="))
+        if not name or not value:
+            raise InputError(f"{flag} takes {form}, not '{setting}'")
+        if pairs.setdefault(name, value) != value:
+            raise InputError(f"{flag} names '{name}' twice")
+    return pairs

@@ -34,6 +34,10 @@ def verify(
     dim: o.Dim = None,
     dtype: o.Dtype = None,
     signature: o.Signature = None,
+    state: o.State = None,
+    until: o.Until = None,
+    op: o.Op = None,
+    stream: o.Stream = False,
     arch: o.Arch = None,
     settings: o.Settings = None,
     spec: o.Spec = None,
@@ -79,6 +83,8 @@ def verify(
         dims=o.dims(dim),
         dtype=dtype,
         signature=signature,
+        **o.edits(state, until, op),
+        stream=stream,
         allow_host=not no_host,
         disable=disable or (),
         rtl=rtl,
@@ -123,6 +129,10 @@ def run(
     dim: o.Dim = None,
     dtype: o.Dtype = None,
     signature: o.Signature = None,
+    state: o.State = None,
+    until: o.Until = None,
+    op: o.Op = None,
+    stream: o.Stream = False,
     arch: o.Arch = None,
     settings: o.Settings = None,
     spec: o.Spec = None,
@@ -135,7 +145,7 @@ def run(
     clock: o.Clock = None,
     as_json: o.Json = False,
 ) -> None:
-    """Runs a model or program once."""
+    """Runs a model or program once, or for each call of a stream."""
     from tilewright.cli.tables import format_report
     from tilewright.runtime.tensors import npz_bytes
 
@@ -152,6 +162,8 @@ def run(
         dims=o.dims(dim),
         dtype=dtype,
         signature=signature,
+        **o.edits(state, until, op),
+        stream=stream,
         allow_host=not no_host,
         disable=disable or (),
         rtl=rtl,

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from tilewright.compiler.frontends.edits import Edits
 from tilewright.compiler.notes import Note
 from tilewright.isa.asm.disassembler import disassemble
 from tilewright.isa.binary.program import Program
@@ -25,8 +26,9 @@ def compile_to_stage(
     dtype: str | None = None,
     signature: str | None = None,
     embed_pto: bool = False,
+    edits: Edits | None = None,
 ) -> tuple[Program, str | None, Sequence[Note]]:
-    source = loading.bind(path, dims, dtype=dtype, machine=machine, signature=signature)
+    source = loading.bind(path, dims, dtype=dtype, machine=machine, signature=signature, edits=edits)
 
     def load(made: "loading.Bound", disabled: Sequence[str] = ()) -> Program:
         program = loading.load_program(made, machine, allow_host=allow_host, disable=disabled)

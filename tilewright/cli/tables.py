@@ -115,6 +115,7 @@ def _render(report: Report, lines: list[Text]) -> str:
             on = f"{'a simulated' if board.simulated else 'the'} board at {board.clock_mhz:.4g} MHz"
         if report.ms is not None:
             on += (f" at {report.clock_mhz:g} MHz" if report.clock_mhz else "") + f": {report.ms:.3f} ms"
+        on += f", the sum of {report.calls:,} call(s)" if report.calls else ""
         console.print(Text(printable(f"{report.arch} on {on}"), "bold"), soft_wrap=True)
         console.print(_layer_table(report))
         for line in [Text(report.host_work)] * bool(report.host_ops) + lines:

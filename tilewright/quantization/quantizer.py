@@ -6,11 +6,13 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
+from unittest.mock import patch
 
 import onnx
 
 from tilewright.compiler.frontends.onnx.evaluation import open_session
 from tilewright.compiler.frontends.onnx.opsets import converted
+from tilewright.compiler.frontends.onnx.recurrence import GATES
 from tilewright.files import protecting_inputs, read_bytes, reserve, write_bytes
 from tilewright.isa.errors import InputError
 from tilewright.isa.resources import temporary_folder, working_in
@@ -127,6 +129,7 @@ def _fold(model: onnx.ModelProto, path: Path) -> None:
 
 def _quantize_static(source: Path, samples: Sequence[Sample], target: Path) -> None:
     from onnxruntime import quantization as ort
+    from onnxruntime.quantization.operators.qdq_base_operator import QDQOperatorBase
     from onnxruntime.quantization.registry import QDQRegistry, QLinearOpsRegistry
 
     feeds = iter(samples)
@@ -135,16 +138,27 @@ def _quantize_static(source: Path, samples: Sequence[Sample], target: Path) -> N
         def get_next(self) -> Sample | None:
             return next(feeds, None)
 
-    ort.quantize_static(
-        source,
-        target,
-        Reader(),
-        quant_format=ort.QuantFormat.QDQ,
-        op_types_to_quantize=sorted({*QLinearOpsRegistry, *QDQRegistry, *_ALSO}),
-        per_channel=True,
-        activation_type=ort.QuantType.QInt8,
-        weight_type=ort.QuantType.QInt8,
-    )
+    class Recurrent(QDQOperatorBase):
+        """Its states stay floats, as 8 bits would lose what a call adds to them."""
+
+        def quantize(self) -> None:
+            for name in filter(None, (self.node.input[0], self.node.output[0])):
+                self.quantizer.quantize_activation_tensor(name)
+            for name in self.node.input[1:3]:
+                if self.quantizer.is_input_a_initializer(name):
+                    self.quantizer.quantize_weight_tensor_per_channel(name, 1)
+
+    with patch.dict(QDQRegistry, dict.fromkeys(GATES, Recurrent)):
+        ort.quantize_static(
+            source,
+            target,
+            Reader(),
+            quant_format=ort.QuantFormat.QDQ,
+            op_types_to_quantize=sorted({*QLinearOpsRegistry, *QDQRegistry, *_ALSO}),
+            per_channel=True,
+            activation_type=ort.QuantType.QInt8,
+            weight_type=ort.QuantType.QInt8,
+        )
 
 
 def _float_ops(graph: onnx.GraphProto) -> tuple[str, ...]:
@@ -160,5 +174,6 @@ def _float_ops(graph: onnx.GraphProto) -> tuple[str, ...]:
     return tuple(
         f"{node.name or node.output[0]} ({node.op_type})"
         for node in graph.node
-        if node.op_type not in _CONVERSIONS and floats.intersection((*node.input, *node.output))
+        if node.op_type not in _CONVERSIONS
+        and floats.intersection(node.input[:3] if node.op_type in GATES else (*node.input, *node.output))
     )

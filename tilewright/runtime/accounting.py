@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
 
@@ -29,7 +30,10 @@ def account(
         cycles.update(layer_cycles(run))
     macs = sum((_run_time_macs(machine, run) for run in runs), Counter[int]())
     on_host = {step.layer for step in program.steps if isinstance(step, HostStep)}
-    counters = _total(run.outcome.counters for run in runs)
+    counters = total_counters(run.outcome.counters for run in runs)
+    fault = _fault(machine, runs[-1]) if runs else None
+    if fault and program.state:
+        fault = replace(fault, doc=f"{fault.doc}\n  The call did not finish, so the state must be reset.")
     return Report(
         arch=machine.arch.name,
         on=on,
@@ -47,7 +51,7 @@ def account(
         ),
         counters=counters,
         outputs=outputs,
-        fault=_fault(machine, runs[-1]) if runs else None,
+        fault=fault,
         estimate=None if on == "gates" else estimate(machine, counters if timed else None),
     )
 
@@ -103,7 +107,7 @@ def _run_time_macs(machine: Machine, run: KernelRun) -> Counter[int]:
     return macs
 
 
-def _total(kernels: Iterable[Mapping[str, int]]) -> dict[str, int]:
+def total_counters(kernels: Iterable[Mapping[str, int]]) -> dict[str, int]:
     total: dict[str, int] = {}
     for counters in kernels:
         for name, value in counters.items():

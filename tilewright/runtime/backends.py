@@ -1,8 +1,9 @@
 """The things that can run a job, by the names that `--on` takes."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import partial
+from contextlib import ExitStack, nullcontext
+from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
 
 from tilewright.golden.machine.races import RaceError
@@ -22,6 +23,8 @@ class RunOptions:
 
     rtl: Path | None = None
     cycle_limit: int | None = None
+    #: If there is one, a simulator stays open between jobs, until this closes.
+    stack: ExitStack | None = field(default=None, compare=False)
 
     def limit_for(self, machine: Machine, job: Job) -> int:
         if self.cycle_limit is not None:
@@ -63,11 +66,21 @@ def _model(make: Callable[[Machine], Backend], machine: Machine, options: RunOpt
 
 
 def _simulator(name: str, machine: Machine, options: RunOptions) -> Backend:
-    from tilewright.sim.runner import run_rtl
+    from tilewright.sim.plan import Conditions
+    from tilewright.sim.session import Simulation
     from tilewright.sim.tools import find_simulator
 
     find_simulator(name)  # A missing one is reported before any work is done.
-    run = partial(run_rtl, machine, simulator=name, rtl=options.rtl, writes=False)
+    start = partial(Simulation, machine, simulator=name, rtl=options.rtl, writes=False)
+
+    @cache
+    def kept(stack: ExitStack) -> Simulation:
+        return stack.enter_context(start())
+
+    def run(job: Job, cycle_limit: int = DEFAULT_CYCLE_LIMIT, instructions: int | None = None) -> Outcome:
+        with nullcontext(kept(options.stack)) if options.stack else start() as simulation:
+            return simulation.run(job, Conditions(cycle_limit), instructions=instructions)
+
     if options.cycle_limit is not None:
         return partial(run, cycle_limit=options.cycle_limit)
     return GoldenFirst(

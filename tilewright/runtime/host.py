@@ -1,6 +1,8 @@
 """Computes the steps of a program that the accelerator does not."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -32,6 +34,27 @@ def run_host_op(op: Op, inputs: Sequence[Array]) -> list[Array]:
     return run_host(host_step(op), inputs)
 
 
+def host_with(functions: Mapping[str, Callable[..., Any]]) -> Callable[[Op, Sequence[Array]], list[Array]]:
+    """As `run_host_op`, with the functions of custom operators."""
+    return lambda op, inputs: run_host(with_function(host_step(op), functions), inputs)
+
+
+def with_function(step: HostStep, functions: Mapping[str, Callable[..., Any]]) -> HostStep:
+    name = str(step.attributes.get("name"))
+    return replace(step, function=functions[name]) if step.kind == "python" and name in functions else step
+
+
+def _python(step: HostStep, inputs: Sequence[Array]) -> list[Array]:
+    from tilewright.compiler.frontends.custom import call_function
+
+    name = str(step.attributes.get("name"))
+    if step.function is None:
+        raise InputError(
+            f"layer {step.layer} is a Python function; give it again, as in ops={{{name!r}: function}}"
+        )
+    return call_function(step.function, name, inputs)
+
+
 def _tflite(step: HostStep, inputs: Sequence[Array]) -> list[Array]:
     tensors, outputs = run_reference(step.payload, inputs, what=f"layer {step.layer} on the host")
     return [tensors[index] for index in outputs]
@@ -55,7 +78,9 @@ def _quantize(step: HostStep, inputs: Sequence[Array]) -> list[Array]:
     rounded = np.rint if step.attributes.get("rounding") == "even" else round_away
     with np.errstate(over="ignore"):
         steps = np.nan_to_num(rounded(inputs[0] / np.float32(step.attributes["scale"])))
-    return [np.clip(steps + int(step.attributes["zero"]), *limits(dtype)).astype(DTYPES[dtype])]
+    return [
+        np.clip(steps.astype(np.float64) + int(step.attributes["zero"]), *limits(dtype)).astype(DTYPES[dtype])
+    ]
 
 
 def _dequantize(step: HostStep, inputs: Sequence[Array]) -> list[Array]:
@@ -66,6 +91,7 @@ def _dequantize(step: HostStep, inputs: Sequence[Array]) -> list[Array]:
 _KINDS: Mapping[str, Callable[[HostStep, Sequence[Array]], list[Array]]] = {
     "tflite": _tflite,
     "onnx": _onnx,
+    "python": _python,
     "convert": _convert,
     "empty": lambda step, _: [np.zeros(tensor.shape, DTYPES[tensor.dtype]) for tensor in step.outputs],
     fallback.KIND: fallback.run_step,

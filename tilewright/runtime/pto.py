@@ -1,5 +1,6 @@
 """Runs a model in the PTO interpreter, which involves no machine code."""
 
+from tilewright.golden.pto.call import Host
 from tilewright.golden.pto.interpreter import interpret
 from tilewright.isa.machine import Machine
 from tilewright.isa.pto.ir import Function, labelled, walk
@@ -9,9 +10,11 @@ from tilewright.runtime.overflow import OverflowWatch
 from tilewright.runtime.tensors import Inputs, labels, resolve_inputs
 
 
-def run_pto(machine: Machine, function: Function, inputs: Inputs, seed: int) -> Report:
+def run_pto(
+    machine: Machine, function: Function, inputs: Inputs, seed: int, host: Host = run_host_op
+) -> Report:
     arrays = resolve_inputs(labelled(function.inputs, function.input_labels), inputs, seed)
-    values = interpret(function, arrays, host=run_host_op)
+    values = interpret(function, arrays, host=host)
     watch = OverflowWatch(function.layers)
     for op in walk(function.ops) if watch.wanted else ():
         watch.see_primitive(op, values)

@@ -1,11 +1,12 @@
 """Runs a program's steps in order."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from tilewright.isa.binary.program import HostStep, Kernel, Program
+from tilewright.isa.binary.state import BLOCK, initial_block, read_state, with_entries
 from tilewright.isa.dtypes import DTYPES, Array
 from tilewright.isa.errors import InputError
 from tilewright.isa.execution import Job, Outcome
@@ -30,11 +31,20 @@ class KernelRun:
 
 @dataclass(frozen=True)
 class Execution:
-    """`tensors` holds the inputs and every step's results by name. A fault ends it, without `outputs`."""
+    """`tensors` holds the inputs and every step's results by name. A fault ends it, without `outputs`.
+
+    `state` is the block of state afterwards. `tensors` has each state before the call, and after it.
+    """
 
     runs: tuple[KernelRun, ...]
     tensors: Mapping[str, Array]
     outputs: Mapping[str, Array]
+    state: Array = field(default_factory=lambda: np.zeros(0, np.uint8))
+
+    def source_outputs(self, program: Program) -> list[Array]:
+        """With the state among them."""
+        state = {each.output: read_state(each, self.state) for each in program.state}
+        return with_entries(list(self.outputs.values()), state)
 
     @property
     def faulted(self) -> bool:
@@ -42,12 +52,21 @@ class Execution:
 
 
 def execute(
-    machine: Machine, program: Program, inputs: Sequence[Array], backend: Backend, *, values: bool = True
+    machine: Machine,
+    program: Program,
+    inputs: Sequence[Array],
+    backend: Backend,
+    *,
+    values: bool = True,
+    state: Array | None = None,
 ) -> Execution:
     """If the back end computes no `values`, the host computes none either, and there are no outputs."""
     check_machine(machine, program)
     tensors = {tensor.name: array for tensor, array in zip(program.inputs, inputs, strict=True)}
     runs, watch = [], OverflowWatch(program.layers)
+    state = initial_block(program) if state is None else state
+    if program.state:
+        tensors |= {BLOCK: state} | {each.before.name: read_state(each, state) for each in program.state}
     for step in program.steps:
         if isinstance(step, HostStep):
             tensors |= run_on_host(step, tensors) if values else _blank_results(step)
@@ -57,13 +76,16 @@ def execute(
         outcome = _observed(machine, backend, job, watch.observer(machine, step)) if watched else backend(job)
         runs.append(KernelRun(step, job, outcome))
         if outcome.fault:
-            return Execution(tuple(runs), tensors, {})
+            return Execution(tuple(runs), tensors, {}, state)
         tensors |= read_outputs(step, job, outcome.memory)
     if not values:
-        return Execution(tuple(runs), tensors, {})
+        return Execution(tuple(runs), tensors, {}, state)
+    if program.state:
+        state = tensors[BLOCK]
+        tensors |= {each.after.name: read_state(each, state) for each in program.state}
     outputs = [look_up(tensors, tensor) for tensor in program.outputs]
     watch.see_outputs(outputs)
-    return Execution(tuple(runs), tensors, dict(zip(labels(program.outputs), outputs, strict=True)))
+    return Execution(tuple(runs), tensors, dict(zip(labels(program.outputs), outputs, strict=True)), state)
 
 
 def _observed(machine: Machine, backend: Backend, job: Job, observer: Observer) -> Outcome:

@@ -4,7 +4,7 @@ import io
 import math
 import os
 import zipfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -74,15 +74,33 @@ def _random(tensor: TensorInfo, generator: np.random.Generator) -> Array:
     if dtype.kind == "f" or tensor.dtype == "bf16":
         return np.asarray(generator.uniform(-1, 1, tensor.shape), dtype)
     low, high = (0, 1) if tensor.dtype in ("bool", "pred") else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    if tensor.span:
-        high = min(max(tensor.span[1], low), high)
-        low = min(max(tensor.span[0], low), high)
-    return np.asarray(generator.integers(low, high, tensor.shape, dtype, endpoint=True))
+    if not tensor.span:
+        return np.asarray(generator.integers(low, high, tensor.shape, dtype, endpoint=True))
+    ends = np.array([min(max(end, low), high) for end in tensor.span])
+    lows, highs = (np.resize(ends[at::2], tensor.shape) if ends.size > 2 else ends[at] for at in range(2))
+    return np.asarray(generator.integers(np.minimum(lows, highs), highs, tensor.shape, dtype, endpoint=True))
 
 
-def input_shapes(names: Sequence[str], given: Inputs) -> list[tuple[int, ...]]:
-    """The shapes of the arrays for inputs with those labels. Of a file, only the headers are read."""
-    wanted = [TensorInfo(name, (), "u8") for name in names]
+def given_names(given: Inputs) -> list[str]:
+    """Arrays in a list have none."""
+    if isinstance(given, str | os.PathLike):
+        with opened_arrays(Path(given)) as arrays:
+            return list(arrays)
+    return list(given) if isinstance(given, Mapping) else []
+
+
+def call_shapes(
+    names: Sequence[str], given: Inputs, state: Collection[str], *, stream: bool
+) -> list[tuple[int, ...] | None]:
+    """For one call. An input that is `state` need not be given."""
+    present = given_names(given)
+    fed = [name for name in names if name not in state or name in present]
+    shapes = dict(zip(fed, input_shapes([TensorInfo(name, (), "u8") for name in fed], given), strict=True))
+    return [shapes[name][stream and name not in state :] if name in shapes else None for name in names]
+
+
+def input_shapes(wanted: Sequence[TensorInfo], given: Inputs) -> list[tuple[int, ...]]:
+    """The shapes of the arrays for those inputs. Of a file, only the headers are read."""
     if isinstance(given, str | os.PathLike):
         return _read_file(Path(given), wanted, lambda file, tensor, where: read_header(file)[0])
     return [array.shape for array in _in_order(wanted, given)]

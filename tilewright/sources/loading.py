@@ -1,11 +1,12 @@
 """Turns a file of any kind into a program."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
+from tilewright.compiler.frontends.edits import Custom, Edits
 from tilewright.files import read_bytes
 from tilewright.isa.binary.program import HostStep, Program
 from tilewright.isa.errors import InputError
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
 
     Bound = Path | Program | Variant | Model
     Source = str | os.PathLike[str] | PtoProgram | Bound
+    #: A kernel or its file, or a function of arrays for the host.
+    Op = str | os.PathLike[str] | PtoProgram | Callable[..., Any]
+    Ops = Mapping[str, Op]
 
 Kind = Literal["model", "pto", "assembly", "binary"]
 
@@ -71,6 +75,9 @@ def bind(
     dtype: str | None = None,
     machine: Machine | None = None,
     signature: str | None = None,
+    edits: Edits | None = None,
+    *,
+    stream: bool = False,
 ) -> "Bound":
     """A PTO program becomes its variant for those dimensions and inputs, and a model's file a `Model`.
 
@@ -80,21 +87,44 @@ def bind(
         raise InputError(f"--dtype takes {' or '.join(_DTYPES)}, not '{dtype}'")
     if signature is not None and not _is_tflite(source):
         raise InputError(_SIGNATURE_NEEDS_TFLITE)
+    edits = edits or Edits()
     if isinstance(source, str | os.PathLike):
         source = Path(source)
         if kind_of(source) == "model" and (source.suffix.lower() == ".onnx" or not dims):
-            return Model(source, _DTYPES[dtype or "fp16"], dims or {}, inputs, signature)
+            return Model(source, _DTYPES[dtype or "fp16"], dims or {}, inputs, signature, edits, stream)
         source = read_kernel(source) if kind_of(source) == "pto" else source
     if dtype:
         raise InputError("--dtype is for a .onnx or .tflite model; any other program states its own types")
+    if edits.until or len(functions_of(edits)) < len(edits.ops):
+        raise InputError("--until and --op are for a .onnx or .tflite model")
     if isinstance(source, PtoProgram):
-        return source.bind(dims, inputs, machine)
+        return source.bind(dims, inputs, machine, state=edits.state, stream=stream)
+    if edits.state:
+        raise InputError(
+            "--state is for a model or a PTO program; a .twx file has the state that it was given"
+        )
     if dims:
         raise InputError(
             "--dim is for a PTO program or an ONNX model; this one has no dimensions left to bind"
         )
     assert isinstance(source, Path | Program | Variant | Model)
     return source
+
+
+def edits_of(state: Mapping[str, str] | None, until: Sequence[str], ops: "Ops | None") -> Edits:
+    """Reads the kernels among `ops`."""
+
+    def custom(given: "Op") -> Custom:
+        if isinstance(given, str | os.PathLike):
+            given = read_kernel(Path(given), "--op")
+        return given.module if isinstance(given, PtoProgram) else given
+
+    ends = (until,) if isinstance(until, str) else tuple(until)
+    return Edits(dict(state or {}), ends, {name: custom(given) for name, given in (ops or {}).items()})
+
+
+def functions_of(edits: Edits) -> dict[str, Callable[..., Any]]:
+    return {name: custom for name, custom in edits.ops.items() if callable(custom)}
 
 
 def own_signatures(files: Sequence[Path], name: str | None) -> dict[Path, str]:
@@ -141,8 +171,14 @@ def _signatures(file: Path) -> "list[Signature] | None":
 
 
 def load_program(
-    source: "Bound", machine: Machine, *, allow_host: bool = True, disable: Sequence[str] = ()
+    source: "Bound",
+    machine: Machine,
+    *,
+    allow_host: bool = True,
+    disable: Sequence[str] = (),
+    edits: Edits | None = None,
 ) -> Program:
+    """A host step that is a Python function gets it from `edits`, or from those of the model."""
     if isinstance(source, Path):
         program = _load_file(source, machine, allow_host, disable)
     elif isinstance(source, Program):
@@ -155,6 +191,11 @@ def load_program(
         program = source.program(machine, allow_host=allow_host, disable=disable)
     if not allow_host:
         refuse_host_steps(program)
+    if functions := functions_of(source.edits if isinstance(source, Model) else edits or Edits()):
+        from tilewright.runtime.host import with_function
+
+        steps = (with_function(s, functions) if isinstance(s, HostStep) else s for s in program.steps)
+        program = replace(program, steps=tuple(steps))
     return program
 
 

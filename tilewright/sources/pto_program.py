@@ -5,8 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from tilewright.compiler.frontends.edits import with_state
+from tilewright.compiler.refusals import Unrunnable
 from tilewright.isa.binary.program import Program, TensorInfo
 from tilewright.isa.dtypes import Array
+from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
 from tilewright.isa.pto import dimensions, ir
 from tilewright.isa.pto.layouts import storage
@@ -15,10 +18,11 @@ from tilewright.isa.pto.syntax import Module
 from tilewright.isa.pto.verifier import verify
 from tilewright.isa.spec.user_instructions import usages
 from tilewright.report import LayerReport, Report
-from tilewright.runtime.tensors import Inputs, input_shapes, labels, resolve_inputs
+from tilewright.runtime.tensors import Inputs, call_shapes, labels, resolve_inputs
 
 if TYPE_CHECKING:
     from tilewright.compiler.pipeline import Compilation
+    from tilewright.golden.pto.call import Host
     from tilewright.golden.pto.interpreter import Interpreter
 
 Dims = Mapping[str, int]
@@ -62,6 +66,10 @@ class Variant:
             first.text,
             self.module,
             sorted(self.checked.dims.items()),
+            [
+                (each.input, each.output, each.initial is None or each.initial.tobytes())
+                for each in self.checked.carried
+            ],
             allow_host,
             sorted(disable),
             usages(machine),
@@ -70,17 +78,17 @@ class Variant:
             machine, key, lambda: self.compilation(machine, allow_host=allow_host, disable=disable).program
         )
 
-    def interpreter(self, arrays: Sequence[Array]) -> "Interpreter":
+    def interpreter(self, arrays: Sequence[Array], host: "Host | None" = None) -> "Interpreter":
         from tilewright.golden.pto.interpreter import Interpreter
         from tilewright.runtime.host import run_host_op
 
-        return Interpreter(self.checked, arrays, host=run_host_op)
+        return Interpreter(self.checked, arrays, host=host or run_host_op)
 
-    def run(self, machine: Machine, inputs: Inputs, seed: int) -> Report:
+    def run(self, machine: Machine, inputs: Inputs, seed: int, host: "Host | None" = None) -> Report:
         """On the interpreter."""
         from tilewright.compiler.frontends.pto.rule import macs_of
 
-        interpreter = self.interpreter(resolve_inputs(self.inputs, inputs, seed))
+        interpreter = self.interpreter(resolve_inputs(self.inputs, inputs, seed), host)
         macs, layer = dict.fromkeys(self.checked.ops, 0), None
         for op in interpreter.steps():
             layer = op if op in macs else layer
@@ -115,7 +123,13 @@ class PtoProgram:
         return cls(read_pto(os.fspath(path)))
 
     def bind(
-        self, dims: Dims | None = None, inputs: Inputs = None, machine: Machine | None = None
+        self,
+        dims: Dims | None = None,
+        inputs: Inputs = None,
+        machine: Machine | None = None,
+        *,
+        state: Mapping[str, str] | None = None,
+        stream: bool = False,
     ) -> Variant:
         """Dimensions come from `dims` and the shapes of `inputs`, which must agree, or else from hints.
 
@@ -128,11 +142,20 @@ class PtoProgram:
                 parameter.label or parameter.name.text
                 for parameter in dimensions.input_parameters(self.module)
             ]
-            bound = dimensions.from_shapes(self.module, input_shapes(names, inputs), bound)
+            shapes = call_shapes(names, inputs, state or (), stream=stream)
+            bound = dimensions.from_shapes(self.module, shapes, bound)
         overlay = (machine.key, repr(usages(machine))) if machine and usages(machine) else None
-        key = frozenset(dimensions.with_hints(self.module, bound).items()), overlay
+        key = (
+            frozenset(dimensions.with_hints(self.module, bound).items()),
+            overlay,
+            tuple((state or {}).items()),
+        )
         if key not in self._variants:
-            self._variants[key] = Variant(self.module, verify(self.module, bound, machine))
+            try:
+                checked = with_state(verify(self.module, bound, machine), state or {})
+            except Unrunnable as error:
+                raise InputError(f"{self.module.at.source.path}: {error}") from None
+            self._variants[key] = Variant(self.module, checked)
         return self._variants[key]
 
 

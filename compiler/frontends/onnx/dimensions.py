@@ -10,8 +10,8 @@ from tilewright.compiler.frontends.onnx.initializers import check_size
 from tilewright.compiler.frontends.onnx.types import HELD_AS, NAMES, numpy_type
 from tilewright.compiler.refusals import Malformed, Unrunnable
 
-#: From the inputs' names to the shapes of the arrays that are given for them.
-Shapes = Callable[[Sequence[str]], Sequence[tuple[int, ...]]]
+#: From the inputs' names to the shapes of the arrays that are given for them. A state may have none.
+Shapes = Callable[[Sequence[str]], Sequence[tuple[int, ...] | None]]
 
 
 def bind_inputs(
@@ -30,6 +30,8 @@ def bind_inputs(
             raise Unrunnable(f"the dimension '{name}' must not be negative, but is {size}")
     bound, sources = dict(dims), dict.fromkeys(dims, "--dim")
     for info, wanted, given in zip(inputs, declared, shapes or (), strict=False):
+        if given is None:
+            continue
         if len(given) != len(wanted):
             raise Unrunnable(f"input '{info.name}' must have the shape {wanted}, not {list(given)}")
         for symbol, size in zip(wanted, given, strict=True):

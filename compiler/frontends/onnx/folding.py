@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnx
 
+from tilewright.compiler.frontends.edits import WAYS_ROUND
 from tilewright.compiler.frontends.groups.graph import Graph, Operator, Tensor
-from tilewright.compiler.frontends.onnx import registry, standard
+from tilewright.compiler.frontends.onnx import control_flow, registry, standard
+from tilewright.compiler.frontends.onnx.custom import CustomOperators
 from tilewright.compiler.frontends.onnx.dimensions import Shapes, bind_inputs
 from tilewright.compiler.frontends.onnx.expanding import EXPANDED, expansion
 from tilewright.compiler.frontends.onnx.folding_budget import Allowance
@@ -20,7 +23,7 @@ from tilewright.compiler.frontends.onnx.types import numpy_type, tensor_of
 from tilewright.compiler.refusals import Malformed, Unrunnable
 
 _REFUSED = {
-    "control flow is not supported": "Loop Scan SequenceMap",
+    "sequences of tensors are not supported": "SequenceMap",
     "random results cannot be verified": """RandomNormal RandomNormalLike RandomUniform RandomUniformLike
         Multinomial Bernoulli""",
 }
@@ -29,18 +32,19 @@ _CONSTANT_TYPES = {"value_float": "f32", "value_floats": "f32", "value_int": "i6
 
 
 def build_graph(
-    model: onnx.ModelProto, folder: Path, dims: Mapping[str, int] | None = None, shapes: Shapes | None = None
+    model: onnx.ModelProto,
+    folder: Path,
+    custom: CustomOperators,
+    dims: Mapping[str, int] | None = None,
+    shapes: Shapes | None = None,
 ) -> Graph:
     """A `DequantizeLinear` of constants stays an operator, so that a rewrite can see its integers."""
     opset = opset_of(model)
-    folding = _Folding(folder, max(opset, NATIVE_OPSET), Allowance(model, folder))
+    folding = _Folding(folder, max(opset, NATIVE_OPSET), Allowance(model, folder), custom)
     inputs = bind_inputs(fed_inputs(model), dims or {}, shapes)
     folding.define(inputs)
     folding.add_graph(model.graph, opset)
-    outputs = tuple(info.name for info in model.graph.output)
-    for name in outputs:
-        if name not in folding.tensors:
-            raise Malformed(f"nothing gives its output '{name}'")
+    outputs = folding.outputs_of(model.graph)
     if (empty := [t.name for t in inputs if not t.elements]) and not any(
         folding.tensors[n].elements for n in outputs
     ):
@@ -50,8 +54,8 @@ def build_graph(
 
 
 class _Folding:
-    def __init__(self, folder: Path, opset: int, allowance: Allowance) -> None:
-        self.folder, self.opset, self.allowance = folder, opset, allowance
+    def __init__(self, folder: Path, opset: int, allowance: Allowance, custom: CustomOperators) -> None:
+        self.folder, self.opset, self.allowance, self.custom = folder, opset, allowance, custom
         self.tensors: dict[str, Tensor] = {}
         self.operators: list[Operator] = []
 
@@ -61,11 +65,17 @@ class _Folding:
                 raise Malformed(f"tensor '{tensor.name}' has more than one source")
             self.tensors[tensor.name] = tensor
 
+    def outputs_of(self, graph: onnx.GraphProto) -> tuple[str, ...]:
+        for info in graph.output:
+            if info.name not in self.tensors:
+                raise Malformed(f"nothing gives its output '{info.name}'")
+        return tuple(info.name for info in graph.output)
+
     def add_graph(self, graph: onnx.GraphProto, opset: int) -> None:
         operators = [operator_of(node, self.folder, self.allowance) for node in graph.node]
         if problems := [f"{op}: {problem}" for op in operators if (problem := self._problem(op, opset))]:
             more = [f"and {len(problems) - 20} more"] if len(problems) > 20 else []
-            raise Unrunnable("cannot be compiled:\n  " + "\n  ".join(problems[:20] + more))
+            raise Unrunnable("cannot be compiled:\n  " + "\n  ".join([*problems[:20], *more, WAYS_ROUND]))
         self.define(constants_of(graph, self.folder, self.allowance))
         for operator in operators:
             try:
@@ -76,6 +86,8 @@ class _Folding:
 
     def _problem(self, operator: Operator, opset: int) -> str:
         schema, lowering = standard.schema_of(operator.op, opset), registry.lowerings().get(operator.op)
+        if operator.op in self.custom.given:
+            return ""
         if operator.op in _REASONS:
             return _REASONS[operator.op]
         if schema:
@@ -83,8 +95,13 @@ class _Folding:
         elif lowering and lowering.infer:
             known = set(lowering.attributes)
         else:
-            return f"the operator '{operator.op}' is unknown" + f" in opset {opset}" * (
-                "." not in operator.op
+            where, reads = (
+                f" in opset {opset}" * ("." not in operator.op),
+                list(filter(None, operator.inputs)),
+            )
+            return (
+                f"the operator '{operator.op}' is unknown{where}"
+                + f"; it reads {', '.join(map(repr, reads))}" * bool(reads)
             )
         unknown = sorted(operator.attributes.keys() - known)
         return f"the attribute {', '.join(map(repr, unknown))} is unknown" if unknown else ""
@@ -98,6 +115,13 @@ class _Folding:
         inputs = [self.tensors[name] for name in operator.inputs if name]
         if operator.op == "If":
             return self._choose(operator, inputs, opset)
+        if operator.op in ("Loop", "Scan"):
+            if operator.op == "Scan" and opset < 9:
+                raise Unrunnable("its form of opset 8 is not supported; export the model again")
+            make = control_flow.loop if operator.op == "Loop" else control_flow.scan
+            return self._add_made(*make(operator, self.tensors, partial(self._inner, opset)))
+        if operator.op in self.custom.given:
+            return self._add_made(operator, self.custom.infer(operator, inputs))
         if operator.op != "Constant" and is_outdated(operator.op, opset):
             return self.add_graph(upgraded(operator, inputs, opset), self.opset)
         if operator.op in EXPANDED:
@@ -151,14 +175,76 @@ class _Folding:
             value = np.array(value, numpy_type(_CONSTANT_TYPES[kind]))
         return tensor_of(operator.outputs[0], value)
 
+    def _add_made(self, operator: Operator, results: Sequence[Tensor]) -> None:
+        for tensor in results:
+            check_size(tensor.name, tensor.shape)
+        self.define(results)
+        self.operators.append(operator)
+
+    def _inner(self, opset: int, graph: onnx.GraphProto, like: Sequence[Tensor]) -> Graph:
+        """Its own names hide those around it."""
+        inner = _Folding(self.folder, self.opset, self.allowance, self.custom)
+        inputs = tuple(info.name for info in graph.input)
+        own = {
+            *inputs,
+            *(t.name for t in graph.initializer),
+            *(n for node in graph.node for n in node.output),
+        }
+        around = {name: tensor for name, tensor in self.tensors.items() if name not in own}
+        inner.tensors |= around
+        inner.define(Tensor(name, x.shape, x.dtype) for name, x in zip(inputs, like, strict=True))
+        inner.add_graph(graph, opset)
+        made = Graph(
+            inner.tensors, tuple(inner.operators), inputs, inner.outputs_of(graph), self.opset
+        ).pruned()
+        read = dict.fromkeys((*(name for op in made.operators for name in op.inputs), *made.outputs))
+        taken = tuple(name for name in read if name in around and around[name].data is None)
+        # Quantised weights stay behind their DequantizeLinear, where a rewrite can see them.
+        weights = [op for op in self.operators if op.outputs[0] in taken and self._is_constant(op)]
+        taken = tuple(name for name in taken if all(op.outputs[0] != name for op in weights))
+        return replace(made, operators=(*weights, *made.operators), inputs=inputs + taken)
+
+    def _is_constant(self, operator: Operator) -> bool:
+        given = (self.tensors[name].data is not None for name in operator.inputs if name)
+        return operator.op == "DequantizeLinear" and all(given)
+
     def _choose(self, operator: Operator, inputs: Sequence[Tensor], opset: int) -> None:
-        """Exporters leave an `If` on a shape, which is constant by now."""
-        if len(inputs) != 1 or inputs[0].data is None or inputs[0].elements != 1:
-            raise Unrunnable("its condition is not constant, and control flow is not supported")
-        branch = operator.attributes.get("then_branch" if inputs[0].data.item() else "else_branch")
-        if not isinstance(branch, onnx.GraphProto) or len(branch.output) != len(operator.outputs):
-            raise Malformed("its branch does not give its outputs")
+        """Exporters leave an `If` on a shape, which is constant by now, and branches for other shapes."""
+        if len(inputs) != 1 or (inputs[0].dtype, inputs[0].elements) != ("bool", 1):
+            raise Malformed("its condition is not one bool")
+        names = {True: "then_branch", False: "else_branch"}
+        protos = {
+            holds: control_flow.graph_of(operator, n, 0, len(operator.outputs)) for holds, n in names.items()
+        }
+        if inputs[0].data is not None:
+            return self._inline(operator, protos[bool(inputs[0].data.item())], opset)
+        graphs, errors = {}, []
+        for holds, proto in protos.items():
+            try:
+                graphs[holds] = self._inner(opset, proto, [])
+            except Malformed as error:
+                errors.append(error)
+        if not errors:
+            return self._add_made(*control_flow.conditional(operator, graphs[True], graphs[False]))
+        if not graphs:
+            raise errors[0]
+        (holds,) = graphs
+        problem = f"{operator} takes its {names[not holds]}, which does not fit these shapes"
+        self._inline(operator, protos[holds], opset, {"holds": holds, "problem": problem})
+
+    def _inline(
+        self,
+        operator: Operator,
+        branch: onnx.GraphProto,
+        opset: int,
+        check: Mapping[str, object] | None = None,
+    ) -> None:
         self.add_graph(branch, opset)
-        for inner, name in zip(branch.output, operator.outputs, strict=True):
-            if inner.name != name:
-                self._add(Operator("Identity", (inner.name,), (name,)), self.opset)
+        for inner, name in zip(self.outputs_of(branch), operator.outputs, strict=True):
+            if check and name and inner != name:
+                passed = Operator(
+                    control_flow.CHECKED, (inner, operator.inputs[0]), (name,), check, operator.name
+                )
+                self._add_made(passed, [replace(self.tensors[inner], name=name, data=None)])
+            elif name and inner != name:
+                self._add(Operator("Identity", (inner,), (name,)), self.opset)

@@ -7,15 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from tilewright.compiler.frontends.groups.graph import Graph
+from tilewright.compiler.frontends.edits import Edits, with_state
 from tilewright.compiler.frontends.imported import Imported
-from tilewright.compiler.frontends.onnx import registry
+from tilewright.compiler.frontends.onnx.custom import CustomOperators
+from tilewright.compiler.frontends.onnx.cutting import cut
 from tilewright.compiler.frontends.onnx.dimensions import Shapes, contradictions
 from tilewright.compiler.frontends.onnx.folding import build_graph
-from tilewright.compiler.frontends.onnx.masks import saturate_masks
 from tilewright.compiler.frontends.onnx.node import Target
 from tilewright.compiler.frontends.onnx.reader import read_model
-from tilewright.compiler.frontends.onnx.simplifying import drop_identities
 from tilewright.compiler.frontends.onnx.spans import input_spans
 from tilewright.compiler.frontends.onnx.translator import (
     Translator,
@@ -37,30 +36,24 @@ def import_onnx(
     dims: Mapping[str, int] | None = None,
     shapes: Shapes | None = None,
     allow_host: bool = True,
+    edits: Edits | None = None,
 ) -> Imported:
     """`shapes` gives those of the inputs' arrays. Raises one `InputError` that names each layer at fault."""
     try:
-        model = read_model(Path(path))
-        graph = build_graph(model, Path(path).parent, dims, shapes)
+        model, edits = read_model(Path(path)), edits or Edits()
+        custom = CustomOperators(model, edits, machine)
+        cut(model.graph, edits)
+        graph = build_graph(model, Path(path).parent, custom, dims, shapes)
         if found := contradictions(model.graph, graph.tensors):
             more = f"; {len(found) - 1} more differ too" * (len(found) > 1)
             log.warning("warning: %s: %s%s", path, found[0], more)
         del model
-        return import_graph(graph, Target(machine, options or Options(), dtype), allow_host=allow_host)
+        with np.errstate(all="ignore"):
+            translator = Translator(graph, Target(machine, options or Options(), dtype), custom, allow_host)
+            function = with_state(translator.run(), edits.state)
+        spans = input_spans(translator.original)
+        return Imported(function, tuple(translator.builder.notes), spans, calls=tuple(custom.calls))
     except Malformed as error:
         raise InputError(f"{path}: not a valid ONNX model: {error}") from error
     except Unrunnable as error:
         raise InputError(f"{path}: {error}") from error
-
-
-def import_graph(graph: Graph, target: Target, *, allow_host: bool = True) -> Imported:
-    graph = drop_identities(graph)
-    spans = input_spans(graph)
-    graph, notes = saturate_masks(graph) if target.dtype == "f16" else (graph, [])
-    original = graph
-    with np.errstate(all="ignore"):
-        for rewrite in registry.rewrites():
-            graph = rewrite.apply(graph, target)
-        translator = Translator(graph, original, target, allow_host)
-        function = translator.run()
-    return Imported(function, (*notes, *translator.builder.notes), spans)

@@ -1,6 +1,6 @@
 """One operator as its lowering sees it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -38,6 +38,8 @@ class Node:
     graph: Graph
     builder: Emitter
     dtype: str
+    #: Lowers a graph that the operator holds, given its own inputs.
+    call: Callable[[Graph, Sequence[Value]], list[Value]]
     #: Every run-time tensor so far, as it was made and then in each other order or type that was needed.
     forms: dict[str, list[Held]] = field(default_factory=dict)
     macs: int = 0

@@ -13,8 +13,6 @@ from tilewright.compiler.refusals import supported
 from tilewright.isa.dtypes import FLOATS
 from tilewright.isa.pto.ir import Value
 
-#: The outcomes of `fcmp`.
-LESS, EQUAL, GREATER, UNORDERED = 1, 2, 4, 8
 # With a larger constant, such as a mask's, an ordinary fp16 operand could give an infinite result.
 _ORDINARY = 2.0**14
 # Short of 2**31 by more than an estimate in f32 can be wrong.
@@ -99,5 +97,5 @@ def check_int32(node: Node, estimate: Callable[[], Value]) -> None:
         e = node.builder
         supported(e.machine.arch.floats, "its int64 result could outgrow 32 bits unseen")
         size = floats.absolute(e, estimate())
-        beyond = floats.apply(e, "fcmp", size, _INT32_REACH, "u8", holds=GREATER | UNORDERED)
+        beyond = floats.apply(e, "fcmp", size, _INT32_REACH, "u8", holds=floats.GREATER | floats.UNORDERED)
         e.check_none(beyond, "has an int64 result that does not fit the accelerator's 32 bits")

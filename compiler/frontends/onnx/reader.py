@@ -72,13 +72,23 @@ def constants_of(graph: onnx.GraphProto, folder: Path, allowance: Allowance) -> 
         yield tensor_of(sparse.values.name, read_sparse(sparse, folder, allowance))
 
 
+def all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+    """With those of the graphs within it."""
+    for node in graph.node:
+        yield node
+        yield from (inner for attribute in node.attribute for inner in all_nodes(attribute.g))
+
+
+def op_of(node: onnx.NodeProto) -> str:
+    return node.op_type if node.domain in _STANDARD else f"{node.domain}.{node.op_type}"
+
+
 def operator_of(node: onnx.NodeProto, folder: Path, allowance: Allowance) -> Operator:
-    op = node.op_type if node.domain in _STANDARD else f"{node.domain}.{node.op_type}"
     attributes = {attribute.name: _plain(attribute, folder, allowance) for attribute in node.attribute}
     attributes |= {
         name: 0 for name in _FLAGS if isinstance(attributes.get(name), int) and attributes[name] != 1
     }
-    return Operator(op, tuple(node.input), tuple(node.output), attributes, node.name)
+    return Operator(op_of(node), tuple(node.input), tuple(node.output), attributes, node.name)
 
 
 def _plain(attribute: onnx.AttributeProto, folder: Path, allowance: Allowance) -> Any:
@@ -101,7 +111,7 @@ def _names(graph: onnx.GraphProto) -> Iterator[object]:
     for info in (*graph.input, *graph.output):
         yield from (info.name, *(size.dim_param for size in info.type.tensor_type.shape.dim))
     yield from (tensor.name for tensor in graph.initializer)
-    for node in graph.node:
+    for node in all_nodes(graph):
         yield from (node.name, node.op_type, node.domain, *node.input, *node.output)
         yield from (attribute.name for attribute in node.attribute)
 

@@ -1,10 +1,12 @@
 """The ranges in which random integer inputs make sense to a model."""
 
 from tilewright.compiler.frontends.groups.graph import Graph, Operator
+from tilewright.compiler.frontends.onnx.control_flow import CHECKED, IF, LOOP
 from tilewright.compiler.frontends.onnx.masks import MOVING
+from tilewright.compiler.frontends.onnx.recurrence import GATES
 
 Span = tuple[int, int]
-_SMALL = (0, 100)
+_SMALL, _FEW_ITERATIONS = (0, 100), (0, 8)
 
 
 def input_spans(graph: Graph) -> tuple[Span | None, ...]:
@@ -37,6 +39,12 @@ def _spans(graph: Graph, source: str) -> list[Span]:
 
 
 def _demand(graph: Graph, user: Operator, name: str) -> Span | None:
+    if user.op == LOOP and user.inputs[0] == name:
+        return _FEW_ITERATIONS
+    if user.op in GATES and user.inputs[4:5] == (name,):
+        return 1, graph.tensors[user.inputs[0]].shape[user.attributes.get("layout", 0)]
+    if user.op == "Equal":
+        return _selector(graph, user)
     if user.inputs[1:2] != (name,):
         return None
     if user.op in ("Gather", "GatherElements", "ScatterElements"):
@@ -45,6 +53,18 @@ def _demand(graph: Graph, user: Operator, name: str) -> Span | None:
         first = user.attributes.get("batch_dims", 0)
         return 0, min(graph.tensors[user.inputs[0]].shape[first:][: graph.tensors[name].shape[-1]]) - 1
     return {"Div": (1, 100), "Mod": (1, 100), "Pow": (0, 3), "BitShift": (0, 7)}.get(user.op)
+
+
+def _selector(graph: Graph, equal: Operator) -> Span | None:
+    """A number that picks a branch takes each that can run."""
+    numbers = [
+        int(data.item()) for data in map(graph.constant, equal.inputs) if data is not None and data.size == 1
+    ]
+    for user in graph.users(equal.outputs[0]) if numbers else ():
+        if user.op in (IF, CHECKED):
+            holds = user.attributes.get("holds")
+            return numbers[0] + (holds is False), numbers[0] + (holds is not True)
+    return None
 
 
 def _is_mask_use(graph: Graph, user: Operator) -> bool:

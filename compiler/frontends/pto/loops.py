@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from tilewright.compiler.frontends.pto.rule import Operands
 from tilewright.compiler.library.emitter import Emitter
-from tilewright.isa.pto.ir import Block, Op, Value, walk
+from tilewright.isa.pto.ir import Block, Op, Value, ends_early, walk
 from tilewright.isa.pto.operations import ELEMENTWISE, MATRIX, POOLS
 from tilewright.isa.pto.scalars import Number, combine, weighted_sum
 
@@ -71,6 +71,8 @@ class Loops:
                 macs += more
             return values, macs
 
+        if ends_early(op):
+            return self._rolled(op, count, lambda n, x: straight(n, 1, x), carried)
         if count in (0, 1):
             self._note(op, "straight, for an iteration whose shapes are its own")
             self.straight += 1
@@ -140,7 +142,8 @@ class Loops:
         self, op: Op, count: Number, body: Callable[[Number, list[Value]], Lowered], firsts: list[Value]
     ) -> Lowered:
         e = self._e
-        if count in (0, 1):
+        is_counted = isinstance(count, int) and not ends_early(op)
+        if count in (0, 1) and is_counted:
             return body(0, firsts) if count else (firsts, 0)
 
         def write(x: Value, position: int, into: Value | None = None) -> Value:
@@ -161,8 +164,10 @@ class Loops:
             changed = [(at, new) for at, new in enumerate(nexts) if roots.get(new.name) != carried[at].name]
             for at, new in [(at, write(new, at) if new.name in roots else new) for at, new in changed]:
                 write(new, at, carried[at])
-            e.count_macs(0 if isinstance(count, int) else macs)
-        return [e.settle(value) for value in carried], macs * count if isinstance(count, int) else 0
+            e.count_macs(0 if is_counted else macs)
+        return [e.settle(value) for value in carried], macs * count if isinstance(
+            count, int
+        ) and is_counted else 0
 
     def _note(self, op: Op, text: str) -> None:
         self._e.at, self._e.subject = op.at, "loop"

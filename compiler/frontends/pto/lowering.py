@@ -1,6 +1,6 @@
 """Walks a verified program, and lowers each operation by its rule."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
@@ -42,6 +42,14 @@ def lower_program(
     return _Lowering(program, Emitter(machine, options), allow_host, chains).program()
 
 
+def inline_program(program: Function, e: Emitter, operands: Sequence[Value]) -> list[Value]:
+    """Lowers it into the layer at hand of another program, and gives its outputs."""
+    outer = e.at, e.subject
+    results = _Lowering(program, e, allow_host=True, chains=False).inlined(operands)
+    (e.at, e.subject), e.on_tiles = outer, False
+    return results
+
+
 class _Lowering:
     def __init__(self, program: Function, emitter: Emitter, allow_host: bool, chains: bool) -> None:
         self._program, self._e, self._allow_host, self._chains = program, emitter, allow_host, chains
@@ -64,7 +72,10 @@ class _Lowering:
             self._bind(
                 [value], [edges.unpack(e, kind, e.input(storage(kind).shape, machine_type(kind.dtype)))]
             )
-        self._open_outputs()
+        hints = [op for op in walk(program.ops) if op.name == "hint" and op.attributes["zero_copy"]]
+        # State is updated in place by a pass of its own.
+        state = {program.inputs[carried.input].name for carried in program.carried}
+        self._open_outputs({hint.operands["of"].name for hint in hints} - state)
         if not e.ops:
             self._layers.pop()
         self._top_level()
@@ -78,12 +89,19 @@ class _Lowering:
             input_labels=program.input_labels,
             output_labels=program.output_labels,
         )
-        return Lowered(replace(function, alignments=self._alignments), tuple(e.notes), self._zero_copy)
+        function = replace(function, alignments=self._alignments, carried=program.carried)
+        return Lowered(function, tuple(e.notes), self._zero_copy)
 
-    def _open_outputs(self) -> None:
+    def inlined(self, operands: Sequence[Value]) -> list[Value]:
+        for value, operand in zip(self._program.inputs, operands, strict=True):
+            self._bind([value], [edges.unpack(self._e, value.type, operand)])
+        self._open_outputs(())
+        self._e.count_macs(sum(map(self._lower, self._program.ops)))
+        self._e.on_tiles = False
+        return list(map(self._output, self._program.outputs))
+
+    def _open_outputs(self, in_place: Collection[str]) -> None:
         e, program = self._e, self._program
-        hints = [op for op in walk(program.ops) if op.name == "hint" and op.attributes["zero_copy"]]
-        in_place = {hint.operands["of"].name for hint in hints}
         made = {value.name for op in program.ops for value in op.results}
         for segment in program.outputs:
             e.at, e.subject = segment.at, "input"
@@ -153,6 +171,8 @@ class _Lowering:
             self._bind(op.results, self._block(op.blocks[0])[0])
         elif op.name in ("barrier", "hint"):
             (self._barrier if op.name == "barrier" else self._hint)(op)
+        elif op.name == "last_iteration":
+            e.last_iteration()
         elif op.name == "segment":
             self._declare(op.result, op.attributes["fill"])
         elif op.name != "layer":

@@ -11,6 +11,7 @@ from tilewright.compiler.notes import Note
 from tilewright.compiler.options import Options
 from tilewright.compiler.pipeline import Compilation, compile_function
 from tilewright.compiler.plan.stages import LONGEST_STAGE, BrokenChain, Stage
+from tilewright.isa.binary.state import source_inputs, with_inputs
 from tilewright.isa.machine import Machine
 from tilewright.isa.pto.ir import Function, Op, walk
 from tilewright.isa.pto.operations import MOVES
@@ -33,11 +34,11 @@ def compile_program(
     # The kernels see `raw` and `pred` as plain bytes, but their callers should not.
     inputs = tuple(
         replace(info, dtype=value.dtype)
-        for info, value in zip(compilation.program.inputs, program.inputs, strict=True)
+        for info, value in zip(source_inputs(compilation.program), program.inputs, strict=True)
     )
     return replace(
         compilation,
-        program=replace(compilation.program, inputs=inputs),
+        program=with_inputs(compilation.program, inputs),
         notes=tuple(sorted(dict.fromkeys(notes), key=lambda note: note.line)),
     )
 

@@ -25,9 +25,9 @@ def check_not_compiled(model: Model) -> None:
             )
 
 
-def check_model(model: Model) -> None:
+def check_model(model: Model, *, is_inner: bool = False) -> None:
     """Raises `Malformed` unless each tensor is sound, written once, and read only after that."""
-    if not model.outputs:
+    if not model.outputs and not is_inner:
         raise Malformed("it has no outputs")
     known = {at for at, tensor in enumerate(model.tensors) if is_given(tensor) and at not in model.inputs}
     used: set[int] = set()
@@ -55,6 +55,8 @@ def check_model(model: Model) -> None:
                 read(index, f"operator {position} ({operator.name})")
         for index in operator.outputs:
             write(index)
+        for graph in operator.graphs:
+            check_model(graph, is_inner=True)
     for index in model.outputs:
         read(index, "the list of outputs")
         if 0 in model.tensors[index].shape:

@@ -1,4 +1,4 @@
-"""Replaces each `STABLEHLO_COMPOSITE` with the graph that it names as its decomposition."""
+"""Replaces each `STABLEHLO_COMPOSITE` with the graph that it names, and gives control flow its graphs."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tilewright.compiler.frontends.tflite.model import ABSENT, Model, Operator, Tensor
+from tilewright.compiler.frontends.tflite.schema import GRAPH_OPTIONS
 from tilewright.compiler.refusals import Malformed, require
 
 MAX_DEPTH = 32
@@ -15,42 +16,62 @@ _PREFIX_LENGTH = 80
 
 def without_composites(index: int, graph_at: Callable[[int], Model]) -> Model:
     """The graph `index` of a file. Its tensors keep their indices, and those of decompositions follow."""
-    graph = graph_at(index)
-    inliner = _Inliner(graph, graph_at)
+    return _expanded((index,), graph_at, [0])
+
+
+def _expanded(callers: tuple[int, ...], graph_at: Callable[[int], Model], parts: list[int]) -> Model:
+    graph = graph_at(callers[-1])
+    inliner = _Inliner(graph, graph_at, parts)
     own = {at: at for at in range(len(graph.tensors))}
-    inliner.add_operators(graph, own, (index,))
+    inliner.add_operators(graph, own, callers)
     _placed((*graph.inputs, *graph.outputs), own)
     return replace(graph, tensors=tuple(inliner.tensors), operators=tuple(inliner.operators))
 
 
 class _Inliner:
-    def __init__(self, graph: Model, graph_at: Callable[[int], Model]) -> None:
+    def __init__(self, graph: Model, graph_at: Callable[[int], Model], parts: list[int]) -> None:
         self.tensors = list(graph.tensors)
         self.operators: list[Operator] = []
         self._graph_at = graph_at
         self._constants: dict[Tensor, int] = {}
-        self._inlined = 0
+        #: Its one entry counts for all graphs of the file.
+        self._parts = parts
 
     def add_operators(self, graph: Model, places: dict[int, int], callers: tuple[int, ...]) -> None:
         """`places` has the index in `tensors` of each of the graph's own."""
         for operator in graph.operators:
             placed = replace(
-                operator, inputs=_placed(operator.inputs, places), outputs=_placed(operator.outputs, places)
+                operator,
+                inputs=_placed(operator.inputs, places),
+                outputs=_placed(operator.outputs, places),
+                intermediates=_placed(operator.intermediates, places),
+                graphs=tuple(
+                    self._graph(operator, key, callers) for key in GRAPH_OPTIONS.get(operator.name, ())
+                ),
             )
             if operator.name == "STABLEHLO_COMPOSITE":
                 self._inline(placed, callers)
             else:
                 self.operators.append(placed)
 
+    def _graph(self, operator: Operator, option: str, callers: tuple[int, ...]) -> Model:
+        index = operator.options.get(option, 0)
+        self._entered(index, callers, f"the {operator.name} with the graph {index}", "graphs")
+        return _expanded((*callers, index), self._graph_at, self._parts)
+
+    def _entered(self, index: int, callers: tuple[int, ...], subject: str, kind: str) -> Model:
+        require(index not in callers, f"{subject} contains itself")
+        require(len(callers) <= MAX_DEPTH, f"its {kind} are nested more than {MAX_DEPTH} deep")
+        body = self._graph_at(index)
+        self._parts[0] += len(body.tensors) + sum(1 + len(op.inputs + op.outputs) for op in body.operators)
+        require(self._parts[0] <= MAX_INLINED, f"its {kind} expand to over {MAX_INLINED:,} parts")
+        return body
+
     def _inline(self, call: Operator, callers: tuple[int, ...]) -> None:
         require("decomposition_subgraph_index" in call.options, "a composite names no decomposition")
         index = call.options["decomposition_subgraph_index"]
         subject = f"the composite with the decomposition {index}"
-        require(index not in callers, f"{subject} contains itself")
-        require(len(callers) <= MAX_DEPTH, f"its composites are nested more than {MAX_DEPTH} deep")
-        body = self._graph_at(index)
-        self._inlined += len(body.tensors) + sum(1 + len(op.inputs + op.outputs) for op in body.operators)
-        require(self._inlined <= MAX_INLINED, f"its composites expand to over {MAX_INLINED:,} parts")
+        body = self._entered(index, callers, subject, "composites")
         self._check_call(call, body, subject)
 
         prefix = self.tensors[call.outputs[0]].name[-_PREFIX_LENGTH:]

@@ -11,8 +11,10 @@ import numpy as np
 from tilewright.compiler.frontends.tflite import litert, schema
 from tilewright.compiler.frontends.tflite.model import ABSENT, Model, Tensor
 from tilewright.compiler.frontends.tflite.node import Node
+from tilewright.compiler.frontends.tflite.variables import RECURRENT, for_litert
 from tilewright.compiler.frontends.tflite.writer import write_model
-from tilewright.compiler.refusals import Unrunnable, require
+from tilewright.compiler.library.emitter import Emitter
+from tilewright.compiler.refusals import NotExact, Unrunnable, require
 from tilewright.isa.dtypes import DTYPES, Array
 from tilewright.isa.pto.ir import Type, Value
 
@@ -20,14 +22,15 @@ log = logging.getLogger(__name__)
 
 #: With a larger tensor than this, an operator's kernel is prepared but not run.
 _MAX_TRIED = 1 << 24
+#: The one custom operator that LiteRT has a kernel for.
+DETECTION = "TFLite_Detection_PostProcess"
 _SIZE_TYPES = ("i32", "i64", "bool")
 _TYPE_REFUSAL = re.compile(r"unsupported|not (\w+ )?support|only support", re.IGNORECASE)
 
 _REFUSED = {
-    "control flow is not supported": """IF WHILE CALL CALL_ONCE DELEGATE REDUCE_WINDOW STABLEHLO_WHILE
+    "this kind of control flow is not supported": """CALL DELEGATE REDUCE_WINDOW STABLEHLO_WHILE
         STABLEHLO_CUSTOM_CALL STABLEHLO_REDUCE STABLEHLO_REDUCE_WINDOW STABLEHLO_SCATTER STABLEHLO_SORT""",
-    "variables are not supported": """VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE HASHTABLE HASHTABLE_FIND
-        HASHTABLE_IMPORT HASHTABLE_SIZE""",
+    "hash tables are not supported": "HASHTABLE HASHTABLE_FIND HASHTABLE_IMPORT HASHTABLE_SIZE",
     "its result has a dynamic shape": "WHERE UNIQUE SEGMENT_SUM EMBEDDING_LOOKUP_SPARSE",
     "random results cannot be verified": "RANDOM_UNIFORM RANDOM_STANDARD_NORMAL MULTINOMIAL",
 }
@@ -35,32 +38,30 @@ _REASONS = {name: reason for reason, names in _REFUSED.items() for name in names
 
 # For operators that have no lowering to notice it: the inputs whose values decide the result's shape.
 _SHAPE_INPUTS = {
-    "BATCH_TO_SPACE_ND": (1, 2),
-    "BROADCAST_TO": (1,),
     "FILL": (0,),
-    "MIRROR_PAD": (1,),
     "ONE_HOT": (1,),
     "RANGE": (0, 1, 2),
     "SCATTER_ND": (2,),
-    "SPACE_TO_BATCH_ND": (1, 2),
     "SPARSE_TO_DENSE": (1,),
-    "TILE": (1,),
-    "TOPK_V2": (1,),
 }
 
 
 def check_runnable(node: Node) -> None:
     """Raises `Unrunnable` for what no lowering and no host step could handle."""
     operator = node.operator
-    if operator.name == "CUSTOM":
-        raise Unrunnable(f"the custom operator '{operator.custom_code}' is not supported")
+    if operator.name == "CUSTOM" and operator.custom_code != DETECTION:
+        raise Unrunnable(f"the custom operator '{operator.custom_code}' has no kernel")
     if operator.name not in schema.BUILTIN_CODES or "unknown_table" in operator.options:
         raise Unrunnable("it is newer than the schema of the installed `tflite` package")
     if operator.name in _REASONS:
         raise Unrunnable(_REASONS[operator.name])
     for tensor in filter(None, (*node.inputs, *node.outputs)):
-        if tensor.variable:
-            raise Unrunnable(f"tensor '{tensor.name}' is a variable, and variables are not supported")
+        if tensor.dtype == "resource" or (
+            tensor.variable and operator.name in RECURRENT and not operator.updates
+        ):
+            raise Unrunnable(
+                f"tensor '{tensor.name}' is a variable, which a loop or a conditional cannot use"
+            )
         if tensor.encoding:
             raise Unrunnable(f"tensor '{tensor.name}' is {tensor.encoding}, which is not supported")
         if tensor.dtype not in DTYPES and (tensor.data is None or tensor.dtype not in schema.TYPE_CODES):
@@ -71,13 +72,21 @@ def check_runnable(node: Node) -> None:
             raise Unrunnable(f"input {index} must be constant, or its result has a dynamic shape")
 
 
-def lower_to_host(node: Node) -> tuple[Value, ...]:
+def as_declared(e: Emitter, value: Value, tensor: Tensor) -> Value:
+    """The accelerator holds a bool as a u8."""
+    is_held = tensor.dtype == "bool" and value.dtype != "bool"
+    return e.emit("bitcast", value.shape, "bool", {"x": value}) if is_held else value
+
+
+def lower_to_host(node: Node, reason: NotExact) -> tuple[Value, ...]:
     """A `host` operation whose payload holds the operator with its constants.
 
     LiteRT tries it now. That gives the sizes which the file leaves open, and finds what it cannot run.
     """
+    if node.operator.graphs:
+        raise Unrunnable(str(reason))
     fed = [
-        (tensor, value)
+        (tensor, as_declared(node.builder, value, tensor))
         for tensor, value in zip(node.inputs, node.values, strict=True)
         if tensor and value and tensor.data is None
     ]
@@ -109,8 +118,10 @@ def _payload(node: Node) -> bytes:
         replace(t, shape=shape, dynamic_axes=()) for t, shape in zip(node.outputs, shapes, strict=True)
     ]
     outputs = tuple(range(len(tensors), len(tensors) + len(results)))
-    operator = replace(node.operator, inputs=tuple(positions), outputs=outputs)
-    return write_model(Model((*tensors, *results), (operator,), tuple(fed), outputs))
+    tensors += [*results, *node.intermediates]
+    inner = tuple(range(len(tensors) - len(node.intermediates), len(tensors)))
+    operator = replace(node.operator, inputs=tuple(positions), outputs=outputs, intermediates=inner)
+    return write_model(for_litert(Model(tuple(tensors), (operator,), tuple(fed), outputs))[0])
 
 
 def _try_out(node: Node, fed: Sequence[Tensor]) -> list[Array] | None:
@@ -158,7 +169,10 @@ def _state_types(node: Node, trial: litert.Trial) -> None:
         require(dtype == DTYPES[tensor.dtype], f"it gives {dtype}, not the declared {tensor.dtype}")
         if 0 in shape:
             raise Unrunnable(f"its result '{tensor.name}' is empty")
-    node.produces(*(shape for shape, _ in trial.types))
+    if node.operator.name == "CUSTOM":  # Converters declare no shapes for one.
+        node.shapes = [shape for shape, _ in trial.types]
+    else:
+        node.produces(*(shape for shape, _ in trial.types))
 
 
 def _stored_shape(tensor: Tensor) -> tuple[int, ...]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from tilewright.compiler.frontends.tflite.node import ACTIVATION_RANGES, Node
-from tilewright.compiler.library.emitter import Emitter
 from tilewright.compiler.library.floats.elementwise import cast
 from tilewright.compiler.refusals import Unrunnable, supported
 from tilewright.isa.dtypes import DTYPES, FLOATS, Array
@@ -20,7 +19,6 @@ class FloatNode(Node):
     `dtype` is the 16-bit type of matrix operands, and `result` the type in which to keep a float result.
     """
 
-    builder: Emitter
     dtype: str
     result: str
 

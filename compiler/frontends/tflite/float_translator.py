@@ -1,19 +1,21 @@
 """Lowers a float model: its inputs and outputs keep their types, and what lies between has 16 bits."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from tilewright.compiler.frontends.edits import Custom
 from tilewright.compiler.frontends.tflite.fallback import lower_to_host
 from tilewright.compiler.frontends.tflite.float_lowerings import FLOAT_LOWERINGS
 from tilewright.compiler.frontends.tflite.float_node import FloatNode
 from tilewright.compiler.frontends.tflite.float_weights import with_float_weights
 from tilewright.compiler.frontends.tflite.fusions import fused_operators
+from tilewright.compiler.frontends.tflite.lowerings import LOWERINGS
 from tilewright.compiler.frontends.tflite.masks import masked_tensors
 from tilewright.compiler.frontends.tflite.model import Model, Operator
 from tilewright.compiler.frontends.tflite.node import Node
 from tilewright.compiler.frontends.tflite.translator import Translator
 from tilewright.compiler.library.emitter import Emitter
-from tilewright.compiler.refusals import NotExact
+from tilewright.compiler.refusals import NotExact, supported
 from tilewright.isa.binary.program import Layer
 from tilewright.isa.dtypes import FLOATS
 from tilewright.isa.pto.ir import Value
@@ -23,20 +25,20 @@ _FOLLOWING_SQUARES = ("MEAN", "SUM", "ADD", "MUL", "DIV", "MAXIMUM", "RESHAPE")
 
 
 class FloatTranslator(Translator):
-    def __init__(self, model: Model, emitter: Emitter, allow_host: bool, dtype: str) -> None:
-        super().__init__(with_float_weights(model), emitter, allow_host)
+    def __init__(
+        self, model: Model, emitter: Emitter, allow_host: bool, ops: Mapping[str, Custom], dtype: str
+    ) -> None:
         self._emitter, self._dtype = emitter, dtype
+        super().__init__(model, emitter, allow_host, ops)
+
+    def _open(self, model: Model) -> None:
+        super()._open(with_float_weights(model))
         self._keeping_type = {*model.outputs, *masked_tensors(model)}
         self._squares: set[int] = set()
-        self._fused = fused_operators(self._model) if emitter.options.fusion else {}
+        self._fused |= fused_operators(self._model) if self._emitter.options.fusion else {}
 
     def _layer(self, position: int, operator: Operator) -> Layer:
         return replace(super()._layer(position, operator), narrowed=self._dtype)
-
-    def _import_operator(self, position: int, operator: Operator) -> Layer:
-        name = self._tensors[operator.outputs[0]].name if operator.outputs else ""
-        self._emitter.subject = f"operator {position} ({operator.name}, '{name.partition(';')[0]}')"
-        return super()._import_operator(position, operator)
 
     def _apply_lowering(self, plain: Node) -> Sequence[Value]:
         node, name = self._float_node(plain), plain.operator.name
@@ -45,7 +47,8 @@ class FloatTranslator(Translator):
             if on_floats and name in FLOAT_LOWERINGS:
                 lowered = FLOAT_LOWERINGS[name](node)
             else:
-                lowered = super()._apply_lowering(node)
+                supported(name in LOWERINGS, "the accelerator has no such operator")
+                lowered = LOWERINGS[name](node)
         finally:
             plain.shapes, plain.macs = node.shapes, node.macs
         values = [lowered] if isinstance(lowered, Value) else list(lowered)
@@ -69,7 +72,7 @@ class FloatTranslator(Translator):
             node.cast(value, tensor.dtype, f"'{tensor.name}'") if tensor and value else value
             for tensor, value in zip(node.inputs, node.values, strict=True)
         ]
-        results = lower_to_host(node)
+        results = lower_to_host(node, reason)
         if any(self._emitter.data(result) is None for result in results):
             self._emitter.note("lowering", f"host, as {reason}")
         return results
@@ -83,6 +86,8 @@ class FloatTranslator(Translator):
             inputs=node.inputs,
             values=node.values,
             outputs=node.outputs,
+            call=node.call,
+            intermediates=node.intermediates,
             shapes=node.shapes,
             builder=self._emitter,
             dtype=self._dtype,

@@ -1,12 +1,15 @@
-"""Float models that store their weights as integers, to make the file smaller."""
+"""Weights that are stored in fewer bits than they are computed in, to make the file smaller."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from tilewright.compiler.frontends.tflite.checks import QUANTIZED
 from tilewright.compiler.frontends.tflite.model import ABSENT, Model, Tensor
+from tilewright.compiler.frontends.tflite.variables import RECURRENT
 from tilewright.isa.dtypes import Array
+from tilewright.isa.numbers import ceil_div
 
 _WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL")
 
@@ -18,15 +21,34 @@ def real_values(tensor: Tensor, data: Array) -> Array:
     return np.asarray((data.astype(np.float64) - zeros) * np.reshape(tensor.scales, shape), np.float32)
 
 
+def widened(tensor: Tensor) -> Tensor:
+    """A constant of int4, two to a byte and the first in the low half, as one of int8."""
+    count = math.prod(tensor.shape)
+    if (
+        tensor.dtype != "int4"
+        or tensor.data is None
+        or tensor.encoding
+        or tensor.data.size != ceil_div(count, 2)
+    ):
+        return tensor
+    pairs = tensor.data.view(np.int8)
+    halves = np.stack([pairs << 4 >> 4, pairs >> 4], axis=-1)
+    return replace(tensor, dtype="i8", data=halves.reshape(-1)[:count].reshape(tensor.shape))
+
+
 def with_float_weights(model: Model) -> Model:
     """The same float model, with real weights in place of quantised ones. Tensors keep their indices."""
     tensors, operators = list(model.tensors), []
-    for operator in model.operators:
-        weighted = operator.name in _WEIGHTED and len(operator.inputs) > 1 and operator.inputs[1] != ABSENT
-        w = tensors[operator.inputs[1]] if weighted else None
-        if w and w.data is not None and w.dtype in QUANTIZED and w.scales and not w.encoding:
-            inputs = (operator.inputs[0], len(tensors), *operator.inputs[2:])
-            tensors.append(Tensor(w.name, w.shape, "f32", data=real_values(w, w.data)))
-            operator = replace(operator, inputs=inputs)
-        operators.append(operator)
+
+    def real(index: int) -> int:
+        w = widened(tensors[index])
+        if index == ABSENT or w.data is None or w.dtype not in QUANTIZED or not w.scales or w.encoding:
+            return index
+        tensors.append(Tensor(w.name, w.shape, "f32", data=real_values(w, w.data)))
+        return len(tensors) - 1
+
+    for op in model.operators:
+        weights = range(1, len(op.inputs) if op.name in RECURRENT else 1 + (op.name in _WEIGHTED))
+        inputs = tuple(real(index) if at in weights else index for at, index in enumerate(op.inputs))
+        operators.append(replace(op, inputs=inputs, graphs=tuple(map(with_float_weights, op.graphs))))
     return replace(model, tensors=tuple(tensors), operators=tuple(operators))

@@ -2,20 +2,20 @@
 
 import faulthandler
 import os
-import pickle
 import signal
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import closing
+from functools import cache
 from importlib.util import find_spec
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from multiprocessing.connection import Connection, Pipe
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from tilewright.compiler.frontends.tflite.model import Signature
 from tilewright.isa.dtypes import Array
 from tilewright.isa.errors import InputError
-
-T = TypeVar("T")
 
 
 class Trial(NamedTuple):
@@ -25,13 +25,79 @@ class Trial(NamedTuple):
     outputs: list[Array]
 
 
+class Runner:
+    """A model in an interpreter of its own, which keeps its variables from one call to the next.
+
+    That runs in a child process, since LiteRT aborts on some scales and values instead of raising.
+    `work` gets the interpreter and the arguments of a call. `what` names the model in messages.
+    """
+
+    def __init__(self, content: bytes, work: Callable[..., Any], what: str) -> None:
+        if not is_installed():
+            raise InputError(
+                f"running {what} needs LiteRT's reference kernels\n  hint: pip install ai-edge-litert"
+            )
+        from ai_edge_litert import interpreter as litert
+
+        @cache
+        def interpreter() -> Any:
+            with warnings.catch_warnings(action="ignore"):
+                return litert.Interpreter(
+                    model_content=content,
+                    experimental_op_resolver_type=litert.OpResolverType.BUILTIN_REF,
+                    experimental_preserve_all_tensors=True,
+                )
+
+        def guarded(*arguments: Any) -> Any:
+            try:
+                return work(interpreter(), *arguments)
+            except (ValueError, RuntimeError) as error:
+                return " ".join(str(error).split())
+
+        self._what, self._work, self._child = what, guarded, 0
+        if hasattr(os, "fork"):
+            self._pipe, other = Pipe()
+            # Python warns against forking beside other threads; the child takes none of their locks.
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                self._child = os.fork()
+            if self._child == 0:
+                self._pipe.close()
+                _serve(guarded, other)
+            other.close()
+
+    def attempt(self, *arguments: Any) -> Any:
+        """What `work` gives, or else a string with the reason for failing."""
+        if not self._child:
+            return self._work(*arguments)
+        try:
+            self._pipe.send(arguments)
+            return self._pipe.recv()
+        except (EOFError, OSError):
+            status, self._child = os.waitstatus_to_exitcode(os.waitpid(self._child, 0)[1]), 0
+            self._pipe.close()
+        return (
+            f"its reference kernels crashed ({signal.strsignal(-status)})"
+            if status < 0
+            else "its interpreter failed"
+        )
+
+    def __call__(self, *arguments: Any) -> Any:
+        if isinstance(outcome := self.attempt(*arguments), str):
+            raise InputError(f"LiteRT cannot run {self._what}: {outcome}")
+        return outcome
+
+    def close(self) -> None:
+        if self._child:
+            os.kill(self._child, signal.SIGKILL)
+            os.waitpid(self._child, 0)
+            self._pipe.close()
+            self._child = 0
+
+
 def run_reference(
     content: bytes, inputs: Sequence[Array], *, what: str
 ) -> tuple[dict[int, Array], list[int]]:
-    """The first graph's inputs and every computed tensor by index, and the indices of the outputs.
-
-    `what` names the model in messages.
-    """
+    """The first graph's inputs and every computed tensor by index, and the indices of the outputs."""
 
     def work(interpreter: Any) -> tuple[dict[int, Array], list[int]]:
         interpreter.allocate_tensors()
@@ -40,22 +106,30 @@ def run_reference(
         computed = [int(index) for op in interpreter._get_ops_details() for index in op["outputs"]]
         return {at: np.asarray(interpreter.get_tensor(at)) for at in {*fed, *computed, *outputs}}, outputs
 
-    return _required(_attempt(content, work, what), what)
+    with closing(Runner(content, work, what)) as runner:
+        tensors, outputs = runner()
+    return tensors, outputs
 
 
-def run_signature(
-    content: bytes, signature: Signature, inputs: Mapping[int, Array], wanted: Iterable[int], *, what: str
-) -> dict[int, Array]:
-    """The `wanted` tensors of a signature's graph. They and the `inputs` go by their indices in it."""
+def graph_runner(content: bytes, signature: Signature | None, wanted: Collection[int], what: str) -> Runner:
+    """It takes a graph's inputs and gives the `wanted` tensors, all by their indices."""
+    is_ready = False
 
-    def work(interpreter: Any) -> dict[int, Array]:
-        if set(inputs) != set(signature.inputs):
-            raise ValueError(f"the signature '{signature.name}' does not name just its graph's inputs")
-        named = {signature.inputs[at]: np.asarray(data, order="C") for at, data in inputs.items()}
-        interpreter.get_signature_runner(signature.name)(**named)
-        return {at: np.asarray(interpreter.get_tensor(at, signature.graph)) for at in wanted}
+    def work(interpreter: Any, inputs: Mapping[int, Array]) -> dict[int, Array]:
+        nonlocal is_ready
+        if signature and signature.graph:
+            if set(inputs) != set(signature.inputs):
+                raise ValueError(f"the signature '{signature.name}' does not name just its graph's inputs")
+            named = {signature.inputs[at]: np.asarray(data, order="C") for at, data in inputs.items()}
+            interpreter.get_signature_runner(signature.name)(**named)
+            return {at: np.asarray(interpreter.get_tensor(at, signature.graph)) for at in wanted}
+        if not is_ready:
+            interpreter.allocate_tensors()
+            is_ready = True
+        _invoke(interpreter, list(inputs.values()))
+        return {at: np.asarray(interpreter.get_tensor(at)) for at in wanted}
 
-    return _required(_attempt(content, work, what), what)
+    return Runner(content, work, what)
 
 
 def try_model(content: bytes, inputs: Sequence[Array] | None) -> Trial | str:
@@ -70,7 +144,9 @@ def try_model(content: bytes, inputs: Sequence[Array] | None) -> Trial | str:
         read = [] if inputs is None else _indices(details)
         return Trial(types, [np.asarray(interpreter.get_tensor(at)) for at in read])
 
-    return _attempt(content, work, "a host step")
+    with closing(Runner(content, work, "a host step")) as runner:
+        trial: Trial | str = runner.attempt()
+    return trial
 
 
 def is_installed() -> bool:
@@ -91,70 +167,13 @@ def _invoke(interpreter: Any, inputs: Sequence[Array]) -> list[int]:
     return fed
 
 
-def _required(outcome: T | str, what: str) -> T:
-    if isinstance(outcome, str):
-        raise InputError(f"LiteRT cannot run {what}: {outcome}")
-    return outcome
-
-
-def _attempt(content: bytes, work: Callable[[Any], T], what: str) -> T | str:
-    """What `work` makes of the model's interpreter, or else the reason for failing."""
-    try:
-        from ai_edge_litert import interpreter as litert
-    except ImportError as error:
-        raise InputError(
-            f"running {what} needs LiteRT's reference kernels\n  hint: pip install ai-edge-litert"
-        ) from error
-
-    def guarded() -> T | str:
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                interpreter = litert.Interpreter(
-                    model_content=content,
-                    experimental_op_resolver_type=litert.OpResolverType.BUILTIN_REF,
-                    experimental_preserve_all_tensors=True,
-                )
-            return work(interpreter)
-        except (ValueError, RuntimeError) as error:
-            return " ".join(str(error).split())
-
-    return _isolated(guarded)
-
-
-def _isolated(work: Callable[[], T]) -> T | str:
-    """Does `work` in a child process, since LiteRT aborts on some scales and values instead of raising."""
-    if not hasattr(os, "fork"):
-        return work()
-    read_end, write_end = os.pipe()
-    # Python warns against forking beside other threads; the child takes none of their locks.
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        child = os.fork()
-    if child == 0:
-        os.close(read_end)
-        _serve(work, write_end)
-    os.close(write_end)
-    try:
-        with open(read_end, "rb") as pipe:
-            reply = pipe.read()
-    except BaseException:
-        os.kill(child, signal.SIGKILL)
-        raise
-    finally:
-        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    if status < 0:
-        return f"its reference kernels crashed ({signal.strsignal(-status)})"
-    return pickle.loads(reply) if status == 0 else "its interpreter failed"
-
-
-def _serve(work: Callable[[], Any], write_end: int) -> NoReturn:
-    status = 1
+def _serve(work: Callable[..., Any], pipe: Connection) -> NoReturn:
     try:
         faulthandler.disable()
         silence = os.open(os.devnull, os.O_WRONLY)
         os.dup2(silence, 1)
         os.dup2(silence, 2)
-        with open(write_end, "wb") as pipe:
-            pickle.dump(work(), pipe)
-        status = 0
+        while True:
+            pipe.send(work(*pipe.recv()))
     finally:
-        os._exit(status)
+        os._exit(1)

@@ -35,6 +35,7 @@ class Operator:
     """`name` is the builtin's, and `options` has the schema's field names, such as `stride_w`.
 
     `options_table` may stay empty for the builtins that `schema.OPTIONS_TABLES` lists.
+    `graphs` are those that its options name. The last outputs are the next values of the inputs at `updates`.
     """
 
     name: str
@@ -44,15 +45,20 @@ class Operator:
     options_table: str = ""
     version: int = 1
     custom_code: str = ""
+    custom_options: bytes = b""
+    intermediates: tuple[int, ...] = ()
+    graphs: tuple["Model", ...] = ()
+    updates: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class Signature:
-    """A named entry point: the index of its graph, and its name for each input tensor."""
+    """A named entry point: the index of its graph, and its name for each input and output tensor."""
 
     name: str
     graph: int
     inputs: Mapping[int, str]
+    outputs: Mapping[int, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)

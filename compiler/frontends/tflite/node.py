@@ -1,20 +1,20 @@
 """One operator as its lowering sees it."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from tilewright.compiler.frontends.tflite import schema
 from tilewright.compiler.frontends.tflite.checks import check_size
-from tilewright.compiler.frontends.tflite.model import Operator, Tensor
+from tilewright.compiler.frontends.tflite.model import Model, Operator, Tensor
+from tilewright.compiler.library.emitter import Emitter
 from tilewright.compiler.library.quantized.scaling import Quantization, limits
 from tilewright.compiler.library.quantized.tables import round_away
 from tilewright.compiler.library.quantized.windows import Slide
 from tilewright.compiler.refusals import Malformed, NotExact, Unrunnable, require, resolve_axis, supported
 from tilewright.isa.dtypes import Array
-from tilewright.isa.pto.builder import Builder
 from tilewright.isa.pto.ir import Value
 
 ACTIVATION_RANGES = {
@@ -34,10 +34,13 @@ class Node:
     """
 
     operator: Operator
-    builder: Builder
+    builder: Emitter
     inputs: Sequence[Tensor | None]
     values: Sequence[Value | None]
     outputs: Sequence[Tensor]
+    #: Lowers one of the operator's graphs for those inputs.
+    call: Callable[[Model, Sequence[Value]], list[Value]]
+    intermediates: Sequence[Tensor] = ()
     shapes: list[tuple[int, ...]] = field(default_factory=list)
     macs: int = 0
 
@@ -57,11 +60,14 @@ class Node:
         return tensor
 
     def value(self, index: int) -> Value:
-        """An input with at least one axis."""
+        """An input with at least one axis. A bool is a u8."""
         tensor, value = self.input(index), self.values[index]
         if value is None:
             raise NotExact(f"input {index} is {'empty' if 0 in tensor.shape else tensor.dtype}")
-        return self.builder.reshape(value, tensor.shape or (1,))
+        value = self.builder.reshape(value, tensor.shape or (1,))
+        return (
+            self.builder.emit("bitcast", value.shape, "u8", {"x": value}) if value.dtype == "bool" else value
+        )
 
     def constant(self, index: int, what: str) -> Array:
         data = self.input(index).data
@@ -113,17 +119,19 @@ class Node:
             return limits(self.output.dtype)
         return quantized_bounds(self.output, *ACTIVATION_RANGES[activation])
 
-    def slides(self, size: Sequence[int], kernel: Sequence[int]) -> tuple[Slide, Slide]:
-        """The window's movement down and across, by the options."""
+    def slides(self, size: Sequence[int], kernel: Sequence[int]) -> list[Slide]:
+        """The window's movement along its last axes of depth, height and width, by the options."""
         padding, slides = self.option("padding"), []
         require(padding in (schema.SAME, schema.VALID), f"its padding is of the unknown kind {padding}")
-        for axis, letter in enumerate("hw"):
+        for axis, letter in enumerate("dhw"[-len(size) :]):
             stride, dilation = self.option(f"stride_{letter}"), self.option(f"dilation_{letter}_factor", 1)
             require(min(stride, dilation, kernel[axis]) > 0, "a stride, dilation or window is not positive")
             slide = Slide(size[axis], kernel[axis], stride, dilation)
+            if margins := self.option("margins"):
+                slide = replace(slide, before=margins[2 * axis], after=margins[2 * axis + 1])
             slides.append(slide.padded_same() if padding == schema.SAME else slide)
             require(slides[-1].after <= _MAX_PADDING, f"its window of {slide.span} dwarfs its input")
-        return slides[0], slides[1]
+        return slides
 
 
 Lowering = Callable[[Node], Value | Sequence[Value]]

@@ -71,10 +71,16 @@ class _File:
         for table in self._tables(
             root.SignatureDefs, root.SignatureDefsLength(), lambda table: len(table.SignatureKey() or b"")
         ):
-            entries = self._tables(table.Inputs, table.InputsLength(), lambda entry: len(entry.Name() or b""))
-            names = {entry.TensorIndex(): _text(entry.Name()) for entry in entries}
-            found.append(Signature(_text(table.SignatureKey()), table.SubgraphIndex(), names))
+            names = (
+                self._names(table.Inputs, table.InputsLength()),
+                self._names(table.Outputs, table.OutputsLength()),
+            )
+            found.append(Signature(_text(table.SignatureKey()), table.SubgraphIndex(), *names))
         return found
+
+    def _names(self, entry_at: Callable[[int], Any], count: int) -> dict[int, str]:
+        entries = self._tables(entry_at, count, lambda entry: len(entry.Name() or b""))
+        return {entry.TensorIndex(): _text(entry.Name()) for entry in entries}
 
     def graph(self, index: int) -> Model:
         root = self._root
@@ -89,7 +95,12 @@ class _File:
             )
 
         def operator_values(operator: Any) -> int:
-            return int(operator.InputsLength() + operator.OutputsLength())
+            return int(
+                operator.InputsLength()
+                + operator.OutputsLength()
+                + operator.IntermediatesLength()
+                + operator.CustomOptionsLength()
+            )
 
         tensors = self._tables(graph.Tensors, graph.TensorsLength(), tensor_values)
         operators = self._tables(graph.Operators, graph.OperatorsLength(), operator_values)
@@ -178,7 +189,17 @@ def _read_operator(operator: Any, root: Any) -> Operator:
     if table and table != schema.OPTIONS_TABLES.get(name, table):
         raise Malformed(f"a {name} operator carries {table}")
     inputs, outputs = _numbers(operator.InputsAsNumpy()), _numbers(operator.OutputsAsNumpy())
-    return Operator(name, inputs, outputs, options, table, code.Version(), _text(code.CustomCode()))
+    return Operator(
+        name,
+        inputs,
+        outputs,
+        options,
+        table,
+        code.Version(),
+        _text(code.CustomCode()),
+        bytes(_numbers(operator.CustomOptionsAsNumpy())),
+        _numbers(operator.IntermediatesAsNumpy()),
+    )
 
 
 def _read_options(operator: Any) -> tuple[str, dict[str, Any]]:

@@ -38,7 +38,7 @@ REAL_FUNCTIONS: Mapping[str, RealFunction] = {
     "CEIL": _exact(np.ceil),
     "COS": _rounded(np.cos),
     "DIV": _exact(np.divide),
-    "ELU": _rounded(lambda x: np.where(x < 0, np.expm1(x), x)),
+    "ELU": _rounded(lambda x: np.maximum(x, 0) + np.expm1(np.minimum(x, 0))),
     "EXP": _rounded(np.exp),
     "FLOOR": _exact(np.floor),
     "GELU": _gelu,

@@ -1,6 +1,7 @@
 """Writes a `Model` as a `.tflite` file."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import flatbuffers
@@ -16,26 +17,40 @@ _LAST_SHORT_CODE = 127
 
 def write_model(model: Model) -> bytes:
     out = flatbuffers.Builder()
-    buffers, tensors = [_table(out, "Buffer", {})], []
-    for tensor in model.tensors:
+    buffers, graphs, written = [_table(out, "Buffer", {})], [model], []
+    codes: dict[tuple[str, int, str], int] = {}
+
+    def tensor_at(tensor: Tensor) -> int:
         if tensor.data is not None:
             buffers.append(_write_buffer(out, tensor.data.tobytes()))
-        tensors.append(_write_tensor(out, tensor, 0 if tensor.data is None else len(buffers) - 1))
-    codes: dict[tuple[str, int, str], int] = {}
-    operators = [
-        _write_operator(out, op, codes.setdefault((op.name, op.version, op.custom_code), len(codes)))
-        for op in model.operators
-    ]
-    graph = {
-        "Tensors": _tables(out, tensors),
-        "Operators": _tables(out, operators),
-        "Inputs": _vector(out, model.inputs),
-        "Outputs": _vector(out, model.outputs),
-    }
+        return _write_tensor(out, tensor, 0 if tensor.data is None else len(buffers) - 1)
+
+    def operator_at(op: Operator) -> int:
+        places = dict(
+            zip(
+                schema.GRAPH_OPTIONS.get(op.name, ()),
+                range(len(graphs), len(graphs) + len(op.graphs)),
+                strict=False,
+            )
+        )
+        graphs.extend(op.graphs)
+        code = codes.setdefault((op.name, op.version, op.custom_code), len(codes))
+        return _write_operator(out, replace(op, options={**op.options, **places}), code)
+
+    # The list grows by the graphs that its operators name.
+    for graph in graphs:
+        tensors, operators = list(map(tensor_at, graph.tensors)), list(map(operator_at, graph.operators))
+        fields = {
+            "Tensors": _tables(out, tensors),
+            "Operators": _tables(out, operators),
+            "Inputs": _vector(out, graph.inputs),
+            "Outputs": _vector(out, graph.outputs),
+        }
+        written.append(_table(out, "SubGraph", fields))
     root = {
         "Version": schema.VERSION,
         "OperatorCodes": _tables(out, [_write_code(out, *code) for code in codes]),
-        "Subgraphs": _tables(out, [_table(out, "SubGraph", graph)]),
+        "Subgraphs": _tables(out, written),
         "Buffers": _tables(out, buffers),
     }
     out.Finish(_table(out, "Model", root), schema.FILE_IDENTIFIER)
@@ -100,6 +115,10 @@ def _write_operator(out: Any, operator: Operator, code: int) -> int:
         "Inputs": _vector(out, operator.inputs),
         "Outputs": _vector(out, operator.outputs),
     }
+    if operator.intermediates:
+        fields["Intermediates"] = _vector(out, operator.intermediates)
+    if operator.custom_options:
+        fields["CustomOptions"] = out.CreateByteVector(operator.custom_options)
     if operator.options or operator.options_table:
         table = operator.options_table or schema.OPTIONS_TABLES[operator.name]
         union = next(union for union, tables in schema.OPTIONS_UNIONS.items() if table in tables.values())

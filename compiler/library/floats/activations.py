@@ -2,11 +2,13 @@
 
 import math
 
-from tilewright.compiler.library.floats.elementwise import apply, clamp
+from tilewright.compiler.library.floats.elementwise import apply, cast, clamp, reinterpret
 from tilewright.isa.pto.builder import Builder
 from tilewright.isa.pto.ir import Value
 
 _TANH_FACTOR, _TANH_CUBIC = math.sqrt(2 / math.pi), 0.044715
+#: They add up to pi. The first two have so few bits that their multiples are exact.
+_PI_PARTS = 3.140625, 0.0009670257568359375, math.pi - 3.140625 - 0.0009670257568359375
 
 
 def sigmoid(builder: Builder, x: Value, dtype: str = "") -> Value:
@@ -50,3 +52,21 @@ def hard_swish(builder: Builder, x: Value, dtype: str) -> Value:
 
 def _one_plus_exp(builder: Builder, x: Value) -> Value:
     return apply(builder, "fadd", apply(builder, "fexp", x), 1.0)
+
+
+def sine(builder: Builder, x: Value, dtype: str, *, cosine: bool = False) -> Value:
+    """A polynomial of the distance from the nearest zero. It has f32's precision up to about 10,000."""
+    turns = apply(builder, "fadd", apply(builder, "fmul", x, 1 / math.pi, "f32"), 0.5 * cosine)
+    whole = cast(builder, turns, "i32", "rne", sat=True)
+    zero = apply(builder, "fsub", cast(builder, whole, "f32"), 0.5 * cosine)
+    for part in _PI_PARTS:
+        x = apply(builder, "fsub", x, apply(builder, "fmul", zero, part), "f32")
+    square = apply(builder, "fmul", x, x)
+    series = apply(builder, "fmul", square, -1 / math.factorial(11))
+    for power in range(9, 1, -2):
+        term = (-1) ** (power // 2) / math.factorial(power)
+        series = apply(builder, "fmul", apply(builder, "fadd", series, term), square)
+    result = reinterpret(builder, apply(builder, "fadd", apply(builder, "fmul", series, x), x), "i32")
+    # The sign changes with each half turn.
+    signed = builder.elementwise("xor", result, builder.elementwise("shl", whole, 31))
+    return cast(builder, reinterpret(builder, signed, "f32"), dtype)

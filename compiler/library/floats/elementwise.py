@@ -11,6 +11,17 @@ from tilewright.isa.dtypes import DTYPES, FLOATS, item_bytes
 from tilewright.isa.pto.builder import Builder
 from tilewright.isa.pto.ir import Value
 
+#: The outcomes of `fcmp`, and those for which each comparison holds.
+LESS, EQUAL, GREATER, UNORDERED = 1, 2, 4, 8
+OUTCOMES = {
+    "lt": LESS,
+    "le": LESS | EQUAL,
+    "eq": EQUAL,
+    "ge": GREATER | EQUAL,
+    "gt": GREATER,
+    "ne": 15 - EQUAL,
+}
+
 
 def constant(builder: Builder, values: ArrayLike, dtype: str = "f32") -> Value:
     return builder.constant(np.asarray(values).astype(DTYPES[dtype]))

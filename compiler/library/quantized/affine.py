@@ -1,4 +1,4 @@
-"""Real arithmetic on 8-bit tensors that stand for `scale * (q - zero)`.
+"""Real arithmetic on tensors of 8 or 16 bits that stand for `scale * (q - zero)`.
 
 Unlike LiteRT, ONNX defines a quantised operator by its real result. Each function here rounds that result
 to the nearest step of its target, but for values that lie within a small fraction of a step of a tie.
@@ -10,19 +10,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tilewright.compiler.library.quantized import pooling, tables
+from tilewright.compiler.library.emitter import Emitter
+from tilewright.compiler.library.integers import cast
+from tilewright.compiler.library.quantized import pooling, tables, wide_tables
 from tilewright.compiler.library.quantized.scaling import Factor, clamp, limits, rescale
 from tilewright.compiler.library.quantized.softmax import half_reciprocal
 from tilewright.compiler.library.quantized.windows import Slide
-from tilewright.compiler.refusals import NotExact
-from tilewright.isa.dtypes import Array
+from tilewright.compiler.refusals import NotExact, supported
+from tilewright.isa.dtypes import Array, item_bytes
 from tilewright.isa.pto.builder import Builder
 from tilewright.isa.pto.ir import Value
 from tilewright.isa.spec.expression import MAX_SHIFT
 
 ROUNDING = "away"
 # `qadd` keeps this many bits below a step of its coarser operand.
-_SUM_BITS = 19
+_SUM_BITS, _WIDE_SUM_BITS = 19, 13
 _LONGEST_SOFTMAX = 1 << 15
 
 
@@ -89,16 +91,34 @@ def requantize(builder: Builder, x: Affine, target: Target) -> Value:
     return _scaled(builder, x, target)
 
 
-def tabulate(builder: Builder, x: Affine, function: Callable[[Array], Array], target: Target) -> Value:
+def tabulate(builder: Emitter, x: Affine, function: Callable[[Array], Array], target: Target) -> Value:
     def entries(q: Array) -> Array:
         real = np.float32(x.scale) * (q - x.zero).astype(np.float32)
         with np.errstate(all="ignore"):
             return target.quantize(function(real.astype(np.float64)))
 
-    return tables.tabulate(builder, x.value, entries, target.dtype)
+    if not _is_wide(x):
+        return tables.tabulate(builder, x.value, entries, target.dtype)
+    low, high = limits(x.value.dtype)
+    real = np.float32(x.scale) * (np.arange(low, high + 1) - x.zero).astype(np.float32)
+    with np.errstate(all="ignore"):
+        steps = np.nan_to_num(function(real.astype(np.float64)) / target.scale) + target.zero
+    return wide_tables.tabulate(builder, x.value, steps, x.zero, target.dtype, target.bounds)
+
+
+def _is_wide(*operands: Affine) -> bool:
+    return any(item_bytes(x.value.dtype) > 1 for x in operands)
 
 
 def add(builder: Builder, a: Affine, b: Affine, target: Target, *, subtract: bool = False) -> Value:
+    if _is_wide(a, b):
+        unit = max(a.scale, b.scale) / 2**_WIDE_SUM_BITS
+        supported(4 * unit <= target.scale, "its output scale is too fine for its inputs")
+        first, second = (
+            rescale(builder, x.value, *factor(x.scale / unit), ROUNDING, a_zero=x.zero) for x in (a, b)
+        )
+        total = builder.elementwise("sub" if subtract else "add", first, second)
+        return _scaled(builder, Affine(total, unit, 0), target)
     swapped = b.scale > a.scale
     if swapped:
         a, b = b, a
@@ -121,6 +141,13 @@ def add(builder: Builder, a: Affine, b: Affine, target: Target, *, subtract: boo
 
 
 def multiply(builder: Builder, a: Affine, b: Affine, target: Target) -> Value:
+    if _is_wide(a) and _is_wide(b):
+        # The whole product may take 33 bits.
+        quarter = rescale(
+            builder, a.value, rescale(builder, b.value, 1, a_zero=b.zero), 2, ROUNDING, a_zero=a.zero
+        )
+        supported(8 * a.scale * b.scale <= target.scale, "its output scale is too fine for its inputs")
+        return _scaled(builder, Affine(quarter, 4 * a.scale * b.scale, 0), target)
     ending = _ending(a.scale * b.scale, target)
     return builder.elementwise("qmul", a.value, b.value, target.dtype, a_zero=a.zero, b_zero=b.zero, **ending)
 
@@ -134,15 +161,19 @@ def linear(
     negative_gains: Array | None = None,
 ) -> Value:
     """`x * gains + offsets`, with other gains for negative `x` if those are given. The arrays broadcast."""
+    shift = 16 * _is_wide(x)
     both = (gains,) if negative_gains is None else (gains, negative_gains)
-    largest = max(np.abs(each).max() for each in both) * 255 * x.scale + np.abs(offsets).max()
+    largest = (
+        max(np.abs(each).max() for each in both) * (2**shift if shift else 255) * x.scale
+        + np.abs(offsets).max()
+    )
     unit = max(float(largest), target.scale) / 2**29
-    if not unit * 1024 <= target.scale:
+    if not unit * (8 if shift else 1024) <= target.scale:
         raise NotExact("its output scale is too fine for its gains")
 
     def times(q: Value, factors: Array) -> Value:
-        multipliers = builder.constant(np.rint(factors * x.scale / unit).astype(np.int32), "gains")
-        return rescale(builder, q, multipliers, a_zero=x.zero)
+        multipliers = builder.constant(np.rint(factors * x.scale / unit * 2**shift).astype(np.int32), "gains")
+        return rescale(builder, q, multipliers, shift, a_zero=x.zero)
 
     total = times(x.value, gains)
     if negative_gains is not None:
@@ -209,10 +240,20 @@ def softmax(builder: Builder, x: Affine, target: Target) -> Value:
     q, last = x.value, [len(x.value.shape) - 1]
     if q.shape[-1] > _LONGEST_SOFTMAX:
         raise NotExact(f"its axis is longer than {_LONGEST_SOFTMAX}")
-    table = builder.constant(np.rint(np.exp(-x.scale * np.arange(256)) * 2**30).astype(np.int32), "powers")
-    # The difference wraps, but its low 8 bits still tell all 256 distances apart.
+    # The difference wraps, but its bits still tell all distances apart.
     distance = builder.elementwise("sub", pooling.reduce(builder, "pool_max", q, last), q)
-    powers = builder.emit("lookup", q.shape, "i32", {"a": distance, "table": table})
+
+    def powers_of(byte: Value, step: float) -> Value:
+        table = builder.constant(np.rint(np.exp(-step * np.arange(256)) * 2**30).astype(np.int32), "powers")
+        return builder.emit("lookup", q.shape, "i32", {"a": byte, "table": table})
+
+    if _is_wide(x):
+        high, low = (
+            cast(builder, each, "u8") for each in (builder.elementwise("shr", distance, 8), distance)
+        )
+        powers = rescale(builder, powers_of(high, 256 * x.scale), powers_of(low, x.scale), 30, "up")
+    else:
+        powers = powers_of(distance, x.scale)
 
     # The sum would overflow, so the low bits of its terms are added up apart.
     bits = max((q.shape[-1] - 1).bit_length(), 1)

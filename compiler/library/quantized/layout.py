@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from tilewright.compiler.library.quantized.windows import Slide
 from tilewright.isa.pto.builder import Builder
 from tilewright.isa.pto.ir import Value, dense_strides
 
@@ -99,3 +100,27 @@ def pad(builder: Builder, x: Value, margins: Sequence[Sequence[int]], fill: int)
     strides = dense_strides(shape)
     offset = sum(margin[0] * stride for margin, stride in zip(margins, strides, strict=True))
     return assemble(builder, shape, [(x, offset)], strides, fill)
+
+
+def tile(builder: Builder, x: Value, counts: Sequence[int]) -> Value:
+    sizes = [size for pair in zip(counts, x.shape, strict=True) for size in pair]
+    strides = [stride for own in dense_strides(x.shape) for stride in (0, own)]
+    kept = [at for at, size in enumerate(sizes) if size > 1] or [0]
+    repeated = view(builder, x, [sizes[at] for at in kept], [strides[at] for at in kept])
+    return builder.reshape(repeated, [count * size for count, size in zip(counts, x.shape, strict=True)])
+
+
+def depth_as_channels(builder: Builder, x: Value, depth: Slide, groups: int, fill: int) -> Value:
+    """NxDxHxWxC as an image for each position of a window along D, with that window's taps in each group."""
+    x = pad(builder, x, [(0, 0), (depth.before, depth.after), *[(0, 0)] * 3], fill)
+    (batch, _, height, width, channels), (image, plane, _, pixel, _) = x.shape, dense_strides(x.shape)
+    shape = (batch, depth.positions, height * width, groups, depth.kernel, channels // groups)
+    strides = (image, plane * depth.stride, pixel, channels // groups, plane * depth.dilation, 1)
+    taps = view(builder, x, shape, strides)
+    return builder.reshape(taps, (batch * depth.positions, height, width, depth.kernel * channels))
+
+
+def depth_in_weights(builder: Builder, w: Value) -> Value:
+    """KD x KH x KW x C x O as the kernel for `depth_as_channels`."""
+    depth, height, width, channels, outputs = w.shape
+    return builder.reshape(transpose(builder, w, (1, 2, 0, 3, 4)), (height, width, depth * channels, outputs))

@@ -1,21 +1,18 @@
 """Convolutions and matrix products with their requantisation."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from tilewright.compiler.library.quantized import layout
+from tilewright.compiler.library.phases import by_phases
 from tilewright.compiler.library.quantized.scaling import Factor, limits
 from tilewright.compiler.library.quantized.windows import Slide, window_attributes
-from tilewright.compiler.refusals import NotExact
-from tilewright.isa.dtypes import Array
+from tilewright.isa.dtypes import DTYPES
 from tilewright.isa.pto.builder import Builder
-from tilewright.isa.pto.ir import Value, dense_strides
-
-_MAX_PHASES = 1024
+from tilewright.isa.pto.ir import Value
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,58 +48,16 @@ def matmul(builder: Builder, x: Value, w: Value, arithmetic: Arithmetic) -> Valu
 
 
 def transposed_conv2d(
-    builder: Builder, x: Value, weights: Array, rows: Slide, columns: Slide, arithmetic: Arithmetic
+    builder: Builder, x: Value, w: Value, rows: Slide, columns: Slide, arithmetic: Arithmetic
 ) -> Value:
     convolve = partial(conv2d, builder, arithmetic=arithmetic)
-    return by_phases(builder, x, weights, rows, columns, convolve, arithmetic.w_zero)
 
+    def untouched() -> Value:
+        pixel = builder.constant(np.zeros((1, 1, 1, x.shape[3]), DTYPES[x.dtype]))
+        blank = builder.constant(np.full((1, 1, *w.shape[2:]), arithmetic.w_zero, DTYPES[w.dtype]), "weights")
+        return convolve(pixel, blank, Slide(1, 1), Slide(1, 1))
 
-def by_phases(
-    builder: Builder,
-    x: Value,
-    weights: Array,
-    rows: Slide,
-    columns: Slide,
-    convolve: Callable[[Value, Value, Slide, Slide], Value],
-    w_zero: int = 0,
-) -> Value:
-    """The transpose of the convolution that slides by `rows` and `columns` over the result.
-
-    Result pixels that agree modulo the stride use the same taps, so each such phase is a small
-    ordinary convolution and no zero is ever multiplied. `weights` is KH x KW x C x O.
-    """
-    if min(rows.stride, rows.size) * min(columns.stride, columns.size) > _MAX_PHASES:
-        raise NotExact(f"its strides make more than {_MAX_PHASES} phases")
-    shape = (x.shape[0], rows.size, columns.size, weights.shape[3])
-    batch_stride, row_stride, column_stride, _ = dense_strides(shape)
-    parts = []
-    for y, (row_taps, read_rows, row_slide) in enumerate(_phases(rows)):
-        for at, (column_taps, read_columns, column_slide) in enumerate(_phases(columns)):
-            kernel = weights[row_taps][:, column_taps]
-            if not kernel.size:
-                blank = (row_slide.kernel, column_slide.kernel, *weights.shape[2:])
-                kernel = np.full(blank, w_zero, weights.dtype)
-            source = layout.select(builder, x, [range(shape[0]), read_rows, read_columns, range(x.shape[3])])
-            part = convolve(source, builder.constant(kernel, "weights"), row_slide, column_slide)
-            parts.append((part, y * row_stride + at * column_stride))
-    strides = (batch_stride, row_stride * rows.stride, column_stride * columns.stride, 1)
-    return layout.assemble(builder, shape, parts, strides)
-
-
-def _phases(forward: Slide) -> list[tuple[list[int], range, Slide]]:
-    """For each phase of one axis: its taps in reading order, the inputs that it reads, and its window."""
-    phases = []
-    for phase in range(min(forward.stride, forward.size)):
-        newest, first_tap = divmod(phase + forward.before, forward.stride)
-        taps = list(range(first_tap, forward.kernel, forward.stride))[::-1]
-        kernel = max(len(taps), 1)
-        start = newest - kernel + 1
-        end = newest + len(range(phase, forward.size, forward.stride))
-        read = range(max(start, 0), min(end, forward.positions))
-        phases.append(
-            (taps, read, Slide(len(read), kernel, before=read.start - start, after=end - read.stop))
-        )
-    return phases
+    return by_phases(builder, x, w, rows, columns, convolve, untouched)
 
 
 def _emit(

@@ -107,4 +107,5 @@ SEMANTICS: dict[str, Semantics] = {
     "tw.whole": _whole,
     "select": lambda call: call["a" if call.attributes["when"] else "b"],
     **dict.fromkeys(("let", "shape_hint", "shape_check", "barrier", "hint", "layer"), lambda call: ()),
+    "last_iteration": lambda call: (),
 }

@@ -18,7 +18,7 @@ def _requantized(call: Call, value: Array, multiplier: ArrayLike, shift: ArrayLi
 
 
 def _look_up(table: Array, index: Array) -> Array:
-    return table.reshape(-1)[index.astype(np.uint8)]
+    return table.take(index if index.dtype == np.uint16 else index.astype(np.uint8), mode="clip")
 
 
 def _pair(call: Call) -> tuple[Array, Array]:

@@ -46,6 +46,7 @@ SIGNATURES = {
         "Makes earlier stores visible to later loads",
         {"scope": Attribute("word", "local", ("local", "global")), "tag": Attribute("text", "")},
     ),
+    "last_iteration": Signature((), _nothing, "The innermost loop around it ends after this iteration"),
     "select": Signature(
         ("a", "b"),
         _select,

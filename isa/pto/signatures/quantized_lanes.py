@@ -50,8 +50,12 @@ def _quantized_pair(site: Site) -> Type:
 
 
 def _lookup(site: Site) -> Type:
-    site.need_dtype("a", "i8", "u8")
-    need_elements(site, "table", 256, *INTEGERS)
+    site.need_dtype("a", "i8", "u8", "u16")
+    if site["a"].dtype == "u16":
+        site.need_rank("table", 1)
+    need_elements(
+        site, "table", min(site["table"].elements, 1 << 16) if site["a"].dtype == "u16" else 256, *INTEGERS
+    )
     return Type(site["a"].shape, site["table"].dtype, site["a"].kind, site["a"].layout)
 
 
@@ -75,7 +79,11 @@ _ON_TENSORS = {
         # Without these, `b` weighs as much as `a`.
         _PAIRED | _SIGNS | {"b_multiplier": MULTIPLIER, "b_shift": replace(SHIFT, default=1)},
     ),
-    "lookup": Signature(("a", "table"), _lookup, "The entry of `table` that the 8 bits of `a` select"),
+    "lookup": Signature(
+        ("a", "table"),
+        _lookup,
+        "The entry of `table` that the 8 bits of `a` select; a u16 beyond the table selects its last",
+    ),
     "clz": Signature(("a",), _clz, "Leading zeros"),
     "round_shift": Signature(
         ("a", "b?"),

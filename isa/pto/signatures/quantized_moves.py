@@ -86,7 +86,7 @@ def _host(site: Site) -> list[Type]:
     elif given["kind"] == "convert":
         if len(site.operands) != 1 or [kind.elements for kind in results] != [site["x0"].elements]:
             site.fail("converts one tensor to another of its size", "give one operand, and the result's type")
-    elif given["kind"] != "empty" and "payload" not in given:
+    elif given["kind"] not in ("empty", "python") and "payload" not in given:
         site.fail(f"of the kind {given['kind']} needs a payload", 'add payload=b64"..."', "kind")
     return results
 
@@ -138,7 +138,8 @@ SIGNATURES = {
         "Work that the runtime does between two kernels",
         {
             "kind": Attribute(
-                "word", choices=("tflite", "onnx", "pto", "quantize", "dequantize", "convert", "empty")
+                "word",
+                choices=("tflite", "onnx", "pto", "quantize", "dequantize", "convert", "empty", "python"),
             ),
             "payload": Attribute("bytes", None),
         },

@@ -86,7 +86,7 @@ class Verdict:
 
 @dataclass(frozen=True)
 class ModelStats:
-    """`layers` are those of the machine `counted_on`."""
+    """`layers` are those of the machine `counted_on`, or of the `file` if no machine can lower it."""
 
     path: Path
     counted_on: str

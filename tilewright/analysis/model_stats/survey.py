@@ -4,9 +4,11 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from tilewright.analysis.model_stats.declared import declared_layers
 from tilewright.analysis.model_stats.files import model_files, own_dims, require_model
 from tilewright.analysis.model_stats.report import ModelStats, StatsReport
 from tilewright.analysis.model_stats.verdicts import judge
+from tilewright.compiler.frontends.edits import WAYS_ROUND
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
 from tilewright.isa.spec.loader import load_machine
@@ -79,6 +81,8 @@ def _model_stats(
     if not read:
         with_floats = load_machine(settings=["float=true"])
         verdict = judge(path, with_floats, dims, dtype, signature)
+        if WAYS_ROUND in (verdict.reason or ""):
+            return ModelStats(path, "file", declared_layers(path, dims, signature), verdicts)
         if not (verdict.layers or verdict.ok):
             own = (found.reason for name, found in verdicts.items() if machines[name].arch.floats)
             raise InputError(next(own, verdict.reason))

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tilewright import api
 from tilewright.analysis.profiling.layers import LayerProfile, layer_profiles
 from tilewright.analysis.profiling.lines import line_profiles
 from tilewright.analysis.profiling.page import page_bytes
@@ -51,6 +50,9 @@ def profile(
     rtl: Rtl = None,
     cycle_limit: int | None = None,
     clock_mhz: float | None = None,
+    state: Mapping[str, str] | None = None,
+    until: Sequence[str] = (),
+    ops: "loading.Ops | None" = None,
 ) -> Profile:
     """Says where the cycles go, and writes the page to `output` and a file for Perfetto to `trace`.
 
@@ -73,11 +75,11 @@ def profile(
         raise InputError("what-ifs need the machine's own specification; give it as `spec`, or `what_ifs=0`")
     writers = [(Path(path), write) for path, write in ((output, page_bytes), (trace, trace_bytes)) if path]
     reserve(*(path for path, _ in writers))
-    other = _other_side(compare, machine, spec_path)
+    other, edits = _other_side(compare, machine, spec_path), loading.edits_of(state, until, ops)
 
     def build(target: Machine) -> tuple[Program, list[Array]]:
-        bound = loading.bind(source, dims, inputs, dtype, target, signature)
-        program = api.compile(bound, target, allow_host=allow_host, disable=disable)
+        bound = loading.bind(source, dims, inputs, dtype, target, signature, edits)
+        program = loading.load_program(bound, target, allow_host=allow_host, disable=disable, edits=edits)
         if isinstance(bound, Variant) and target is machine:
             # A program from the cache has no places in the source.
             program = bound.compilation(target, allow_host=allow_host, disable=disable).program

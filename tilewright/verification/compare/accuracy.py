@@ -11,6 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from tilewright.isa.binary.program import LayerOutput, Program, TensorInfo
+from tilewright.isa.binary.state import source_outputs
 from tilewright.isa.dtypes import DTYPES, FLOATS, Array
 from tilewright.isa.machine import Machine
 from tilewright.report import Accuracy, Mismatch, OutputAccuracy
@@ -63,7 +64,9 @@ def compare_within_tolerance(
         stored = {oracle.key(output): (output, more.array(output)) for _, output in more.outputs} | stored
     results = {
         oracle.output_key(position, tensor.label): (tensor, array)
-        for position, (tensor, array) in enumerate(zip(program.outputs, golden.outputs.values(), strict=True))
+        for position, (tensor, array) in enumerate(
+            zip(source_outputs(program), golden.source_outputs(program), strict=True)
+        )
     }
     whole = oracle.run({*stored, *results}, {})
     # A rewrite may make up a tensor, which is then checked as a part of the layer after it.

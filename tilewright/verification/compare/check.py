@@ -22,7 +22,7 @@ from tilewright.sim.errors import RuleViolation, SimulationError
 from tilewright.sim.plan import Conditions
 from tilewright.sim.runner import record_waveform
 from tilewright.sim.session import Simulation
-from tilewright.verification.compare.layers import Comparison
+from tilewright.verification.compare.layers import ORACLE, Comparison
 from tilewright.verification.compare.references import Reference
 from tilewright.verification.compare.traces import compare_ends, compare_runs, rtl_mismatch
 
@@ -49,13 +49,20 @@ class Check:
     session: "Session | None" = None
     simulation: Simulation | None = None
     conditions: Conditions = Conditions()  # noqa: RUF009 (it is frozen)
+    #: The block of state before the call, if that is not the first.
+    state: Array | None = None
 
     def __post_init__(self) -> None:
         self._cycle_limits: list[int] = []
         log.info("Running the golden model")
         self._golden = execute(
-            self.machine, self.program, self.inputs, GoldenFirst(self.machine, True, self._keep_limit)
+            self.machine,
+            self.program,
+            self.inputs,
+            GoldenFirst(self.machine, True, self._keep_limit),
+            state=self.state,
         )
+        self.next_state = self._golden.state
 
     def compare(self, reference: Reference | None) -> Verification:
         comparison = Comparison(0, None)
@@ -63,7 +70,7 @@ class Check:
             log.info("Comparing each layer with %s", reference.name)
             comparison = reference.compare(self._golden)
         against_oracle = comparison.mismatch
-        if reference and against_oracle:
+        if reference and against_oracle and against_oracle.reference == ORACLE:
             against_oracle = replace(against_oracle, reference=reference.name)
         runs, against_golden = self._run_board(self.session) if self.session else self._run_rtl()
         if against_oracle and against_oracle.kernel is not None and against_oracle.kernel < len(runs):

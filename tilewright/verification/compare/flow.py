@@ -3,29 +3,33 @@
 import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tilewright.files import read_bytes
 from tilewright.isa.binary.program import Program
+from tilewright.isa.binary.state import initial_block, read_state
 from tilewright.isa.dtypes import Array
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
 from tilewright.report import Mismatch, Verification
 from tilewright.runtime.backends import RunOptions
+from tilewright.runtime.calls import Calls, StreamReport
+from tilewright.runtime.tensors import labels
 from tilewright.sim.plan import Conditions
 from tilewright.sim.session import Simulation
 from tilewright.sim.tools import find_simulator
+from tilewright.sources.model import Model
 from tilewright.verification.compare.check import Check
-from tilewright.verification.compare.references import reference_for
+from tilewright.verification.compare.references import References, as_model
 from tilewright.verification.compare.reproducer import keep_reproducer, memory_flags, size_flags
 
 if TYPE_CHECKING:
     from tilewright.board.session import Session
     from tilewright.fpga.board.description import Board
-    from tilewright.sources.pto_program import Variant
+    from tilewright.verification.compare.references import Source
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +38,7 @@ log = logging.getLogger(__name__)
 class Request:
     """The arguments of `tilewright.verify`. `unfused` compiles the same source without fusion."""
 
-    source: "Path | Program | Variant"
+    source: "Source"
     simulator: str = "verilator"
     options: RunOptions = RunOptions()  # noqa: RUF009 (it is frozen)
     on_board: bool = False
@@ -48,6 +52,9 @@ class Request:
     signature: str | None = None
     disable: Sequence[str] = ()
     unfused: Callable[[], Program] | None = None
+    stream: bool = False
+    #: Those of --state, --until and --op.
+    edit_flags: Sequence[str] = ()
     simulation: Simulation | None = None
     conditions: Conditions = Conditions()  # noqa: RUF009 (it is frozen)
 
@@ -55,27 +62,69 @@ class Request:
 def verify_program(
     machine: Machine, program: Program, inputs: Sequence[Array], request: Request
 ) -> Verification:
-    if request.on_board:
-        from tilewright.board.connection import session_on
-    elif request.simulation is None:
-        find_simulator(request.simulator)
-    reference = reference_for(machine, program, inputs, request.source, request.unfused, request.signature)
-    with session_on(request.port, machine, request.board) if request.on_board else nullcontext() as session:
-        check = Check(
-            machine,
-            program,
-            inputs,
-            request.simulator,
-            request.options,
-            session,
-            request.simulation,
-            request.conditions,
-        )
-        verification = check.compare(reference)
-    mismatch = verification.mismatch
-    if mismatch is None:
-        return verification
+    return verify_calls(machine, program, Calls(1, [array[None] for array in inputs], {}), request)
 
+
+def verify_calls(machine: Machine, program: Program, calls: Calls, request: Request) -> Verification:
+    """Up to the first that differs or faults."""
+    session, simulation = None, request.simulation
+    state, total, tensors, instructions = (
+        initial_block(program, calls.state),
+        StreamReport(machine, calls.count),
+        0,
+        0,
+    )
+    with ExitStack() as stack:
+        if not request.on_board and simulation is None:
+            find_simulator(request.simulator)
+        references = References(
+            machine, program, as_model(request.source, request.signature), stack, request.unfused
+        )
+        for call in range(calls.count):
+            reference = references.next(calls[call], state)
+            if request.on_board and session is None:
+                from tilewright.board.connection import session_on
+
+                session = stack.enter_context(session_on(request.port, machine, request.board))
+            elif not request.on_board and simulation is None and calls.count > 1:
+                simulation = stack.enter_context(
+                    Simulation(machine, simulator=request.simulator, rtl=request.options.rtl)
+                )
+            given = request.simulator, request.options, session, simulation, request.conditions
+            check = Check(machine, program, calls[call], *given, state)
+            found, state = check.compare(reference), check.next_state
+            tensors, instructions = (
+                tensors + found.tensors_compared,
+                instructions + found.instructions_compared,
+            )
+            report = total.add(found.report) if request.stream else found.report
+            if found.mismatch or report.fault:
+                break
+    after = {each.before.label: read_state(each, state) for each in program.state if report.outputs}
+    found = replace(
+        found,
+        report=replace(report, state=after),
+        tensors_compared=tensors,
+        instructions_compared=instructions,
+    )
+    if found.mismatch is None:
+        return found
+    arrays = [array[: call + 1] if request.stream else array[0] for array in calls.inputs]
+    named = dict(zip(labels(program.inputs), arrays, strict=True)) | dict(calls.state)
+    return _with_reproducer(
+        found, replace(found.mismatch, call=call if request.stream else None), check, named, request
+    )
+
+
+def _with_reproducer(
+    verification: Verification,
+    mismatch: Mismatch,
+    check: Check,
+    arrays: Mapping[str, Array],
+    request: Request,
+) -> Verification:
+    machine, program, session = check.machine, check.program, check.session
+    verification = replace(verification, mismatch=mismatch)
     flags = [*(size_flags(machine) if request.machine_flags is None else request.machine_flags)]
     flags += ["--on", "board", "--port", session.link.port.name] if session else ["--sim", request.simulator]
     flags += ["--rtl", request.options.rtl] if request.options.rtl else []
@@ -88,8 +137,10 @@ def verify_program(
             flags += [f"--dtype={request.dtype}"] if request.dtype else []
             flags += [f"--signature={request.signature}"] if request.signature is not None else []
             flags += [f"--disable={name}" for name in request.disable]
+            flags += request.edit_flags
+        flags += ["--stream"] * request.stream
         keep = Path(request.keep) if request.keep else None
-        folder, replay = keep_reproducer(keep, program, inputs, mismatch, model, flags)
+        folder, replay = keep_reproducer(keep, program, arrays, mismatch, model, flags)
     except InputError as error:
         log.warning("No reproducer was kept: %s", error)
         return verification
@@ -102,10 +153,12 @@ def _needs_source(mismatch: Mismatch, verification: Verification) -> bool:
     return mismatch.reference == verification.oracle
 
 
-def model_file(source: "Path | Program | Variant") -> tuple[str, bytes] | None:
+def model_file(source: "Source") -> tuple[str, bytes] | None:
     """A name for a copy of the source, and its content."""
     if isinstance(source, Program):
         return None
+    if isinstance(source, Model):
+        source = source.path
     if not isinstance(source, Path):
         source = Path(source.module.at.source.path)
         if source.suffix.lower() != ".pto" or not source.is_file():

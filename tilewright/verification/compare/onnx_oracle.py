@@ -2,15 +2,19 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from tilewright.compiler.frontends.onnx.cutting import cut
 from tilewright.compiler.frontends.onnx.evaluation import NEWEST_IR_VERSION, open_session
+from tilewright.compiler.frontends.onnx.opsets import NATIVE_OPSET
 from tilewright.isa.binary.program import LayerOutput, TensorInfo
 from tilewright.isa.dtypes import Array
 from tilewright.isa.errors import InputError
+from tilewright.sources.model import Model
 
 #: The positions of the input's zero point, the weights and the weights' zero point.
 _INTEGER_PRODUCTS = {
@@ -32,8 +36,16 @@ def self_contained(path: Path) -> onnx.ModelProto:
 class OnnxOracle:
     name = "ONNX Runtime"
 
-    def __init__(self, path: Path, tensors: Sequence[TensorInfo], inputs: Sequence[Array]) -> None:
-        self._path, self._model = path, self_contained(path)
+    def __init__(
+        self,
+        source: Model,
+        tensors: Sequence[TensorInfo],
+        inputs: Sequence[Array],
+        stand_ins: Mapping[Any, Array],
+    ) -> None:
+        self._path, self._model = source.path, self_contained(source.path)
+        cut(self._model.graph, source.edits)
+        _stand_in(self._model, stand_ins)
         self._model.ir_version = min(self._model.ir_version, NEWEST_IR_VERSION)
         _make_weights_unsigned(self._model.graph)
         self._inputs = {tensor.label: array for tensor, array in zip(tensors, inputs, strict=True)}
@@ -87,6 +99,22 @@ class OnnxOracle:
             raise InputError(
                 f"ONNX Runtime cannot run {self._path}: {' '.join(str(error).split())}"
             ) from None
+
+
+def _stand_in(model: onnx.ModelProto, values: Mapping[str, Array]) -> None:
+    """Constants take the place of the custom operators that give those tensors."""
+    nodes: list[onnx.NodeProto] = []
+    for node in model.graph.node:
+        own = [name for name in node.output if name in values]
+        constants = (
+            helper.make_node("Constant", [], [n], value=numpy_helper.from_array(values[n])) for n in own
+        )
+        nodes += constants if own else [node]
+    if values:
+        model.graph.ClearField("node")
+        model.graph.node.extend(nodes)
+        if not any(entry.domain in ("", "ai.onnx") for entry in model.opset_import):
+            model.opset_import.add(version=NATIVE_OPSET)
 
 
 def _make_weights_unsigned(graph: onnx.GraphProto) -> None:

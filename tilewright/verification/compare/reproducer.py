@@ -2,7 +2,7 @@
 
 import shlex
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tilewright.files import read_bytes, write_folder
@@ -11,7 +11,7 @@ from tilewright.isa.binary.program import Program
 from tilewright.isa.dtypes import Array
 from tilewright.isa.machine import Machine
 from tilewright.report import Mismatch
-from tilewright.runtime.tensors import labels, npz_bytes
+from tilewright.runtime.tensors import npz_bytes
 from tilewright.sim.cache import cache_folder
 from tilewright.sim.plan import Conditions
 
@@ -32,7 +32,7 @@ def memory_flags(conditions: Conditions) -> list[str]:
 def keep_reproducer(
     folder: Path | None,
     program: Program,
-    inputs: Sequence[Array],
+    inputs: Mapping[str, Array],
     mismatch: Mismatch,
     model: tuple[str, bytes] | None,
     flags: Flags,
@@ -40,7 +40,7 @@ def keep_reproducer(
     """The folder and the command that replays it, from the file `model` or else from the program."""
     files = {
         "program.twx": twx.dumps(program),
-        "inputs.npz": npz_bytes(dict(zip(labels(program.inputs), inputs, strict=True))),
+        "inputs.npz": npz_bytes(inputs),
         "mismatch.txt": f"{mismatch}\n".encode(errors="replace"),
     }
     source = "program.twx"

@@ -7,9 +7,6 @@ import numpy as np
 from tilewright.compiler.frontends.onnx.axis_order import Held
 from tilewright.compiler.frontends.onnx.node import Node
 from tilewright.compiler.frontends.onnx.operands import (
-    EQUAL,
-    GREATER,
-    LESS,
     aligned,
     check_int32,
     float_step,
@@ -20,6 +17,7 @@ from tilewright.compiler.frontends.onnx.operands import (
 from tilewright.compiler.frontends.onnx.registry import Lowering
 from tilewright.compiler.library import integers
 from tilewright.compiler.library.floats import elementwise as floats
+from tilewright.compiler.library.floats.elementwise import EQUAL, GREATER, LESS
 from tilewright.compiler.refusals import require, supported
 from tilewright.isa.dtypes import item_bytes
 from tilewright.isa.pto.ir import Value

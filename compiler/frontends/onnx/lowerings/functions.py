@@ -9,8 +9,6 @@ import numpy as np
 from tilewright.compiler.frontends.onnx.axis_order import Held
 from tilewright.compiler.frontends.onnx.node import Node
 from tilewright.compiler.frontends.onnx.operands import (
-    GREATER,
-    LESS,
     aligned,
     float_step,
     float_type,
@@ -20,6 +18,7 @@ from tilewright.compiler.frontends.onnx.operands import (
 from tilewright.compiler.frontends.onnx.registry import Lowering
 from tilewright.compiler.library.floats import activations
 from tilewright.compiler.library.floats import elementwise as floats
+from tilewright.compiler.library.floats.elementwise import GREATER, LESS
 from tilewright.compiler.refusals import require, supported
 from tilewright.isa.pto.ir import Value
 
@@ -148,6 +147,8 @@ LOWERINGS = {
     **{op: of_floats(partial(primitive, name), wide=True) for op, name in _WIDE.items()},
     **{op: of_floats(partial(primitive, name)) for op, name in _NARROW.items()},
     **{op: of_floats(partial(to_whole, rmode)) for op, rmode in _ROUNDINGS.items()},
+    "Sin": of_floats(lambda node, x, dtype: activations.sine(node.builder, x, dtype)),
+    "Cos": of_floats(lambda node, x, dtype: activations.sine(node.builder, x, dtype, cosine=True)),
     "Relu": Lowering(clip),
     "Clip": Lowering(clip),
     "PRelu": Lowering(parametric_relu),

@@ -7,10 +7,6 @@ from tilewright.compiler.frontends.groups.graph import REALS
 from tilewright.compiler.frontends.onnx.axis_order import Held
 from tilewright.compiler.frontends.onnx.node import Node
 from tilewright.compiler.frontends.onnx.operands import (
-    EQUAL,
-    GREATER,
-    LESS,
-    UNORDERED,
     aligned,
     check_int32,
     float_step,
@@ -21,6 +17,7 @@ from tilewright.compiler.frontends.onnx.registry import Lowering
 from tilewright.compiler.frontends.onnx.types import HELD_AS
 from tilewright.compiler.library import integers
 from tilewright.compiler.library.floats import elementwise as floats
+from tilewright.compiler.library.floats.elementwise import EQUAL, GREATER, LESS, UNORDERED
 from tilewright.compiler.refusals import supported
 
 _COMPARISONS = {

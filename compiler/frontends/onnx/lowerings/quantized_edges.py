@@ -8,7 +8,8 @@ from tilewright.compiler.frontends.groups.graph import Graph
 from tilewright.compiler.frontends.onnx.axis_order import Held
 from tilewright.compiler.frontends.onnx.node import Node, Target
 from tilewright.compiler.frontends.onnx.qdq import groups, moves, operators
-from tilewright.compiler.frontends.onnx.qdq.encoding import BYTES, DEQUANTIZE, QUANTIZE, encoding_of
+from tilewright.compiler.frontends.onnx.qdq.encoding import DEQUANTIZE, INTEGERS, QUANTIZE, encoding_of
+from tilewright.compiler.frontends.onnx.recurrence import to_fixed_point
 from tilewright.compiler.frontends.onnx.registry import Lowering, Rewrite
 from tilewright.compiler.frontends.onnx.types import numpy_type
 from tilewright.compiler.library.floats import elementwise
@@ -16,14 +17,13 @@ from tilewright.compiler.library.quantized.scaling import limits, rescale
 from tilewright.compiler.refusals import NotExact, require, resolve_axis, supported
 from tilewright.isa.pto.ir import Type, Value
 
-_INTEGERS = (*BYTES, "i16", "u16")
 _ATTRIBUTES = ("axis", "saturate", "output_dtype", "block_size")
 
 
 def to_integers(graph: Graph, _: Target) -> Graph:
     if not any("Linear" in operator.op or operator.op in operators.MICROSOFT for operator in graph.operators):
         return graph
-    graph = moves.hoist_quantize(moves.sink_dequantize(operators.spell_out(graph)))
+    graph = to_fixed_point(moves.hoist_quantize(moves.sink_dequantize(operators.spell_out(graph))))
     return groups.edges_outermost(_with_float_constants(groups.fuse_groups(graph)))
 
 
@@ -40,7 +40,7 @@ def _with_float_constants(graph: Graph) -> Graph:
 
 def quantize(node: Node) -> Held:
     e, dtype, x = node.builder, node.output.dtype, node.held(0)
-    supported(dtype in _INTEGERS, f"the accelerator has no form of it for {dtype}")
+    supported(dtype in (*INTEGERS, "i32"), f"the accelerator has no form of it for {dtype}")
     supported(node.input(0).dtype == node.input(1).dtype == "f32", "it divides in another type than f32")
     if not e.machine.arch.floats:
         encoding = encoding_of(node.graph, node.operator, QUANTIZE)
@@ -49,7 +49,7 @@ def quantize(node: Node) -> Held:
             return Held(e.host("quantize", [x.value], [Type(x.value.shape, dtype)], **scalars)[0], x.order)
     steps = elementwise.apply(e, "fdiv", x.value, _parameter(node, 1, x.order), "f32")
     # Far enough out to saturate, and near enough that adding the zero point cannot wrap.
-    steps = elementwise.cast(e, elementwise.clamp(e, steps, -(2.0**20), 2.0**20), "i32", "rne", sat=True)
+    steps = elementwise.cast(e, elementwise.clamp(e, steps, -(2.0**29), 2.0**29), "i32", "rne", sat=True)
     if node.has(2):
         steps = e.elementwise("add", steps, node.cast(_parameter(node, 2, x.order), "i32"))
     return Held(rescale(e, steps, 1, dtype=dtype, bounds=limits(dtype)), x.order)
@@ -57,7 +57,7 @@ def quantize(node: Node) -> Held:
 
 def dequantize(node: Node) -> Held | Value:
     e, dtype = node.builder, node.input(0).dtype
-    supported(dtype in (*_INTEGERS, "i32"), f"the accelerator has no form of it for {dtype}")
+    supported(dtype in (*INTEGERS, "i32"), f"the accelerator has no form of it for {dtype}")
     if not e.machine.arch.floats:
         encoding = encoding_of(node.graph, node.operator, DEQUANTIZE)
         if encoding and encoding.axis is None and node.output.dtype == "f32":

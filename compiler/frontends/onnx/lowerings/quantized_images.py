@@ -11,6 +11,7 @@ from tilewright.compiler.frontends.onnx.lowerings.convolution_windows import (
     rows_and_columns,
 )
 from tilewright.compiler.frontends.onnx.node import Node
+from tilewright.compiler.frontends.onnx.qdq.encoding import BYTES
 from tilewright.compiler.frontends.onnx.qdq.images import image
 from tilewright.compiler.frontends.onnx.qdq.operands import common_order, operand, standing_for, target_of
 from tilewright.compiler.frontends.onnx.registry import Lowering
@@ -59,6 +60,7 @@ def resize(node: Node) -> Held:
     axes = [axis for axis in reversed(order) if axis in sampling.interpolated_axes(after)]
     supported(len(axes) <= 2, "it resizes more than two axes")
     x = operand(node, 0, order)
+    supported(x.value.dtype in BYTES, "its weights are too coarse for 16 bits")
     supported(x.scale <= 2 * target_of(node).scale, "its output scale is too fine for its weights")
     taps = {order.index(axis): _taps(sampling, axis, before[axis], after[axis]) for axis in axes}
     if len(order) == 4 and taps and taps.keys() <= {1, 2}:

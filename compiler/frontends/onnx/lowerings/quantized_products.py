@@ -8,70 +8,53 @@ import numpy as np
 from tilewright.compiler.frontends.onnx.axis_order import Held, channels_last
 from tilewright.compiler.frontends.onnx.lowerings.convolution_windows import (
     WINDOW_ATTRIBUTES,
-    auto_pad,
-    declared_slides,
-    padded_slides,
+    Window,
+    as_image,
+    forward_slides,
+    kernel_order,
     rows_and_columns,
+    transposed_kernel,
 )
 from tilewright.compiler.frontends.onnx.node import Node
-from tilewright.compiler.frontends.onnx.qdq.images import image
 from tilewright.compiler.frontends.onnx.qdq.sums import weighted_sums
 from tilewright.compiler.frontends.onnx.registry import Lowering
 from tilewright.compiler.library.quantized import layout, matrix
 from tilewright.compiler.library.quantized.matrix import Arithmetic
-from tilewright.compiler.refusals import require, supported
+from tilewright.compiler.refusals import require
 from tilewright.isa.pto.ir import Value
 
 _CONVOLUTION = (*WINDOW_ATTRIBUTES, "group")
 
 
-def _kernel(node: Node, inputs_axis: int) -> Value:
-    """KH x KW x C x O."""
-    w = node.input(1)
-    value = node.value(1, (*range(2, w.rank), inputs_axis, 1 - inputs_axis))
-    return node.builder.reshape(value, (1,) * (4 - w.rank) + value.shape)
+def _image(node: Node) -> Value:
+    return node.value(0, channels_last(node.input(0).rank))
 
 
 def convolution(node: Node) -> Held:
-    x, w, groups = image(node), node.input(1), node.attribute("group", 1)
-    require(
-        w.shape[1] * groups == x.shape[3] and w.shape[0] % groups == 0,
-        f"weights of {list(w.shape)} do not fit {x.shape[3]} channels in {groups} group(s)",
-    )
-    rows, columns = rows_and_columns(padded_slides(node, w.shape[2:]))
-    require(min(rows.positions, columns.positions) > 0, "its kernel is larger than its input")
-    terms = w.elements // w.shape[0]
-    node.macs = node.output.elements * terms
+    window, w = Window.of(node), node.input(1)
 
-    def product(weights: Value, arithmetic: Arithmetic) -> Value:
-        return matrix.conv2d(node.builder, x, weights, rows, columns, arithmetic)
+    def product(x: Value, weights: Value, arithmetic: Arithmetic) -> Value:
+        return matrix.conv2d(
+            node.builder, window.image(x, arithmetic.x_zero), weights, *window.slides, arithmetic
+        )
 
-    return Held(weighted_sums(node, product, _kernel(node, 1), 0, terms), channels_last(w.rank))
+    kernel = window.kernel(node.value(1, kernel_order(node)))
+    sums = weighted_sums(node, product, _image(node), kernel, 0, w.elements // w.shape[0])
+    return Held(sums, channels_last(w.rank))
 
 
 def transposed_convolution(node: Node) -> Held:
-    x, w = image(node), node.input(1)
     node.constant(1, "weights")
-    supported(node.attribute("group", 1) == 1, "it has groups")
-    supported(max(node.attribute("dilations", (1,))) == 1, "it is dilated")
-    supported(not auto_pad(node).startswith("SAME"), "its padding is implied")
-    require(w.shape[0] == x.shape[3], f"weights of {list(w.shape)} do not fit {x.shape[3]} channels")
-    rows, columns = rows_and_columns(declared_slides(node, node.output.shape[2:], w.shape[2:]))
-    for slide, size in zip((rows, columns), x.shape[1:3], strict=True):
-        covered = (
-            slide.kernel >= slide.stride
-            and slide.size + slide.before <= size * slide.stride + slide.kernel - slide.stride
-        )
-        supported(covered and slide.positions == size, "some of its results take no input")
-    node.macs = node.input(0).elements * w.elements // w.shape[0]
+    w, slides = transposed_kernel(node, node.value(1)), rows_and_columns(forward_slides(node))
 
-    def product(weights: Value, arithmetic: Arithmetic) -> Value:
-        data = node.builder.data(weights)
-        assert data is not None
-        return matrix.transposed_conv2d(node.builder, x, data, rows, columns, arithmetic)
+    def product(x: Value, weights: Value, arithmetic: Arithmetic) -> Value:
+        return matrix.transposed_conv2d(node.builder, x, weights, *slides, arithmetic)
 
-    sums = weighted_sums(node, product, _kernel(node, 0), 1, w.elements // w.shape[1])
-    return Held(sums, channels_last(w.rank))
+    # With one output in each group, a scale for each input is one for each output.
+    is_depthwise = node.input(1).shape[:2] == (w.shape[3], 1) and w.shape[2] == 1
+    x, terms = as_image(node, _image(node)), w.type.elements // w.shape[3]
+    sums = weighted_sums(node, product, x, w, 0 if is_depthwise else 1, terms)
+    return Held(sums, channels_last(node.output.rank))
 
 
 def gemm(node: Node) -> Value:
@@ -80,7 +63,7 @@ def gemm(node: Node) -> Value:
     w = layout.with_rank(e, node.value(1, (1, 0) if by_row else (0, 1)), 3)
     require(x.shape[2] == w.shape[1], f"it multiplies {x.shape[2]} columns by {w.shape[1]} rows")
     node.macs = node.output.elements * w.shape[1]
-    return weighted_sums(node, partial(matrix.matmul, e, x), w, 0 if by_row else 1, w.shape[1])
+    return weighted_sums(node, partial(matrix.matmul, e), x, w, 0 if by_row else 1, w.shape[1])
 
 
 def matmul(node: Node) -> Value:
@@ -93,12 +76,12 @@ def matmul(node: Node) -> Value:
     if w.shape[0] == 1:
         x = e.reshape(x, (1, x.type.elements // terms, terms))
     node.macs = node.output.elements * terms
-    return weighted_sums(node, partial(matrix.matmul, e, x), w, b.rank - 1 if b.rank > 1 else None, terms)
+    return weighted_sums(node, partial(matrix.matmul, e), x, w, b.rank - 1 if b.rank > 1 else None, terms)
 
 
 _FUSED = {
     "Conv": Lowering(convolution, _CONVOLUTION),
-    "ConvTranspose": Lowering(transposed_convolution, (*_CONVOLUTION, "output_padding")),
+    "ConvTranspose": Lowering(transposed_convolution, (*_CONVOLUTION, "output_padding", "output_shape")),
     "Gemm": Lowering(gemm, ("alpha", "beta", "transA", "transB")),
     "MatMul": Lowering(matmul),
 }

@@ -7,10 +7,11 @@ import numpy as np
 
 from tilewright.compiler.frontends.onnx.axis_order import Held
 from tilewright.compiler.frontends.onnx.node import Node
-from tilewright.compiler.frontends.onnx.operands import EQUAL, check_int32, float_step, float_type, is_real
+from tilewright.compiler.frontends.onnx.operands import check_int32, float_step, float_type, is_real
 from tilewright.compiler.frontends.onnx.registry import Lowering
 from tilewright.compiler.library import integers
 from tilewright.compiler.library.floats import elementwise as floats
+from tilewright.compiler.library.floats.elementwise import EQUAL
 from tilewright.compiler.library.floats.reductions import reduce
 from tilewright.compiler.library.quantized import layout, pooling
 from tilewright.compiler.refusals import require, resolve_axis, supported

@@ -11,6 +11,7 @@ from tilewright.isa.dtypes import Array
 
 QUANTIZE, DEQUANTIZE = "QuantizeLinear", "DequantizeLinear"
 BYTES = ("i8", "u8")
+INTEGERS = (*BYTES, "i16", "u16")
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +25,8 @@ class Encoding:
 
     @property
     def is_plain(self) -> bool:
-        """Whether it is of bytes, with one scale for all."""
-        return self.axis is None and self.dtype in BYTES
+        """Whether it has 8 or 16 bits, with one scale for all."""
+        return self.axis is None and self.dtype in INTEGERS
 
     @property
     def target(self) -> Target:
@@ -43,7 +44,7 @@ def encoding_of(graph: Graph, operator: Operator | None, op: str) -> Encoding | 
     integers = graph.tensors[operator.outputs[0] if op == QUANTIZE else operator.inputs[0]]
     _, scale_name, zero_name = (*operator.inputs, "")[:3]
     scale, zero = graph.constant(scale_name), graph.constant(zero_name) if zero_name else np.zeros(1)
-    if scale is None or zero is None or integers.dtype not in (*BYTES, "i16", "u16", "i32"):
+    if scale is None or zero is None or integers.dtype not in (*INTEGERS, "i32"):
         return None
     scale, zero = scale.astype(np.float64).reshape(-1), zero.astype(np.int64).reshape(-1)
     axis = operator.attributes.get("axis", 1)

@@ -9,8 +9,8 @@ import numpy as np
 from tilewright.compiler.frontends.groups.graph import Graph, Operator
 from tilewright.compiler.frontends.onnx.qdq.editing import Sweep
 from tilewright.compiler.frontends.onnx.qdq.encoding import (
-    BYTES,
     DEQUANTIZE,
+    INTEGERS,
     QUANTIZE,
     Encoding,
     encoding_of,
@@ -77,8 +77,8 @@ def _match(graph: Graph, name: str, target: Target) -> tuple[Operator, list[Oper
         clamped = replace(clamped, low=low, high=high)
         clamps.append(core)
         core = graph.producer(core.inputs[0])
-    if core and plain_encoding(graph, core, DEQUANTIZE):
-        group = Group((encoding_of(graph, core, DEQUANTIZE),), clamped)
+    if core and (source := encoding_of(graph, core, DEQUANTIZE)) and source.axis is None:
+        group = Group((source,), clamped)
         label = clamps[0].label if clamps else ""
         return Operator("tw.Requantize", core.inputs[:1], (), {"qdq": group}, label), [core, *clamps]
     if core and (found := _on_integers(graph, core, clamped)):
@@ -110,7 +110,7 @@ def _on_integers(
     plain = len(inputs) if core.op in _ALL_OPERANDS else 1
     if not all(encoding and encoding.is_plain for encoding in encodings[:plain]):
         return None
-    if core.op in _PRODUCTS and not (encodings[1] and encodings[1].dtype in BYTES):
+    if core.op in _PRODUCTS and not (encodings[1] and encodings[1].dtype in INTEGERS):
         return None
     attributes = {**core.attributes, "qdq": Group(tuple(encodings), target)}
     used = [source for source, encoding in zip(sources, encodings, strict=True) if source and encoding]

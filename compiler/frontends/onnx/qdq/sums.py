@@ -5,7 +5,7 @@ import numpy as np
 from tilewright.compiler.frontends.groups.graph import Operator, Tensor
 from tilewright.compiler.frontends.onnx import standard
 from tilewright.compiler.frontends.onnx.node import Node
-from tilewright.compiler.frontends.onnx.qdq.encoding import DEQUANTIZE
+from tilewright.compiler.frontends.onnx.qdq.encoding import BYTES, DEQUANTIZE
 from tilewright.compiler.frontends.onnx.qdq.operands import encoding_at, group_of, real_constant
 from tilewright.compiler.frontends.onnx.types import tensor_of
 from tilewright.compiler.library.floats import elementwise
@@ -21,31 +21,36 @@ from tilewright.isa.dtypes import Array
 from tilewright.isa.pto.ir import Type, Value
 
 
-def weighted_sums(node: Node, product: Product, w: Value, channel_axis: int | None, terms: int) -> Value:
-    """The operator's result. The last axis of `w` is axis `channel_axis` of its second input."""
+def weighted_sums(
+    node: Node, product: Product, x: Value, w: Value, channel_axis: int | None, terms: int
+) -> Value:
+    """The result. The last axis of `w` is axis `channel_axis` of its second input, for each group."""
     e, channels = node.builder, w.shape[-1]
     if node.attribute("qdq") is None:
-        return _integer_sums(node, product, w, terms)
-    x, encoding, target = encoding_at(node, 0).target, encoding_at(node, 1), group_of(node).target
+        return _integer_sums(node, product, x, w, terms)
+    source, encoding, target = encoding_at(node, 0).target, encoding_at(node, 1), group_of(node).target
     supported(encoding.axis in (None, channel_axis), "its weights' scales are not by output channel")
-    steps = np.broadcast_to(x.scale * encoding.scale * node.attribute("alpha", 1), channels)
+    steps = np.resize(source.scale * encoding.scale * node.attribute("alpha", 1), channels)
     supported(np.isfinite(steps).all() and steps.all(), "its alpha is 0 or not finite")
-    weights = Weights(w, terms, np.broadcast_to(encoding.zero, channels), steps, _bias(node, channels))
+    weights = Weights(w, terms, np.resize(encoding.zero, channels), steps, _bias(node, channels))
     if target:
-        return scaled_sums(e, product, x.zero, weights, target)
+        return scaled_sums(e, product, x, source.zero, weights, target)
     supported(node.output.dtype == "f32", "its result is not f32")
+    supported({x.dtype, w.dtype} <= set(BYTES), "its 16-bit products have a float result")
     # Relative to the largest step, this is about what storing an f32 loses.
     weights = within_32_bits(e, weights, float(np.abs(steps).max()))
-    return _as_floats(node, raw_sums(e, product, x.zero, weights), weights.steps.astype(np.float32))
+    return _as_floats(node, raw_sums(e, product, x, source.zero, weights), weights.steps.astype(np.float32))
 
 
-def _integer_sums(node: Node, product: Product, w: Value, terms: int) -> Value:
+def _integer_sums(node: Node, product: Product, x: Value, w: Value, terms: int) -> Value:
     """ConvInteger and MatMulInteger, whose sums may wrap."""
     x_zero, zeros = (node.constant(at, "zero points") if node.has(at) else np.zeros(1) for at in (2, 3))
     supported(x_zero.size == 1, "its first input has several zero points")
     supported(zeros.size in (1, w.shape[-1]) and zeros.ndim < 2, "its zero points are not by output channel")
     zeros = np.broadcast_to(zeros.astype(np.int64), w.shape[-1])
-    return raw_sums(node.builder, product, int(x_zero.item()), Weights(w, terms, zeros, np.ones(zeros.shape)))
+    return raw_sums(
+        node.builder, product, x, int(x_zero.item()), Weights(w, terms, zeros, np.ones(zeros.shape))
+    )
 
 
 def _bias(node: Node, channels: int) -> Array | None:

@@ -9,11 +9,12 @@ from tilewright.compiler.frontends.tflite.float_lowerings import (
     moves,
     pooling,
     products,
+    recurrent,
 )
 from tilewright.compiler.frontends.tflite.float_node import FloatLowering
 
 FLOAT_LOWERINGS: Mapping[str, FloatLowering] = {
     name: lowering
-    for family in (activations, arithmetic, groups, moves, pooling, products)
+    for family in (activations, arithmetic, groups, moves, pooling, products, recurrent)
     for name, lowering in family.LOWERINGS.items()
 }

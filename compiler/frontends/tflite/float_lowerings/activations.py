@@ -99,6 +99,8 @@ LOWERINGS: dict[str, FloatLowering] = {
     "HARD_SWISH": partial(plain, activations.hard_swish),
     "LOGISTIC": partial(plain, activations.sigmoid),
     "GELU": gelu,
+    "SIN": partial(plain, activations.sine),
+    "COS": partial(plain, partial(activations.sine, cosine=True)),
     "SOFTMAX": softmax,
     "LOG_SOFTMAX": log_softmax,
     "L2_NORMALIZATION": l2_normalization,

@@ -5,7 +5,8 @@ from functools import partial
 
 from tilewright.compiler.frontends.tflite.float_node import FloatLowering, FloatNode
 from tilewright.compiler.frontends.tflite.lowerings.arithmetic import broadcast_shape
-from tilewright.compiler.library.floats.elementwise import apply, clamp
+from tilewright.compiler.frontends.tflite.lowerings.logic import COMPARISONS
+from tilewright.compiler.library.floats.elementwise import OUTCOMES, apply, clamp
 from tilewright.compiler.refusals import NotExact, require
 from tilewright.isa.pto.ir import Value
 
@@ -27,6 +28,10 @@ def binary(name: str, node: FloatNode) -> Value:
     if (low, high) == (-math.inf, math.inf):
         return apply(node.builder, name, a, b, node.result)
     return clamp(node.builder, apply(node.builder, name, a, b, "f32"), low, high, node.result)
+
+
+def compare(holds: int, node: FloatNode) -> Value:
+    return apply(node.builder, "fcmp", *operands(node), "u8", holds=holds)
 
 
 def squared_difference(node: FloatNode) -> Value:
@@ -67,5 +72,6 @@ LOWERINGS: dict[str, FloatLowering] = {
     "MINIMUM": partial(binary, "fmin"),
     "SQUARED_DIFFERENCE": squared_difference,
     "POW": power,
+    **{name: partial(compare, OUTCOMES[mode]) for name, mode in COMPARISONS.items()},
     "ADD_N": add_n,
 }

@@ -1,5 +1,6 @@
 """Joining, padding, resizing and converting floats. The other moves are the same for every type."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from tilewright.compiler.frontends.tflite.checks import QUANTIZED
 from tilewright.compiler.frontends.tflite.float_node import FloatLowering, FloatNode, rounded
 from tilewright.compiler.frontends.tflite.float_weights import real_values
-from tilewright.compiler.frontends.tflite.lowerings import joining, resizing
+from tilewright.compiler.frontends.tflite.lowerings import indexing, joining, logic, resizing
 from tilewright.compiler.frontends.tflite.node import Lowering
 from tilewright.compiler.library.floats.elementwise import apply, cast, constant, reinterpret
 from tilewright.compiler.library.quantized import layout
@@ -29,6 +30,17 @@ def join(lowering: Lowering, node: FloatNode) -> Value:
     joined = lowering(node)
     assert isinstance(joined, Value)
     return joined
+
+
+def in_one_type(lowering: Lowering, indices: tuple[int, ...], node: FloatNode) -> Value | Sequence[Value]:
+    """Those inputs take the type in which all are held, or else f32."""
+    types = {node.real(at).dtype for at in indices}
+    dtype = types.pop() if len(types) == 1 else "f32"
+    node.values = [
+        node.cast(node.real(at), dtype, f"'{node.input(at).name}'") if at in indices else value
+        for at, value in enumerate(node.values)
+    ]
+    return lowering(node)
 
 
 def pad(node: FloatNode) -> Value:
@@ -76,7 +88,7 @@ def dequantize(node: FloatNode) -> Value:
 def convert(node: FloatNode) -> Value:
     source, target = node.input(0).dtype, node.output.dtype
     node.produces(node.input(0).shape)
-    usable = source in _CONVERTIBLE and target in _CONVERTIBLE
+    usable = source in (*_CONVERTIBLE, "bool") and target in _CONVERTIBLE
     supported(usable, f"the accelerator has no form of it from {source} to {target}")
     # Integers stay exact in f32, and are often beyond a 16-bit float.
     return cast(node.builder, node.value(0), target)
@@ -85,6 +97,8 @@ def convert(node: FloatNode) -> Value:
 LOWERINGS: dict[str, FloatLowering] = {
     "CONCATENATION": partial(join, joining.concatenation),
     "PACK": partial(join, joining.pack),
+    **dict.fromkeys(("SELECT", "SELECT_V2"), partial(in_one_type, logic.choose, (1, 2))),
+    "DYNAMIC_UPDATE_SLICE": partial(in_one_type, indexing.dynamic_update_slice, (0, 1)),
     "PAD": pad,
     "PADV2": pad,
     "RESIZE_BILINEAR": resize_bilinear,

@@ -12,12 +12,10 @@ from tilewright.compiler.frontends.tflite.lowerings.pooling import (
     window,
 )
 from tilewright.compiler.library.floats import pools
-from tilewright.compiler.library.floats.elementwise import apply, clamp, constant
+from tilewright.compiler.library.floats.elementwise import EQUAL, apply, clamp, constant
 from tilewright.compiler.library.floats.reductions import reduce
 from tilewright.compiler.library.quantized import pooling
 from tilewright.isa.pto.ir import Value
-
-_EQUAL = 2
 
 
 def average_pool_2d(node: FloatNode) -> Value:
@@ -40,7 +38,7 @@ def reduction(kind: str, node: FloatNode) -> Value:
 def arg_extreme(kind: str, node: FloatNode) -> Value:
     builder, axis, x = node.builder, searched_axis(node), node.real(0)
     last = x.shape[axis] - 1
-    is_extreme = apply(builder, "fcmp", x, reduce(builder, kind, x, [axis]), "i32", holds=_EQUAL)
+    is_extreme = apply(builder, "fcmp", x, reduce(builder, kind, x, [axis]), "i32", holds=EQUAL)
     # Counted back from the last, so that the first extreme has the least key and all others have 0.
     shape = [size if at == axis else 1 for at, size in enumerate(x.shape)]
     keys = apply(builder, "mul", is_extreme, constant(builder, np.arange(-last, 1).reshape(shape), "i32"))

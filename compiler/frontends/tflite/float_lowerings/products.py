@@ -1,12 +1,17 @@
 """Convolutions and matrix products, whose operands are cast to the 16-bit type."""
 
 import math
+from functools import partial
+
+import numpy as np
 
 from tilewright.compiler.frontends.tflite.float_node import FloatLowering, FloatNode
 from tilewright.compiler.frontends.tflite.lowerings import convolution as geometry
 from tilewright.compiler.frontends.tflite.lowerings.dense import batched_operands, dense_operands
 from tilewright.compiler.library.floats import convolution, products
-from tilewright.compiler.library.quantized.matrix import by_phases
+from tilewright.compiler.library.floats.elementwise import constant
+from tilewright.compiler.library.phases import by_phases
+from tilewright.compiler.library.quantized import layout
 from tilewright.compiler.library.quantized.windows import Slide
 from tilewright.compiler.refusals import require
 from tilewright.isa.pto.ir import Value
@@ -25,19 +30,28 @@ def _convolve(node: FloatNode, w: Value) -> Value:
     return _conv2d(node, node.value(0), w, rows, columns, _bias(node, 2, w.shape[3]))
 
 
+def conv_3d(node: FloatNode) -> Value:
+    e, shape, kernel = node.builder, node.input(0, rank=5).shape, node.input(1, rank=5).shape
+    require(shape[4] == kernel[3], f"weights {list(kernel)} do not fit an input of {shape[4]} channels")
+    depth, rows, columns = node.slides(shape[1:4], kernel[:3])
+    node.produces((shape[0], depth.positions, rows.positions, columns.positions, kernel[4]))
+    node.macs = math.prod(node.shapes[0]) * math.prod(kernel[:4])
+    x, w = (
+        layout.depth_as_channels(e, node.narrow(0), depth, 1, 0),
+        layout.depth_in_weights(e, node.narrow(1)),
+    )
+    return _conv2d(node, x, w, rows, columns, _bias(node, 2, kernel[4]))
+
+
 def transpose_conv(node: FloatNode) -> Value:
     rows, columns = geometry.transposed_slides(node)
     node.constant(1, "weights")
-    weights = _narrowed(node, 1, 2).builder.data(node.value(1))
-    assert weights is not None
-    bias = _bias(node, 3, weights.shape[0])
+    e, w = node.builder, layout.transpose(node.builder, _narrowed(node, 1, 2).value(1), (1, 2, 3, 0))
+    bias = _bias(node, 3, w.shape[3])
+    convolve = partial(_conv2d, node, bias=bias)
+    pixel, blank = (constant(e, np.zeros((1, 1, 1, size)), w.dtype) for size in (1, w.shape[3]))
     return by_phases(
-        node.builder,
-        node.value(2),
-        weights.transpose(1, 2, 3, 0),
-        rows,
-        columns,
-        lambda x, w, down, across: _conv2d(node, x, w, down, across, bias),
+        e, node.value(2), w, rows, columns, convolve, lambda: convolve(pixel, blank, Slide(1, 1), Slide(1, 1))
     )
 
 
@@ -76,6 +90,7 @@ def _bias(node: FloatNode, index: int, channels: int) -> Value | None:
 
 LOWERINGS: dict[str, FloatLowering] = {
     "CONV_2D": conv_2d,
+    "CONV_3D": conv_3d,
     "DEPTHWISE_CONV_2D": depthwise_conv_2d,
     "TRANSPOSE_CONV": transpose_conv,
     "FULLY_CONNECTED": fully_connected,

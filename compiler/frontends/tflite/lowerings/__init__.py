@@ -5,11 +5,16 @@ from collections.abc import Mapping
 from tilewright.compiler.frontends.tflite.lowerings import (
     activations,
     arithmetic,
+    control,
     conversion,
     convolution,
     dense,
+    functions,
+    indexing,
     joining,
+    logic,
     pooling,
+    recurrent,
     resizing,
     shapes,
     slicing,
@@ -17,6 +22,11 @@ from tilewright.compiler.frontends.tflite.lowerings import (
 from tilewright.compiler.frontends.tflite.node import Lowering
 
 _FAMILIES = (
+    control,
+    functions,
+    indexing,
+    logic,
+    recurrent,
     activations,
     arithmetic,
     conversion,

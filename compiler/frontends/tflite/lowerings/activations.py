@@ -1,15 +1,15 @@
 """Activation functions."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from tilewright.compiler.frontends.tflite.checks import QUANTIZED
 from tilewright.compiler.frontends.tflite.lowerings.arithmetic import broadcast_operands, quantized_product
+from tilewright.compiler.frontends.tflite.lowerings.functions import operand
 from tilewright.compiler.frontends.tflite.node import Lowering, Node, quantization, quantized_bounds
-from tilewright.compiler.library.quantized import tables
+from tilewright.compiler.library.quantized import tables, wide_tables
 from tilewright.compiler.library.quantized.hard_swish import hard_swish_function
 from tilewright.compiler.library.quantized.scaling import Factor, clamp, limits, reach, rescale, to_factor
 from tilewright.compiler.library.quantized.softmax import softmax as softmax_recipe
@@ -25,7 +25,7 @@ _MAX_SOFTMAX_LENGTH = 4095
 
 
 def relu(low: float, high: float, node: Node) -> Value:
-    x = _operand(node, QUANTIZED)
+    x = operand(node, QUANTIZED)
     source, target = quantization(node.input(0)), quantization(node.output)
     bounds = quantized_bounds(node.output, low, high)
     if source == target:
@@ -43,7 +43,7 @@ def relu(low: float, high: float, node: Node) -> Value:
 
 
 def leaky_relu(node: Node) -> Value:
-    x = _operand(node, _BYTES)
+    x = operand(node, QUANTIZED)
     source, target = quantization(node.input(0)), quantization(node.output)
     positive, negative = _slope(node), _slope(node, node.option("alpha"))
 
@@ -51,7 +51,20 @@ def leaky_relu(node: Node) -> Value:
         q = q - source.zero
         return np.where(q >= 0, scale(q, *positive, "double"), scale(q, *negative, "double")) + target.zero
 
-    return tables.tabulate(node.builder, x, function)
+    if x.dtype != "i16":
+        return tables.tabulate(node.builder, x, function)
+    b, every = node.builder, np.arange(-(1 << 15), 1 << 15)
+    if np.array_equal(
+        function(every), np.maximum(*(scale(every, *each, "double") for each in (positive, negative)))
+    ):
+        above, below = (rescale(b, x, *each, "double", dtype="i16") for each in (positive, negative))
+        return b.elementwise("max", above, below)
+    # Each side is zero where the other applies.
+    sides = (("max", positive), ("min", negative))
+    above, below = (
+        rescale(b, b.elementwise(name, x, 0), *each, "double", dtype="i16") for name, each in sides
+    )
+    return b.elementwise("add", above, below)
 
 
 def prelu(node: Node) -> Value:
@@ -68,22 +81,19 @@ def prelu(node: Node) -> Value:
 
 
 def hard_swish(node: Node) -> Value:
-    x = _operand(node, _BYTES)
+    x = operand(node, _BYTES)
     function = hard_swish_function(quantization(node.input(0)), quantization(node.output))
     return tables.tabulate(node.builder, x, function)
-
-
-def real_function(function: Callable[[Array], Array], node: Node) -> Value:
-    x = _operand(node, _BYTES)
-    source, target = quantization(node.input(0)), quantization(node.output)
-    supported(target.scale > 2**-30, "its output scale is too fine")
-    return tables.tabulate(node.builder, x, tables.through_float(function, source, target))
 
 
 def softmax(node: Node) -> Value:
     x, result = node.input(0), node.output
     require(x.shape, "its input has no axis")
     node.produces(x.shape)
+    if x.dtype == "i16":
+        supported(x.shape[-1] < 1 << 16, f"a sum of {x.shape[-1]} powers could overflow 32 bits")
+        step = float(np.float32(node.option("beta")) * np.float32(quantization(x).scale))
+        return wide_tables.softmax(node.builder, operand(node, ("i16",)), step)
     usable = (x.dtype, result.dtype) in (("i8", "i8"), ("u8", "u8"), ("i8", "i16"))
     supported(usable, f"the accelerator has no form of it from {x.dtype} to {result.dtype}")
     supported(x.shape[-1] <= _MAX_SOFTMAX_LENGTH, f"a sum of {x.shape[-1]} powers could overflow 32 bits")
@@ -92,12 +102,6 @@ def softmax(node: Node) -> Value:
     supported(spans_type, "its output's quantisation does not span 0 to 1")
     step = node.option("beta") * quantization(x).scale
     return softmax_recipe(node.builder, node.value(0), step, result.dtype)
-
-
-def _operand(node: Node, types: tuple[str, ...]) -> Value:
-    node.produces(node.input(0).shape)
-    node.same_type(types, 0)
-    return node.value(0)
 
 
 def _slope(node: Node, slope: float = 1.0) -> Factor:
@@ -114,7 +118,5 @@ LOWERINGS: dict[str, Lowering] = {
     "LEAKY_RELU": leaky_relu,
     "PRELU": prelu,
     "HARD_SWISH": hard_swish,
-    "LOGISTIC": partial(real_function, tables.logistic),
-    "TANH": partial(real_function, tables.tanh),
     "SOFTMAX": softmax,
 }

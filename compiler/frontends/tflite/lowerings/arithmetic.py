@@ -4,10 +4,13 @@ import math
 from functools import partial
 from itertools import zip_longest
 
+import numpy as np
+
 from tilewright.compiler.frontends.tflite.checks import QUANTIZED
 from tilewright.compiler.frontends.tflite.node import Lowering, Node, quantization
+from tilewright.compiler.library import integers
 from tilewright.compiler.library.quantized import layout
-from tilewright.compiler.library.quantized.scaling import reach, rescale, to_factor
+from tilewright.compiler.library.quantized.scaling import limits, reach, rescale, to_factor
 from tilewright.compiler.refusals import require, supported
 from tilewright.isa.pto.ir import Value
 
@@ -108,6 +111,45 @@ def quantized_product(
     )
 
 
+def squared_difference(node: Node) -> Value:
+    b, operands = node.builder, broadcast_operands(node)
+    if (dtype := node.same_type(("i8", "i16", "i32"), 0, 1)) == "i32":
+        difference = b.elementwise("sub", *operands)
+        return b.elementwise("mul", difference, difference)
+    *sources, target = map(quantization, (node.input(0), node.input(1), node.output))
+    extra_bits, common = 7 * (dtype == "i8"), 2 * max(source.scale for source in sources)
+    first, second = (
+        rescale(
+            b, rescale(b, x, 1 << extra_bits, a_zero=source.zero), *to_factor(source.scale / common), "double"
+        )
+        for x, source in zip(operands, sources, strict=True)
+    )
+    difference, (low, high) = b.elementwise("sub", first, second), limits(dtype)
+    factor = to_factor(common**2 / (4**extra_bits * target.scale), (1 << 15) ** 2)
+    ending = {
+        "multiplier": factor.multiplier,
+        "shift": factor.shift,
+        "rounding": "double",
+        "zero": target.zero,
+    }
+    return b.elementwise(
+        "qmul", difference, difference, dtype, a_zero=0, b_zero=0, **ending, low=low, high=high
+    )
+
+
+def floor_div_or_mod(node: Node) -> Value:
+    e, (x, y) = node.builder, broadcast_operands(node)
+    dtype, wanted = node.same_type(_PLAIN_INTEGERS, 0, 1), node.operator.name == "FLOOR_MOD"
+    dividend, divisor = e.data(x), e.data(y)
+    require(divisor is None or divisor.all(), "it divides by zero")
+    if dividend is not None and divisor is not None:
+        return e.constant(np.divmod(dividend, divisor)[wanted])
+    supported(dtype == "i32", "its elements have 64 bits")
+    if divisor is None:
+        e.check_none(integers.compare(e, "eq", y, 0), "divides by zero")
+    return integers.divide(e, x, y, floor=True)[wanted]
+
+
 def extreme(name: str, node: Node) -> Value:
     """The reference kernels compare the stored integers, whatever their scales."""
     a, b = broadcast_operands(node)
@@ -125,6 +167,9 @@ LOWERINGS: dict[str, Lowering] = {
     "ADD": partial(add_or_sub, "add"),
     "SUB": partial(add_or_sub, "sub"),
     "MUL": mul,
+    "SQUARED_DIFFERENCE": squared_difference,
+    "FLOOR_DIV": floor_div_or_mod,
+    "FLOOR_MOD": floor_div_or_mod,
     "MAXIMUM": partial(extreme, "max"),
     "MINIMUM": partial(extreme, "min"),
 }

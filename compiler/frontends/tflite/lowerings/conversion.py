@@ -3,6 +3,7 @@
 from tilewright.compiler.frontends.tflite.checks import QUANTIZED
 from tilewright.compiler.frontends.tflite.float_chains import TABLE
 from tilewright.compiler.frontends.tflite.node import Lowering, Node, quantization
+from tilewright.compiler.library import integers
 from tilewright.compiler.library.quantized.scaling import reach, rescale, to_factor
 from tilewright.compiler.refusals import supported
 from tilewright.isa.pto.ir import Type, Value
@@ -13,7 +14,10 @@ _INTEGERS = ("i8", "u8", "i16", "u16", "i32", "u32", "i64")
 def quantize(node: Node) -> Value:
     x, result = node.input(0), node.output
     node.produces(x.shape)
-    usable = x.dtype in (*QUANTIZED, "f32") and result.dtype in QUANTIZED
+    usable = (x.dtype in (*QUANTIZED, "f32") and result.dtype in QUANTIZED) or (x.dtype, result.dtype) == (
+        "i16",
+        "i32",
+    )
     supported(usable, f"the accelerator has no form of it from {x.dtype} to {result.dtype}")
     value, target = node.value(0), quantization(result)
     if x.dtype == "f32":
@@ -40,6 +44,9 @@ def dequantize(node: Node) -> Value:
 def cast(node: Node) -> Value:
     x, dtype = node.input(0), node.output.dtype
     node.produces(x.shape)
+    if "bool" in (x.dtype, dtype) and {x.dtype, dtype} <= {*_INTEGERS[:-1], "bool"}:
+        flags = integers.nonzero(node.builder, node.value(0))
+        return flags if dtype == "bool" else integers.cast(node.builder, flags, dtype)
     usable = x.dtype in _INTEGERS and dtype in _INTEGERS and (x.dtype != "i64" or x.data is not None)
     supported(usable, f"the accelerator has no form of it from {x.dtype} to {dtype}")
     value = node.value(0)

@@ -2,8 +2,11 @@
 
 import math
 
+import numpy as np
+
 from tilewright.compiler.frontends.tflite.lowerings.weighted import weighted
 from tilewright.compiler.frontends.tflite.node import Lowering, Node
+from tilewright.compiler.library.integers import compare
 from tilewright.compiler.library.quantized import layout, matrix
 from tilewright.compiler.library.quantized.windows import Slide
 from tilewright.compiler.refusals import require, supported
@@ -50,13 +53,19 @@ def forward_slides(node: Node, w: Value) -> tuple[Slide, Slide]:
 def transpose_conv(node: Node) -> Value:
     rows, columns = transposed_slides(node)
     source, arithmetic = node.value(2), _arithmetic(node, 2, 3, channel_axis=0)
-    weights = node.constant(1, "weights").transpose(1, 2, 3, 0)
+    weights = node.builder.constant(node.constant(1, "weights").transpose(1, 2, 3, 0), "weights")
     return matrix.transposed_conv2d(node.builder, source, weights, rows, columns, arithmetic)
 
 
 def transposed_slides(node: Node) -> tuple[Slide, Slide]:
     w, x = node.input(1, rank=4), node.input(2, rank=4)
-    shape = node.integers(0, "output shape")
+    if node.input(0).data is None and not node.output.dynamic_axes and node.input(0).dtype == "i32":
+        e, shape = node.builder, list(node.output.shape)
+        require(node.input(0).shape == (len(shape),), "its output shape is not a list of sizes")
+        wrong = compare(e, "ne", node.value(0), e.constant(np.array(shape, np.int32)))
+        e.check_none(wrong, f"is given another output shape than the stored {shape}")
+    else:
+        shape = node.integers(0, "output shape")
     fits = len(shape) == 4 and (shape[0], shape[3], x.shape[3]) == (x.shape[0], w.shape[0], w.shape[3])
     require(fits, f"weights {list(w.shape)} cannot turn {list(x.shape)} into {shape[:8]}")
     node.produces(shape)

@@ -60,6 +60,18 @@ def pad(node: Node) -> Value:
     return layout.pad(node.builder, node.value(0), margins, fill)
 
 
+def mirror_pad(node: Node) -> Value:
+    margins, x = pad_margins(node), node.value(0)
+    node.same_type(None, 0)
+    repeats_edge = bool(node.option("mode"))
+    # The last axes go first, while their short pieces are few.
+    for axis, margin in reversed(list(enumerate(margins))):
+        require(max(margin) < x.shape[axis] + repeats_edge, "a margin is wider than its input")
+        sources = np.pad(np.arange(x.shape[axis]), margin, "symmetric" if repeats_edge else "reflect")
+        x = layout.take(node.builder, x, axis, sources.tolist())
+    return x
+
+
 def pad_margins(node: Node) -> list[tuple[int, int]]:
     shape, amounts = node.input(0).shape, node.integers(1, "paddings")
     require(len(amounts) == 2 * len(shape), "it needs two amounts for each axis")
@@ -69,4 +81,10 @@ def pad_margins(node: Node) -> list[tuple[int, int]]:
     return margins or [(0, 0)]
 
 
-LOWERINGS: dict[str, Lowering] = {"CONCATENATION": concatenation, "PACK": pack, "PAD": pad, "PADV2": pad}
+LOWERINGS: dict[str, Lowering] = {
+    "CONCATENATION": concatenation,
+    "PACK": pack,
+    "PAD": pad,
+    "PADV2": pad,
+    "MIRROR_PAD": mirror_pad,
+}

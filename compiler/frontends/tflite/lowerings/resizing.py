@@ -13,7 +13,8 @@ def resize_nearest_neighbor(node: Node) -> Value:
 
 def resize_bilinear(node: Node) -> Value:
     size, sampling = bilinear_geometry(node)
-    node.same_type(("i8",), 0)
+    if node.same_type(("i8", "u8"), 0) == "u8":
+        return resize.bilinear_as_floats(node.builder, node.value(0), size, sampling)
     return resize.bilinear(node.builder, node.value(0), size, sampling)
 
 

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from tilewright.compiler.frontends.tflite.lowerings.arithmetic import broadcast_operands
+from tilewright.compiler.frontends.tflite.lowerings.arithmetic import broadcast_shape
 from tilewright.compiler.frontends.tflite.lowerings.pooling import reduced_axes
 from tilewright.compiler.frontends.tflite.node import Lowering, Node
 from tilewright.compiler.library.quantized import layout
-from tilewright.compiler.refusals import require, resolve_axis
+from tilewright.compiler.refusals import require, resolve_axis, supported
 from tilewright.isa.dtypes import DTYPES
 from tilewright.isa.pto.ir import Value
 
@@ -84,12 +84,56 @@ def reduce_prod(node: Node) -> Value:
     return node.builder.constant(np.asarray(node.constant(0, "input").prod(axes), np.int64).astype(dtype))
 
 
-def floor_div(node: Node) -> Value:
-    broadcast_operands(node)
-    node.same_type(_INDEX_TYPES, 0, 1)
-    dividend, divisor = node.constant(0, "dividend"), node.constant(1, "divisor")
-    require(divisor.all(), "it divides by zero")
-    return node.builder.constant(np.asarray(dividend // divisor))
+def tile(node: Node) -> Value:
+    shape, counts = node.input(0).shape, node.integers(1, "multiples")
+    require(
+        len(counts) == len(shape) and min(counts, default=1) > 0, "it needs a positive multiple for each axis"
+    )
+    node.produces([size * count for size, count in zip(shape, counts, strict=True)])
+    return layout.tile(node.builder, node.value(0), counts or [1])
+
+
+def broadcast_to(node: Node) -> Value:
+    shape = tuple(node.integers(1, "shape"))
+    require(broadcast_shape(node.input(0).shape, shape) == shape, "its input is larger than its shape")
+    node.produces(shape)
+    return layout.broadcast(node.builder, node.value(0), shape or (1,))
+
+
+def _blocks(node: Node) -> tuple[Value, list[int], list[tuple[int, int]]]:
+    """The input as an image, the block's height and width, and the margins of the image's axes."""
+    x, block, amounts = node.value(0), node.integers(1, "block shape"), node.integers(2, "margins")
+    supported(len(x.shape) in (3, 4), "it does not have 3 or 4 axes")
+    fits = 2 * len(block) == len(amounts) == 2 * len(x.shape) - 4 and min(block) > 0 and min(amounts) >= 0
+    require(fits, "its block or its margins do not fit its input")
+    node.same_type(None, 0)
+    image = node.builder.reshape(x, (*x.shape[:2], x.shape[2] if len(block) == 2 else 1, x.shape[-1]))
+    margins = [*zip(amounts[::2], amounts[1::2], strict=True), (0, 0)][:2]
+    return image, [*block, 1][:2], [(0, 0), *margins, (0, 0)]
+
+
+def space_to_batch(node: Node) -> Value:
+    b, (x, (down, across), margins) = node.builder, _blocks(node)
+    batch, height, width, channels = (
+        size + sum(margin) for size, margin in zip(x.shape, margins, strict=True)
+    )
+    require(height % down == width % across == 0, "its blocks do not divide its padded input")
+    sides = (height // down, width // across)[: len(node.input(0).shape) - 2]
+    node.produces((batch * down * across, *sides, channels))
+    x = layout.pad(b, x, margins, node.output.zeros[0] if node.output.zeros else 0)
+    blocks = b.reshape(x, (batch * height // down, down, width // across, across, channels))
+    return layout.transpose(b, blocks, (1, 3, 0, 2, 4))
+
+
+def batch_to_space(node: Node) -> Value:
+    b, (x, (down, across), margins) = node.builder, _blocks(node)
+    (images, rows, columns, channels), count = x.shape, down * across
+    shape = (images // count, rows * down, columns * across, channels)
+    kept = [range(before, size - after) for size, (before, after) in zip(shape, margins, strict=True)]
+    require(images % count == 0 and all(kept), "its blocks or its crops do not fit its input")
+    node.produces([len(axis) for axis in (*kept[: len(node.input(0).shape) - 1], kept[3])])
+    blocks = b.reshape(x, (down, across, shape[0] * rows, columns, channels))
+    return layout.select(b, b.reshape(layout.transpose(b, blocks, (2, 0, 3, 1, 4)), shape), kept)
 
 
 LOWERINGS: dict[str, Lowering] = {
@@ -101,5 +145,8 @@ LOWERINGS: dict[str, Lowering] = {
     "SPACE_TO_DEPTH": space_to_depth,
     "SHAPE": shape_of,
     "REDUCE_PROD": reduce_prod,
-    "FLOOR_DIV": floor_div,
+    "TILE": tile,
+    "BROADCAST_TO": broadcast_to,
+    "SPACE_TO_BATCH_ND": space_to_batch,
+    "BATCH_TO_SPACE_ND": batch_to_space,
 }

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
+from tilewright.compiler.frontends.tflite.lowerings.indexing import dynamic_slice
 from tilewright.compiler.frontends.tflite.node import Lowering, Node
 from tilewright.compiler.library.quantized import layout
 from tilewright.compiler.refusals import require, resolve_axis, supported
@@ -11,7 +12,15 @@ from tilewright.isa.pto.ir import Value
 
 def slice_(node: Node) -> Value:
     shape, sizes = node.input(0).shape, node.integers(2, "sizes")
-    starts = node.integers(1, "start", decides_shape=-1 in sizes)
+    if node.input(1).data is None and -1 not in sizes:
+        fits = node.input(1).shape == (len(shape),) == (len(sizes),)
+        require(
+            fits and all(0 < n <= whole for n, whole in zip(sizes, shape, strict=True)),
+            "its sizes do not fit its input",
+        )
+        node.produces(sizes)
+        return dynamic_slice(node)
+    starts = node.integers(1, "start")
     require(len(starts) == len(sizes) == len(shape), "it needs a start and a size for each axis")
     ranges = []
     for start, size, whole in zip(starts, sizes, shape, strict=True):
@@ -89,19 +98,6 @@ def unpack(node: Node) -> list[Value]:
     return [layout.select_along(node.builder, x, axis, range(at, at + 1)) for at in range(shape[axis])]
 
 
-def gather(node: Node) -> Value:
-    shape = node.input(0).shape
-    axis = resolve_axis(node.option("axis"), len(shape))
-    supported(not node.option("batch_dims"), "it gathers by batch")
-    node.produces(shape[:axis] + node.input(1).shape + shape[axis + 1 :])
-    supported(node.input(1).dtype != "i16", "its indices have 16 bits")
-    indices = node.integers(1, "indices", decides_shape=False)
-    require(
-        all(0 <= index < shape[axis] for index in indices), f"an index is outside an axis of {shape[axis]}"
-    )
-    return layout.take(node.builder, node.value(0), axis, indices)
-
-
 def _parts(node: Node, index: int, axis: int, sizes: Sequence[int]) -> list[Value]:
     x = node.value(index)
     node.produces(*((*x.shape[:axis], size, *x.shape[axis + 1 :]) for size in sizes))
@@ -115,5 +111,4 @@ LOWERINGS: dict[str, Lowering] = {
     "SPLIT": split,
     "SPLIT_V": split_v,
     "UNPACK": unpack,
-    "GATHER": gather,
 }

@@ -1,0 +1,83 @@
+"""The logistic and tanh of an integer LSTM, in 16-bit fixed point. Qm has m integer bits of its 15."""
+
+import math
+
+from tilewright.compiler.library import integers
+from tilewright.compiler.library.quantized.scaling import limits, rescale
+from tilewright.isa.pto.builder import Builder
+from tilewright.isa.pto.ir import Value
+
+ONE = (1 << 15) - 1
+_NEWTON_STEPS = 3
+#: An exponent below -32 gives zero.
+_MOST_INTEGER_BITS = 5
+
+
+def product(b: Builder, x: Value, y: Value, shift: int = 15, rounding: str = "up", zero: int = 0) -> Value:
+    """`x * y` without its last `shift` bits, plus `zero`, saturated."""
+    low, high = limits("i16")
+    ending = {"shift": shift, "rounding": rounding, "zero": zero, "low": low, "high": high}
+    return b.elementwise("qmul", x, y, "i16", a_zero=0, b_zero=0, multiplier=1, **ending)
+
+
+def logistic(b: Builder, x: Value) -> Value:
+    """From Q3 to Q0."""
+    signs = _signs(b, x)
+    above = rescale(b, _reciprocal(b, _exponential(b, x, signs, 3)), 2, dtype="i16")
+    # One less a number is its complement without the top bit.
+    result = b.elementwise("and", b.elementwise("xor", above, signs), ONE)
+    return integers.select(b, integers.nonzero(b, x, "i16"), result, 1 << 14)
+
+
+def tanh(b: Builder, x: Value, integer_bits: int) -> Value:
+    """To Q0."""
+    signs = _signs(b, x)
+    reciprocal = _reciprocal(b, _exponential(b, x, signs, integer_bits + 1))
+    above = rescale(b, reciprocal, 4, dtype="i16", a_zero=_fixed(1, 2))
+    result = b.elementwise("sub", b.elementwise("xor", above, signs), signs)
+    return b.elementwise("mul", result, integers.nonzero(b, x, "i16"))
+
+
+def _signs(b: Builder, x: Value) -> Value:
+    return b.elementwise("shr", x, 15)
+
+
+def _exponential(b: Builder, x: Value, signs: Value, integer_bits: int) -> Value:
+    """exp(-|x|) in Q0, unless `x` is zero: a polynomial for the last quarter, factors for the rest."""
+    quarter_bit = 13 - integer_bits
+    negative = b.elementwise("sub", signs, b.elementwise("xor", x, signs))
+    fraction = b.elementwise("and", negative, (1 << quarter_bit) - 1)
+    # Its distance from -1/8, in Q0.
+    near = rescale(b, fraction, 1 << integer_bits, dtype="i16", zero=-_fixed(1 / 8))
+    square = product(b, near, near)
+    fourth = rescale(b, product(b, square, square), 1, 2, "away", dtype="i16")
+    tail = rescale(
+        b, b.elementwise("add", fourth, product(b, square, near)), _fixed(1 / 3), 15, "up", dtype="i16"
+    )
+    tail = rescale(b, b.elementwise("add", tail, square), 1, 1, "away", dtype="i16")
+    centre = _fixed(math.exp(-1 / 8))
+    result = rescale(b, b.elementwise("add", near, tail), centre, 15, "up", dtype="i16", zero=centre)
+    # The complement's upper bits count the quarters that are left.
+    quarters = b.elementwise("xor", negative, -1)
+    for power in range(-2, min(integer_bits, _MOST_INTEGER_BITS)):
+        bit, less = quarter_bit + 2 + power, (1 << 15) - _fixed(math.exp(-(2**power)))
+        factor = rescale(b, b.elementwise("and", quarters, 1 << bit), -less, bit, dtype="u16", zero=1 << 15)
+        result = product(b, result, factor)
+    if integer_bits > _MOST_INTEGER_BITS:
+        is_near = integers.compare(b, "ge", negative, -32 << 15 - integer_bits, "i16")
+        result = b.elementwise("mul", result, is_near)
+    return result
+
+
+def _reciprocal(b: Builder, x: Value) -> Value:
+    """2 / (1 + x) in Q2, by Newton's method."""
+    half = rescale(b, x, 1, 1, dtype="i16", a_zero=-(ONE + 1))
+    estimate = rescale(b, half, _fixed(-32 / 17, 2), 15, "up", dtype="i16", zero=_fixed(48 / 17, 2))
+    for _ in range(_NEWTON_STEPS):
+        error = rescale(b, product(b, half, estimate), -1, dtype="i16", zero=_fixed(1, 2))
+        estimate = b.elementwise("add", estimate, b.elementwise("shl", product(b, estimate, error), 2))
+    return estimate
+
+
+def _fixed(real: float, integer_bits: int = 0) -> int:
+    return round(real * 2 ** (15 - integer_bits))
