@@ -182,7 +182,11 @@ class _Stage:
         probe = self._result_probe(op, inside) if is_alone else None
         if op in self.found.packed:
             kind = Type((buffer.bytes,), "u8") if buffer else op.result.type
-            unpack = self.machine.selection.get("tw.unpack") if buffer and self.options.compression else None
+            is_whole = buffer or inside == Place.dense(inside.address, op.result.type)
+            can_unpack = (
+                is_whole and self.options.compression and not inside.address % self.machine.arch.line_bytes
+            )
+            unpack = self.machine.selection.get("tw.unpack") if can_unpack else None
             offset, stream = self.pool.add(buffer.ops if buffer else [op], compress=unpack is not None)
             address, shift = _addressed(offset, range(1))
             inside = Place.dense(inside.address, kind) if buffer else inside

@@ -155,6 +155,10 @@ def plan_memory(staged: Staged, machine: Machine, options: Options) -> MemoryPla
         # First come, first served lets a tensor that only waits keep out the ones that are being worked on.
         urgent = sorted(private, key=lambda life: (-part_bytes(life), -life.depth, life.waits))
         placed = min(_place_all(urgent, len(staged.stages), machine.arch, options), placed, key=spilled)
+    if spilled(placed) and any(life.depth for life in private):
+        # Small tensors may leave no gap for a large one that a loop reads again and again.
+        largest = sorted(private, key=lambda life: -life.tensor.type.bytes)
+        placed = min(placed, _place_all(largest, len(staged.stages), machine.arch, options), key=spilled)
 
     (places, occupied), scratch_bytes = placed, 0
     in_scratch: list[tuple[Lifetime, range]] = []

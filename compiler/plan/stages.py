@@ -11,6 +11,7 @@ from tilewright.isa.pto.ir import Function, Op, Region, Value, dense_strides, ma
 from tilewright.isa.pto.operations import ELEMENTWISE, MATRIX, POOLS
 
 LONGEST_STAGE = 13
+_LONGEST_ON_A_ROW, _LONG_ROW = 4, 64
 #: In the list of stages, these follow a body, and the first body of an `if`.
 END, ELSE = Op("end"), Op("else")
 
@@ -178,7 +179,9 @@ def _stage_length(ops: Sequence[Op], uses: Mapping[str, int]) -> int:
         if not any(unread.values()):
             longest = length
         unread[op.result.name] = uses[op.result.name]
-    return longest
+    # One long row is tiled by its columns, and each tile would fetch a long chain's instructions again.
+    is_row = ops[0].name in MATRIX and ops[0].result.type.elements == ops[0].result.shape[-1] > _LONG_ROW
+    return 1 if is_row and longest > _LONGEST_ON_A_ROW else longest
 
 
 def _resolve_reshapes(function: Function) -> tuple[list[Op], dict[str, Value]]:

@@ -96,7 +96,12 @@ class _Carrier:
         x = copy.operands["x"]
         is_copy = x.name in names and x.type.bytes == new.type.bytes and copy.attributes["offset"] == 0
         is_last = self._last_use(names) == first and copy.attributes["strides"] == dense_strides(x.shape)
-        if not (is_copy and is_last) or [self._root(value) for value in self._outputs].count(new) > 1:
+        # One that a loop writes whole is better kept in the scratchpad meanwhile.
+        is_partial = all(op.operands["x"].type.bytes < new.type.bytes for op in writes[1:])
+        if (
+            not (is_copy and is_last and is_partial)
+            or [self._root(value) for value in self._outputs].count(new) > 1
+        ):
             return None
         self._ops[first] = replace(maker, operands={"over": old}, attributes={})
         self._ops.remove(maker)

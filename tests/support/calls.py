@@ -25,6 +25,6 @@ def assert_calls_agree(path, machine, calls=1, inputs=None, *, host=(), dims=Non
             assert not run.faulted
             comparison = references.next(given[call], state).compare(run)
             assert comparison.mismatch is None, f"call {call}: {comparison.mismatch}"
-            assert comparison.count
+            assert comparison.tensors
             state = run.state
     return program

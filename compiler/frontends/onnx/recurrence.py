@@ -40,7 +40,7 @@ class Activation(NamedTuple):
 
 
 def activations_of(kind: str, attributes: Mapping[str, Any]) -> list[list[Activation]]:
-    """For each direction. As in ONNX Runtime, an RNN's parameters go by position and the others' by need."""
+    """For each direction. Each activation takes as many of the parameters as it has."""
     direction, usual = attributes.get("direction", "forward"), _USUAL[kind]
     require(direction in ("forward", "reverse", "bidirectional"), f"its direction '{direction}' is unknown")
     count = len(usual) * (1 + (direction == "bidirectional"))
@@ -50,7 +50,7 @@ def activations_of(kind: str, attributes: Mapping[str, Any]) -> list[list[Activa
     found = []
     for name in names[:count]:
         require(name.lower() in known, f"its activation '{name}' is unknown")
-        defaults = (0.0, 0.0) if kind == "RNN" else _PARAMETERS[known[name.lower()]]
+        defaults = _PARAMETERS[known[name.lower()]]
         found.append(Activation(known[name.lower()], *map(next, given, defaults)))
     return [found[at : at + len(usual)] for at in range(0, count, len(usual))]
 

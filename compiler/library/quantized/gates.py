@@ -1,14 +1,23 @@
 """The logistic and tanh of an integer LSTM, in 16-bit fixed point. Qm has m integer bits of its 15."""
 
 import math
+from collections.abc import Callable
+from functools import cache, partial
+
+import numpy as np
 
 from tilewright.compiler.library import integers
+from tilewright.compiler.library.emitter import Emitter
 from tilewright.compiler.library.quantized.scaling import limits, rescale
+from tilewright.compiler.library.quantized.wide_tables import LONG_SHARE, LongTable
+from tilewright.golden.pto.interpreter import evaluate
+from tilewright.isa.dtypes import Array
 from tilewright.isa.pto.builder import Builder
 from tilewright.isa.pto.ir import Value
 
 ONE = (1 << 15) - 1
 _NEWTON_STEPS = 3
+_EVERY = np.arange(-(1 << 15), 1 << 15)
 #: An exponent below -32 gives zero.
 _MOST_INTEGER_BITS = 5
 
@@ -81,3 +90,39 @@ def _reciprocal(b: Builder, x: Value) -> Value:
 
 def _fixed(real: float, integer_bits: int = 0) -> int:
     return round(real * 2 ** (15 - integer_bits))
+
+
+def activations(e: Emitter, cell_integer_bits: int) -> list[Callable[[Value], Value]]:
+    """The logistic and tanh of a gate, and tanh of the cell. Each saturates its operand to 16 bits.
+
+    A table takes a sixth of the instructions, so each is one if the scratchpad has room.
+    """
+    room, chosen = LONG_SHARE * e.machine.arch.sram_bytes, dict[int | None, Callable[[Value], Value]]()
+    for bits in dict.fromkeys((3, None, cell_integer_bits)):
+        chosen[bits] = partial(_computed, e, bits)
+        if (table := _table(bits)).bytes <= room:
+            chosen[bits], room = partial(table.apply, e), room - table.bytes
+    # A coarser cell is a gate with zeros behind it.
+    if (shift := cell_integer_bits - 3) > 0 and np.array_equal(
+        _results(cell_integer_bits), _results(3)[np.clip(_EVERY << shift, *limits("i16")) + (1 << 15)]
+    ):
+        chosen[cell_integer_bits] = lambda x: chosen[3](rescale(e, x, 1 << shift, dtype="i16"))
+    return [chosen[bits] for bits in (None, 3, cell_integer_bits)]
+
+
+def _computed(b: Builder, tanh_bits: int | None, x: Value) -> Value:
+    x = x if x.dtype == "i16" else rescale(b, x, 1, dtype="i16")
+    return logistic(b, x) if tanh_bits is None else tanh(b, x, tanh_bits)
+
+
+@cache
+def _results(tanh_bits: int | None) -> Array:
+    b = Builder(fold=evaluate)
+    results = b.data(_computed(b, tanh_bits, b.constant(_EVERY.astype(np.int16))))
+    assert results is not None
+    return results
+
+
+@cache
+def _table(tanh_bits: int | None) -> LongTable:
+    return LongTable.of(_results(tanh_bits))

@@ -1,7 +1,7 @@
 """Functions of a 16-bit value: by interpolation in a short table, or exactly from a long one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -125,52 +125,54 @@ def softmax(b: Builder, x: Value, step: float) -> Value:
 class LongTable:
     """A function for every i16 from `first` on, as the least of each block of results and a byte above that.
 
-    It is constant before `first` and after the last entry.
+    It is constant before `first` and after the last entry. If the results for `x` and `-x` always add up
+    to one `total`, it has only those from zero on.
     """
 
     first: int
     block_bits: int
     least: Array
     above: Array
+    total: int | None
 
     @classmethod
-    def of(cls, b: Builder, function: Callable[[Value], Value]) -> "LongTable":
-        """`function` takes and gives i16, and is worked out now."""
-        results = b.data(function(b.constant(np.arange(-(1 << 15), 1 << 15, dtype=np.int16))))
-        assert results is not None
-        return cls.with_results(results)
+    def of(cls, results: Array) -> "LongTable":
+        """`results` are those of all i16, in order."""
+        results, middle = results.astype(np.int32), 1 << 15
+        sums = results[middle - 1 :: -1] + np.append(results[middle + 1 :], results[-1])
+        total = int(sums[0]) if not np.ptp(sums) and results[middle] == (sums[0] + 1) // 2 else None
+        changes = np.flatnonzero(np.diff(results)) if np.ptp(results) else np.array([middle])
+        first = int(changes[0]) if total is None else middle
+        results = results[first : max(changes[-1], first) + 2]
 
-    @classmethod
-    def with_results(cls, results: Array) -> "LongTable":
-        changes = np.flatnonzero(np.diff(results)) if np.ptp(results) else np.zeros(1, int)
-        first, results = int(changes[0]), results[changes[0] : changes[-1] + 2].astype(np.int32)
-        for bits in range(6, -1, -1):
+        def with_blocks(bits: int) -> tuple[float, "LongTable"]:
+            """With about the bits that it takes once it is compressed."""
             blocks = np.pad(results, (0, -results.size % (1 << bits)), "edge").reshape(-1, 1 << bits)
-            if np.ptp(blocks, axis=1).max() < 256:
-                break
-        least = blocks.min(axis=1, keepdims=True)
-        above = (blocks - least).reshape(-1).astype(np.uint8)
-        return cls(first - (1 << 15), bits, least.reshape(-1).astype(np.int16), above)
+            least, ranges = blocks.min(axis=1, keepdims=True), np.ptp(blocks, axis=1)
+            above = (blocks - least).reshape(-1).astype(np.uint8)
+            size = (16 + np.log2(ranges + 1) * (1 << bits)).sum() if ranges.max() < 256 else np.inf
+            return size, cls(first - middle, bits, least.reshape(-1).astype(np.int16), above, total)
+
+        return min(map(with_blocks, range(8)), key=lambda pair: pair[0])[1]
 
     @property
     def bytes(self) -> int:
         return self.least.nbytes + self.above.nbytes
 
-    def bound(self, b: Builder) -> Callable[[Value], Value]:
-        """Its uses share one copy of the entries. A wider operand saturates."""
-        tables = [b.constant(entries, "table") for entries in (self.least, self.above)]
-
-        def function(x: Value) -> Value:
-            index = rescale(b, x, 1, dtype="u16", a_zero=self.first, bounds=(0, self.above.size - 1))
-            least, above = (
-                b.emit("lookup", x.shape, table.dtype, {"a": at, "table": table})
-                for at, table in zip(
-                    (b.elementwise("shr", index, self.block_bits), index), tables, strict=True
-                )
-            )
-            return b.elementwise("add", least, integers.cast(b, above, "i16"))
-
-        return function
+    def apply(self, b: Builder, x: Value) -> Value:
+        """As i16. A wider operand saturates."""
+        sign = rescale(b, x, 1, dtype=x.dtype, bounds=(-1, 1)) if self.total is not None else 1
+        index = rescale(b, x, sign, dtype="u16", a_zero=self.first, bounds=(0, self.above.size - 1))
+        least = look_up(b, b.elementwise("shr", index, self.block_bits), self.least)
+        result = b.elementwise("add", least, integers.cast(b, look_up(b, index, self.above), "i16"))
+        if self.total is None:
+            return result
+        # With an odd total, a factor just under 1 takes a step off the positive products alone.
+        (half, odd), (low, high) = divmod(self.total, 2), limits("i16")
+        ending: dict[str, Any] = {"multiplier": (1 << 20) - odd, "shift": 20, "rounding": "floor"}
+        return b.elementwise(
+            "qmul", result, sign, "i16", a_zero=half, b_zero=0, zero=half + odd, low=low, high=high, **ending
+        )
 
 
 @dataclass(frozen=True)
@@ -205,28 +207,20 @@ class Interpolation:
                 return cls(first, bits, np.rint(knots * 2**_FRACTION_BITS).astype(np.int32))
         return None
 
-    def bound(
-        self, b: Builder, dtype: str, bounds: tuple[int, int] | None = None
-    ) -> Callable[[Value], Value]:
-        """Its uses share one copy of the entries."""
-        tables = [b.constant(entries, "table") for entries in (self.knots[:-1], np.diff(self.knots))]
-
-        def function(x: Value) -> Value:
-            index = rescale(b, x, 1, self.bits, dtype="u16", a_zero=self.first)
-            start, slope = (b.emit("lookup", x.shape, "i32", {"a": index, "table": each}) for each in tables)
-            within = b.elementwise("and", rescale(b, x, 1, a_zero=self.first), (1 << self.bits) - 1)
-            total = b.elementwise("add", start, rescale(b, slope, within, self.bits))
-            return rescale(b, total, 1, _FRACTION_BITS, "up", dtype=dtype, bounds=bounds)
-
-        return function
+    def apply(self, b: Builder, x: Value, dtype: str, bounds: tuple[int, int] | None = None) -> Value:
+        index = rescale(b, x, 1, self.bits, dtype="u16", a_zero=self.first)
+        start, slope = (look_up(b, index, entries) for entries in (self.knots[:-1], np.diff(self.knots)))
+        within = b.elementwise("and", rescale(b, x, 1, a_zero=self.first), (1 << self.bits) - 1)
+        total = b.elementwise("add", start, rescale(b, slope, within, self.bits))
+        return rescale(b, total, 1, _FRACTION_BITS, "up", dtype=dtype, bounds=bounds)
 
 
 def tabulate(e: Emitter, x: Value, steps: Array, zero: int, dtype: str, bounds: tuple[int, int]) -> Value:
     """Within one step of `steps`, which has the unrounded result for each value of the 16-bit `x`."""
     lowest, offset = limits(x.dtype)[0], 1 << 15 if dtype == "u16" else 0
     if lines := Interpolation.within(steps, zero, 0.45, bounds, lowest):
-        return lines.bound(e, dtype, bounds)(x)
-    table = LongTable.with_results(np.rint(steps.clip(*bounds)).astype(np.int32) - offset)
+        return lines.apply(e, x, dtype, bounds)
+    table = LongTable.of(np.rint(steps.clip(*bounds)).astype(np.int32) - offset)
     supported(table.bytes <= LONG_SHARE * e.machine.arch.sram_bytes, "its table does not fit the scratchpad")
-    results = replace(table, first=table.first + lowest + (1 << 15)).bound(e)(x)
+    results = table.apply(e, rescale(e, x, 1, dtype="i16", a_zero=lowest + (1 << 15)) if not lowest else x)
     return rescale(e, results, 1, dtype=dtype, zero=offset)

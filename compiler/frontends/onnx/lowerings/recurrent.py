@@ -119,11 +119,12 @@ class _Fixed:
         results = function(np.arange(-(1 << 15), 1 << 15) * 2.0 ** (reach - 15)).astype(np.float64) / UNIT
         table = wide_tables.Interpolation.within(results, 0, error=4)
         assert table is not None
-        look_up = table.bound(e, "i32")
-        return lambda x: look_up(rescale(e, x, 1, FRACTION_BITS + reach - 15, "away", dtype="i16"))
+        return lambda x: table.apply(
+            e, rescale(e, x, 1, FRACTION_BITS + reach - 15, "away", dtype="i16"), "i32"
+        )
 
     def operand(self, index: int, order: Sequence[int] | None = None) -> Value:
-        node = self._node
+        node, order = self._node, order or range(self._node.input(index).rank)
         if node.input(index).data is not None:
             steps = np.rint(real_constant(node, index, "weights").transpose(order) / UNIT)
             return self._e.constant(steps.clip(-(1 << 29), 1 << 29).astype(np.int32))

@@ -3,6 +3,7 @@
 import math
 from functools import partial
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from tilewright.compiler.frontends.tflite.checks import QUANTIZED
 from tilewright.compiler.frontends.tflite.node import Lowering, Node, quantization
 from tilewright.compiler.library import integers
 from tilewright.compiler.library.quantized import layout
-from tilewright.compiler.library.quantized.scaling import limits, reach, rescale, to_factor
+from tilewright.compiler.library.quantized.scaling import Factor, limits, reach, rescale, to_factor
 from tilewright.compiler.refusals import require, supported
 from tilewright.isa.pto.ir import Value
 
@@ -48,11 +49,13 @@ def add_or_sub(name: str, node: Node) -> Value:
         require(first.zero == second.zero == target.zero == 0, "16-bit values must have the zero point 0")
         binary = all(math.frexp(q.scale)[0] == 0.5 for q in (first, second, target))
         supported(not (binary and node.option("pot_scale_int16")), "it uses the power-of-two int16 kernel")
-        terms = []
-        for value, source in ((a, first), (b, second)):
-            widened = rescale(node.builder, value, 1 << extra_bits)
-            terms.append(rescale(node.builder, widened, *to_factor(source.scale / common), "double"))
-        total = node.builder.elementwise(name, terms[0], terms[1])
+        first_term, second_term = (
+            node.builder.elementwise(
+                "qmul", value, 1 << extra_bits, "i32", **_ending(to_factor(source.scale / common), "i32")
+            )
+            for value, source in ((a, first), (b, second))
+        )
+        total = node.builder.elementwise(name, first_term, second_term)
         return rescale(node.builder, total, *factor, "double", dtype=dtype, bounds=bounds)
 
     swapped = second.scale > first.scale
@@ -78,6 +81,13 @@ def add_or_sub(name: str, node: Node) -> Value:
     )
 
 
+def _ending(factor: Factor, dtype: str) -> dict[str, Any]:
+    """For a `qmul` with no zero points."""
+    low, high = limits(dtype)
+    scaling = {"multiplier": factor.multiplier, "shift": factor.shift, "rounding": "double"}
+    return {"a_zero": 0, "b_zero": 0, **scaling, "zero": 0, "low": low, "high": high}
+
+
 def mul(node: Node) -> Value:
     a, b = broadcast_operands(node)
     dtype = node.same_type(QUANTIZED + _PLAIN_INTEGERS, 0, 1)
@@ -94,6 +104,15 @@ def quantized_product(
     real = first.scale * second.scale / target.scale
     largest = reach(a.dtype, first.zero) * reach(b.dtype, second.zero)
     supported(largest < 2**31, "its products could overflow 32 bits")
+    fraction, exponent = math.frexp(real)
+    if exponent > 0 and largest << exponent >= 2**31:
+        # A dead tensor has such a scale. The reference kernel shifts by the exponent's low bits, and wraps.
+        e, zeros = node.builder, {"a_zero": first.zero, "b_zero": second.zero}
+        product = e.elementwise(
+            "qmul", a, b, "i32", **_ending(Factor(1, 0), "i32") | zeros | {"rounding": "floor"}
+        )
+        shifted = e.elementwise("shl", product, exponent % 32)
+        return rescale(e, shifted, *to_factor(fraction), "double", dtype=dtype, zero=zero, bounds=bounds)
     factor = to_factor(real, largest)
     return node.builder.elementwise(
         "qmul",
@@ -113,27 +132,21 @@ def quantized_product(
 
 def squared_difference(node: Node) -> Value:
     b, operands = node.builder, broadcast_operands(node)
-    if (dtype := node.same_type(("i8", "i16", "i32"), 0, 1)) == "i32":
+    if (dtype := node.same_type(("i8", "i32"), 0, 1)) == "i32":
         difference = b.elementwise("sub", *operands)
         return b.elementwise("mul", difference, difference)
     *sources, target = map(quantization, (node.input(0), node.input(1), node.output))
-    extra_bits, common = 7 * (dtype == "i8"), 2 * max(source.scale for source in sources)
+    extra_bits, common = 7, 2 * max(source.scale for source in sources)
     first, second = (
         rescale(
             b, rescale(b, x, 1 << extra_bits, a_zero=source.zero), *to_factor(source.scale / common), "double"
         )
         for x, source in zip(operands, sources, strict=True)
     )
-    difference, (low, high) = b.elementwise("sub", first, second), limits(dtype)
+    difference = b.elementwise("sub", first, second)
     factor = to_factor(common**2 / (4**extra_bits * target.scale), (1 << 15) ** 2)
-    ending = {
-        "multiplier": factor.multiplier,
-        "shift": factor.shift,
-        "rounding": "double",
-        "zero": target.zero,
-    }
     return b.elementwise(
-        "qmul", difference, difference, dtype, a_zero=0, b_zero=0, **ending, low=low, high=high
+        "qmul", difference, difference, dtype, **_ending(factor, dtype) | {"zero": target.zero}
     )
 
 

@@ -1,5 +1,6 @@
 """Mathematical functions of one quantised tensor."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -9,7 +10,7 @@ from tilewright.compiler.frontends.tflite.node import Lowering, Node, quantizati
 from tilewright.compiler.frontends.tflite.real_functions import REAL_FUNCTIONS
 from tilewright.compiler.library import integers
 from tilewright.compiler.library.quantized import tables, wide_tables
-from tilewright.compiler.library.quantized.scaling import reach, rescale, to_factor
+from tilewright.compiler.library.quantized.scaling import limits, reach, rescale, to_factor
 from tilewright.compiler.refusals import require, supported
 from tilewright.golden.numerics import scale
 from tilewright.isa.dtypes import Array
@@ -31,9 +32,26 @@ def tabulated(types: tuple[str, ...], node: Node) -> Value:
     x, function = operand(node, types), partial(REAL_FUNCTIONS[node.operator.name], node.operator.options)
     source, target = quantization(node.input(0)), quantization(node.output)
     supported(target.scale > 2**-30, "its output scale is too fine")
+    if node.operator.name == "LOG":
+        function = partial(_where_positive, function, target.scale * (limits(x.dtype)[0] - target.zero))
     if x.dtype == "i16":
         return wide_tables.interpolated(node.builder, x, wide_tables.sampled(function, source, target))
     return tables.tabulate(node.builder, x, tables.through_float(function, source, target))
+
+
+def _where_positive(function: Callable[[Array], Array], otherwise: float, real: Array) -> Array:
+    return np.where(real > 0, function(real), np.float32(otherwise))
+
+
+def root(node: Node) -> Value:
+    """The reference kernel rounds toward zero."""
+    x, source, target = operand(node, ("i8",)), quantization(node.input(0)), quantization(node.output)
+
+    def function(q: Array) -> Array:
+        real = np.float32(source.scale) * np.maximum(q - source.zero, 0).astype(np.float32)
+        return np.asarray(np.trunc(np.sqrt(real) / np.float32(target.scale)) + target.zero)
+
+    return tables.tabulate(node.builder, x, function)
 
 
 def sigmoidal(node: Node) -> Value:
@@ -81,10 +99,7 @@ def reciprocal_root(node: Node) -> Value:
 
 def _reciprocal_root_of_wide(node: Node) -> Value:
     x, source, target = operand(node, ("i16",)), quantization(node.input(0)), quantization(node.output)
-
-    def function(real: Array) -> Array:
-        return np.where(real > 0, 1 / np.sqrt(real), np.float32(target.scale) * 32767)
-
+    function = partial(_where_positive, lambda real: 1 / np.sqrt(real), target.scale * 32767)
     return wide_tables.interpolated(node.builder, x, wide_tables.sampled(function, source, target))
 
 
@@ -114,7 +129,7 @@ LOWERINGS: dict[str, Lowering] = {
     "EXP": partial(tabulated, ("i8", "i16")),
     "GELU": partial(tabulated, QUANTIZED),
     "LOG": partial(tabulated, ("i8", "i16")),
-    "SQRT": partial(tabulated, ("i8",)),
+    "SQRT": root,
     "RSQRT": reciprocal_root,
     "ABS": absolute,
     "NEG": negative,

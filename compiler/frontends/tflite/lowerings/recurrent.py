@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -14,7 +13,6 @@ from tilewright.compiler.library.emitter import Emitter
 from tilewright.compiler.library.quantized import gates, layout, pooling
 from tilewright.compiler.library.quantized.matrix import Arithmetic, matmul
 from tilewright.compiler.library.quantized.scaling import Factor, limits, reach, rescale, to_factor
-from tilewright.compiler.library.quantized.wide_tables import LONG_SHARE, LongTable
 from tilewright.compiler.library.sequences import Steps, as_rows, scan, split_gates
 from tilewright.compiler.refusals import require, supported
 from tilewright.isa.dtypes import Array
@@ -22,8 +20,6 @@ from tilewright.isa.pto.ir import Value
 
 INPUT, FORGET, CELL, OUTPUT = range(4)
 _GATE_SCALE = 2.0**-12
-#: From so many steps on, loading whole tables of the activations takes less time than computing them.
-_STEPS_FOR_TABLES = 12
 
 
 @dataclass(frozen=True)
@@ -110,7 +106,7 @@ def lstm(node: Node) -> list[Value]:
     cell_bits = round(math.log2(quantization(node.input(own.states + 1)).scale))
     supported(-15 <= cell_bits <= -9, "its cell's scale is not from 2 ** -15 to 2 ** -9")
     groups = [own.gates[:-1], own.gates[-1:]]
-    logistic, tanh, cell_tanh = _activations(e, steps, 15 + cell_bits)
+    logistic, tanh, cell_tanh = gates.activations(e, 15 + cell_bits)
     x = as_rows(e, node.value(0))
     sequences = [_gate_sums(own, x, node.input(0), own.from_input, group, is_first=True) for group in groups]
 
@@ -161,21 +157,6 @@ def lstm(node: Node) -> list[Value]:
 def _single(real: float) -> float:
     """The reference kernel keeps its factors in single precision."""
     return float(np.float32(real))
-
-
-def _activations(e: Emitter, steps: Steps, cell_integer_bits: int) -> list[Callable[[Value], Value]]:
-    """The logistic and tanh of a gate, and tanh of the cell. Each saturates its operand to 16 bits."""
-    tanhs = {bits: partial(gates.tanh, e, integer_bits=bits) for bits in (3, cell_integer_bits)}
-    room, chosen = LONG_SHARE * e.machine.arch.sram_bytes, dict[object, Callable[[Value], Value]]()
-
-    def computed(function: Callable[[Value], Value], x: Value) -> Value:
-        return function(x if x.dtype == "i16" else rescale(e, x, 1, dtype="i16"))
-
-    for key, function in (*tanhs.items(), ("logistic", partial(gates.logistic, e))):
-        chosen[key] = partial(computed, function)
-        if steps.count >= _STEPS_FOR_TABLES and (table := LongTable.of(e, function)).bytes <= room:
-            chosen[key], room = table.bound(e), room - table.bytes
-    return [chosen[key] for key in ("logistic", 3, cell_integer_bits)]
 
 
 def _gate_sums(

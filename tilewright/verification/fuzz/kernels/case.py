@@ -9,7 +9,6 @@ from tilewright.isa.machine import Machine
 from tilewright.report import Mismatch
 from tilewright.runtime.tensors import labels, npz_bytes
 from tilewright.sim.session import Simulation
-from tilewright.verification.compare.references import reference_for
 from tilewright.verification.fuzz.case import INPUTS_FILE, random_conditions
 from tilewright.verification.fuzz.compiled import Compiled, CompiledCase, random_disabled
 from tilewright.verification.fuzz.kernels.addressing import addressing_source
@@ -38,7 +37,7 @@ class KernelCase(CompiledCase):
     def _compiled(self) -> Compiled:
         variant, inputs = self.source.variant, self.source.inputs
         program = variant.compilation(self.machine, disable=self.disable).program
-        return program, inputs, reference_for(self.machine, program, inputs, variant)
+        return Compiled(program, [inputs], variant)
 
 
 def make_case(machine: Machine, seed: int, size: int | None = None) -> KernelCase:

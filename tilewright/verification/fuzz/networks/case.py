@@ -11,6 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
+from tilewright.compiler.frontends.tflite.reader import read_model
+from tilewright.compiler.frontends.tflite.variables import with_explicit_state
 from tilewright.isa.binary.program import Program
 from tilewright.isa.dtypes import Array
 from tilewright.isa.machine import Machine
@@ -18,11 +20,10 @@ from tilewright.isa.pto.parser import parse
 from tilewright.isa.pto.printer import print_module
 from tilewright.isa.pto.unparser import unparse
 from tilewright.report import Mismatch
-from tilewright.runtime.tensors import npz_bytes
+from tilewright.runtime.tensors import npz_bytes, resolve_inputs
 from tilewright.sim.session import Simulation
 from tilewright.sources.model import Model
 from tilewright.sources.pto_program import PtoProgram
-from tilewright.verification.compare.references import reference_for
 from tilewright.verification.fuzz.case import INPUTS_FILE, random_conditions
 from tilewright.verification.fuzz.compiled import Compiled, CompiledCase, random_disabled
 from tilewright.verification.fuzz.networks.builder import random_inputs
@@ -31,6 +32,7 @@ from tilewright.verification.fuzz.networks.recipe import LARGE, SMALL, Recipe, r
 log = logging.getLogger(__name__)
 
 PTO_FILE = "model.pto"
+_CALLS_WITH_STATE = 3
 _ORACLES = {".tflite": "ai_edge_litert", ".onnx": "onnxruntime"}
 
 
@@ -43,7 +45,7 @@ class NetworkCase(CompiledCase):
 
     @property
     def flags(self) -> tuple[str, ...]:
-        return (*super().flags, *["--dtype=bf16"] * self.bf16)
+        return (*super().flags, *["--dtype=bf16"] * self.bf16, *["--stream"] * (len(self._calls()) > 1))
 
     def check(self, simulation: Simulation | None) -> Mismatch | None:
         """Without a `simulation`, only the golden model is checked."""
@@ -56,7 +58,9 @@ class NetworkCase(CompiledCase):
 
     def files(self) -> dict[str, bytes]:
         with self._saved() as model:
-            inputs = {f"arr_{at}": array for at, array in enumerate(self._inputs(model))}
+            calls = self._calls()
+            arrays = map(np.stack, zip(*calls, strict=True)) if calls[1:] else calls[0]
+            inputs = {f"arr_{at}": array for at, array in enumerate(arrays)}
             files = {model.path.name: model.path.read_bytes(), INPUTS_FILE: npz_bytes(inputs)}
             with suppress(Exception):  # A failure of the importer leaves no PTO, and `check` reports it.
                 files[PTO_FILE] = self._pto(model).encode()
@@ -69,28 +73,31 @@ class NetworkCase(CompiledCase):
             path.write_bytes(self.recipe.content())
             yield Model(path, "bf16" if self.bf16 else "f16")
 
-    def _inputs(self, model: Model) -> list[Array]:
+    def _calls(self) -> list[list[Array]]:
         if self.recipe.suffix == ".tflite":
-            return random_inputs(model.path.read_bytes(), self.recipe.seed)
+            content = self.recipe.content()
+            count = _CALLS_WITH_STATE if with_explicit_state(read_model(content)).carried else 1
+            return [random_inputs(content, self.recipe.seed + call) for call in range(count)]
         from tilewright.verification.fuzz.networks.onnx_graph import random_input
 
-        return [random_input(self.recipe.shape, self.recipe.seed)]
+        return [[random_input(self.recipe.shape, self.recipe.seed)]]
 
     def _pto(self, model: Model) -> str:
         return print_module(unparse(model.imported(self.machine, disable=self.disable).function))
 
     def _compiled(self, model: Model) -> Compiled:
-        machine, inputs = self.machine, self._inputs(model)
+        machine, calls = self.machine, self._calls()
         if not _has_oracle(_ORACLES[self.recipe.suffix]):
             variant = PtoProgram(parse(self._pto(model), PTO_FILE)).bind(machine=machine)
             program = variant.compilation(machine, disable=self.disable).program
-            return program, inputs, reference_for(machine, program, inputs, variant)
+            # Its text has the state as further inputs.
+            state = resolve_inputs(program.inputs[len(calls[0]) :], None, self.recipe.seed)
+            return Compiled(program, [[*calls[0], *state]], variant)
 
         def unfused() -> Program:
             return model.program(machine, disable=[*self.disable, "fusion"])
 
-        program = model.program(machine, disable=self.disable)
-        return program, inputs, reference_for(machine, program, inputs, model.path, unfused)
+        return Compiled(model.program(machine, disable=self.disable), calls, model, unfused)
 
 
 def make_case(machine: Machine, seed: int, size: int | None = None) -> NetworkCase:
