@@ -20,6 +20,7 @@ from benchmarks import (
     simulation,
     successor,
     wall_times,
+    zoo,
 )
 from tilewright.isa.errors import InputError
 
@@ -29,8 +30,8 @@ def main() -> None:
     parser.add_argument(
         "sections",
         nargs="*",
-        help="times, cycles, g4, optimisations, kernels, board, resnets, floats, cores, workers, simulation, "
-        "exploration, area, memories, chips; all by default",
+        help="times, cycles, g4, zoo, optimisations, kernels, board, resnets, floats, cores, workers, "
+        "simulation, exploration, area, memories, chips; all by default",
     )
     parser.add_argument("--update-baseline", action="store_true", help="accept the measured cycle counts")
     arguments = parser.parse_args()
@@ -46,6 +47,7 @@ def main() -> None:
             "times": chain.from_iterable(measure(folder) for measure in timed),
             "cycles": cycles.against_peers(folder, arguments.update_baseline),
             "g4": successor.networks(folder),
+            "zoo": zoo.models(),
             "optimisations": cycles.optimisation_gains(folder),
             "kernels": kernels.looped_products(),
             "board": board.latencies(folder),

@@ -15,6 +15,11 @@ PEERS = {
 
 
 def vela_cycles(model: Path, peer: str) -> int:
+    return vela_run(model, peer)[0]
+
+
+def vela_run(model: Path, peer: str) -> tuple[int, int]:
+    """The cycles, and the number of operators that it leaves to the CPU, whose time those leave out."""
     accelerator, system = PEERS[peer]
     with tempfile.TemporaryDirectory() as folder:
         command = [
@@ -24,5 +29,6 @@ def vela_cycles(model: Path, peer: str) -> int:
         ]
         done = subprocess.run(command, capture_output=True, text=True, timeout=600)
     if total := re.search(r"^Total cycles\s+(\d+)", done.stdout, re.MULTILINE):
-        return int(total[1])
+        left = re.search(r"^CPU operators = (\d+)", done.stdout, re.MULTILINE)
+        return int(total[1]), int(left[1]) if left else 0
     raise InputError(f"Vela gave no estimate for {model}; `make bench` installs it\n{done.stderr[-500:]}")

@@ -14,11 +14,11 @@ typedef struct {
     bool writable, has_offsets;
 } segment_needs;
 
+#define MARK_BYTES 4u
+
 /* ---- The file's tables. These trust the bounds that check_file has checked. ---- */
 
 /* By bytes, so that neither the CPU's byte order nor its rules of alignment matter. */
-#define MARK_BYTES 4u
-
 static uint32_t word(const uint8_t *record, uint32_t offset)
 {
     const uint8_t *at = record + offset;

@@ -12,6 +12,7 @@ from tests.support import onnx_text
 from tests.support.cell_library import LIBRARY
 from tests.support.onnx_text import normal
 from tests.support.paths import DIGITS, ROOT
+from tilewright.verification.fuzz.networks.builder import ModelBuilder, recurrent
 
 _IMAGE = (1, 3, 8, 8)
 _TOKEN_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
@@ -37,6 +38,11 @@ def own_files(folder):
         w=normal(8, 3, 3, 3),
         dense=normal(8, 10),
     )
+    b = ModelBuilder()
+    score = (
+        recurrent.history(b.input((1, 3, 40)), 2, axis=1).reshape((1, -1)).dense(1).logistic().quantize("u8")
+    )
+    (folder / "okay_nabu.tflite").write_bytes(b.build(score))
     (folder / "cells.lib.gz").write_bytes(gzip.compress(LIBRARY.encode()))
     np.savez(folder / "inputs.npz", x=normal(*_IMAGE))
     np.savez(folder / "samples.npz", x=normal(4, *_IMAGE[1:]))

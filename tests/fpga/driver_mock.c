@@ -125,6 +125,7 @@ static tw_error place_and_run(void)
     tw_place(&program, &memory, &needed);
     memory.workspace = new_block(needed < MAX_WORKSPACE ? needed : MAX_WORKSPACE);
     tw_error error = tw_place(&program, &memory, NULL);
+    if (!error) error = tw_reset_state(&program, &memory);
     for (uint32_t index = 0; !error && !tw_get_step(&program, index, &step); index++) {
         if (step.data_bytes) touch(NULL, step.data, step.data_bytes);
         for (uint32_t binding = 0; !tw_get_binding(&program, index, binding, &tensor); binding++)
@@ -280,6 +281,28 @@ static void shared_segment(void)
     CHECK(run() == TW_ERROR_LAYOUT && starts == 1);
 }
 
+/* The program's only state is 4 bytes that start as 7. */
+static void state(void)
+{
+    tw_tensor kept;
+    size_t needed;
+    tw_place(&program, &memory, &needed);
+    memory.workspace = new_block(needed);
+    CHECK(tw_place(&program, &memory, NULL) == TW_OK && tw_get_state(&program, &kept) == TW_OK);
+    char *data = tensors[kept.number].data;
+    memset(data, 0, kept.bytes);
+    CHECK(run() == TW_ERROR_STATE && !starts);
+    CHECK(tw_reset_state(&program, &memory) == TW_OK && data[64] == 7 && run() == TW_OK);
+    CHECK(REGISTER(TW_REG_SEGMENT_LENGTH(TW_SEGMENTS - 1)) == kept.bytes);
+    data[64] = 9;
+    CHECK(run() == TW_OK && data[64] == 9);
+    status_after_start |= TW_FAULT_DEADLOCK << TW_STATUS_FAULT_AT;
+    CHECK(run() == TW_ERROR_FAULT);
+    status_after_start = TW_STATUS_DONE_MASK;
+    CHECK(run() == TW_ERROR_STATE && tw_reset_state(&program, &memory) == TW_OK && data[64] == 7);
+    CHECK(run() == TW_OK);
+}
+
 #define SCENARIO(name) {#name, name}
 
 static const struct {
@@ -288,7 +311,7 @@ static const struct {
 } scenarios[] = {
     SCENARIO(in_place), SCENARIO(small_buffers), SCENARIO(placing), SCENARIO(addresses), SCENARIO(misuse),
     SCENARIO(other_machine), SCENARIO(stuck_bus), SCENARIO(snapshot), SCENARIO(shared_segment),
-    SCENARIO(fault_on_a_core),
+    SCENARIO(fault_on_a_core), SCENARIO(state),
 };
 
 int main(int count, char **arguments)
@@ -297,7 +320,7 @@ int main(int count, char **arguments)
     CHECK(count == 2 && tw_open(&device, &port) == TW_OK);
     if (!strcmp(arguments[1], "files")) run_files();
     if (!strcmp(arguments[1], "texts"))
-        for (int error = TW_OK; error <= TW_ERROR_STUCK; error++) puts(tw_error_text((tw_error)error));
+        for (int error = TW_OK; error <= TW_ERROR_STATE; error++) puts(tw_error_text((tw_error)error));
     for (size_t index = 0; index < sizeof scenarios / sizeof *scenarios; index++) {
         if (strcmp(arguments[1], scenarios[index].name)) continue;
         CHECK(read_file() && load() == TW_OK);

@@ -21,6 +21,7 @@ from tilewright.isa.binary import twx
 from tilewright.isa.binary.program import HostStep
 from tilewright.isa.errors import InputError
 from tilewright.isa.spec.header import c_header
+from tilewright.verification.fuzz.networks.builder import ModelBuilder
 
 pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
 
@@ -130,7 +131,7 @@ def test_a_shared_segment_must_be_one_block_of_the_callers(mock, tiny):
 @pytest.mark.parametrize(
     "record, name, value, error",
     [
-        ("header", "version", 2, "VERSION"),
+        ("header", "version", 3, "VERSION"),
         ("header", "file_bytes", 1 << 20, "LENGTH"),
         ("header", "file_bytes", 8, "LENGTH"),
         ("header", "identity", 1, "IDENTITY"),
@@ -245,3 +246,11 @@ def test_a_c_array_holds_the_bytes_aligned_under_a_safe_name(tmp_path, name, arr
 def test_no_bytes_make_no_array():
     with pytest.raises(InputError, match="empty"):
         c_array(b"", "nothing")
+
+
+def test_state_is_kept_until_a_fault_or_a_reset(mock, tiny, tmp_path):
+    b = ModelBuilder()
+    x, kept = b.input((4,), zero=7), b.input((4,), zero=7)
+    (tmp_path / "m.tflite").write_bytes(b.build(x.add(kept), x.maximum(kept)))
+    program = tilewright.compile(tmp_path / "m.tflite", tiny, state={"t1": "t3"})
+    assert mock("state", twx.dumps(program)) == ["passed"]

@@ -7,6 +7,7 @@ from tilewright.runtime.backends import GoldenFirst
 from tilewright.runtime.calls import read_calls
 from tilewright.runtime.steps import execute
 from tilewright.sources import loading
+from tilewright.sources.portable import Carried, portable_pto
 from tilewright.verification.compare.references import References
 
 
@@ -17,6 +18,9 @@ def assert_calls_agree(path, machine, calls=1, inputs=None, *, host=(), dims=Non
     program = loading.load_program(source, machine)
     hosted = {program.layers[step.layer].op for step in program.steps if hasattr(step, "kind")}
     assert host is None or hosted == set(host)
+    if path.stat().st_size < 50_000 and not any(map(callable, edits.ops.values())):
+        # Only its text goes through the verifier.
+        Carried(portable_pto(source, machine), str(path)).variant(machine)
     given, state = read_calls(program.inputs, [], inputs, 0, stream=True), initial_block(program)
     with ExitStack() as stack:
         references = References(machine, program, source, stack)

@@ -58,4 +58,8 @@ def run_observed(
                 on_issue(issued)
     except MachineFault as fault:
         return run.outcome(fault)
-    return run.outcome()
+    else:
+        return run.outcome()
+    finally:
+        # Its cores refer back to it, so a stream of calls would pile up scratchpads for the collector.
+        vars(run).clear()

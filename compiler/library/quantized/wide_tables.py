@@ -161,7 +161,7 @@ class LongTable:
 
     def apply(self, b: Builder, x: Value) -> Value:
         """As i16. A wider operand saturates."""
-        sign = rescale(b, x, 1, dtype=x.dtype, bounds=(-1, 1)) if self.total is not None else 1
+        sign = rescale(b, x, 1, bounds=(-1, 1)) if self.total is not None else 1
         index = rescale(b, x, sign, dtype="u16", a_zero=self.first, bounds=(0, self.above.size - 1))
         least = look_up(b, b.elementwise("shr", index, self.block_bits), self.least)
         result = b.elementwise("add", least, integers.cast(b, look_up(b, index, self.above), "i16"))

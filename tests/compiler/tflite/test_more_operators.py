@@ -89,7 +89,9 @@ MOVES = {
     "symmetric": lambda x: x.move("MIRROR_PAD", (3, 7, 5, 6), [[1, 0], [1, 2], [0, 0], [0, 3]], mode=1),
     "to batch": lambda x: x.move("SPACE_TO_BATCH_ND", (12, 3, 2, 3), [2, 3], [[1, 1], [0, 1]]),
     "to space": lambda x: x.move("BATCH_TO_SPACE_ND", (1, 7, 4, 3), [2, 1], [[0, 1], [1, 0]]),
-    "broadcast": lambda x: x.builder.operator("BROADCAST_TO", [x[:, :1], [2, 6, 5, 3]], x.like((2, 6, 5, 3)), version=2),
+    "broadcast": lambda x: x.builder.operator(
+        "BROADCAST_TO", [x[:, :1], [2, 6, 5, 3]], x.like((2, 6, 5, 3)), version=2
+    ),
     "top k": lambda x: x.builder.operator(
         "TOPK_V2", [x, 2], [x.like((2, 4, 5, 2)), x.builder.tensor((2, 4, 5, 2), "i32")]
     ),

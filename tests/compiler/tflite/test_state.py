@@ -1,6 +1,7 @@
 """Variables, recurrent layers and control flow equal LiteRT's, call after call."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,6 +9,8 @@ import pytest
 import tilewright
 from tests.support.calls import assert_calls_agree
 from tilewright.compiler.frontends.tflite import schema
+from tilewright.golden.machine.run import run_golden
+from tilewright.runtime.steps import execute
 from tilewright.verification.fuzz.networks.builder import ModelBuilder, recurrent
 
 
@@ -108,4 +111,25 @@ def test_a_loop_that_never_ends_is_a_timeout(saved, g2):
     test, body = b.operators[-1].graphs
     # The counter passes through unchanged.
     b.operators[-1] = replace(b.operators[-1], graphs=(test, replace(body, outputs=(body.outputs[0], 1))))
-    assert tilewright.run(saved(y), g2, inputs=[np.zeros(4, np.int8), np.int32(1)]).fault.name == "timeout"
+    program, inputs = tilewright.compile(saved(y), g2), [np.zeros(4, np.int8), np.array(1, np.int32)]
+    assert (
+        execute(g2, program, inputs, partial(run_golden, g2, instruction_limit=5000)).runs[0].outcome.fault
+        == "timeout"
+    )
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"time_major": True}, {"cell_clip": 0.4, "cell_bits": -12}, {"cell_bits": -15}, {"cell_bits": -9}],
+)
+def test_a_16x8_lstm_equals_litert_for_microcontrollers(saved, g2, options):
+    runtime = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
+    path = saved(recurrent.lstm(ModelBuilder(1).input((2, 3, 7), "i16"), 9, **options))
+    x = np.random.default_rng(0).integers(-32768, 32768, (4, 2, 3, 7), np.int16)
+    interpreter = runtime.Interpreter.from_bytes(path.read_bytes())
+    (ours,) = tilewright.run(path, g2, inputs=x, stream=True, allow_host=False).outputs.values()
+    for given, result in zip(x, ours, strict=True):
+        interpreter.set_input(given, 0)
+        interpreter.invoke()
+        np.testing.assert_array_equal(result, interpreter.get_output(0))
+    assert_calls_agree(path, g2, 2)

@@ -1,5 +1,6 @@
 """LiteRT's reference kernels as the oracle: exact for an int8 model, and layer by layer for a float one."""
 
+import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -21,6 +22,8 @@ from tilewright.isa.binary.program import LayerOutput
 from tilewright.isa.dtypes import Array
 from tilewright.isa.errors import InputError
 from tilewright.sources.model import Model as ModelFile
+
+log = logging.getLogger(__name__)
 
 
 class LiteRtOracle:
@@ -76,6 +79,10 @@ class ExactLiteRt:
         #: The indices of the outputs, with the state among them.
         self.outputs = self._explicit.model.outputs
         self._runners: list[Runner] = []
+        tensors, lstms = self._model.tensors, (op for op in self._model.operators if "LSTM" in op.name)
+        self.lacks_kernel = any(tensors[op.inputs[0]].dtype == "i16" for op in lstms)
+        if self.lacks_kernel:
+            log.warning("warning: LiteRT has no 16x8 LSTM, so the model is held to the PTO interpreter")
 
     def __call__(self, inputs: Sequence[Array], stand_ins: Mapping[Any, Array]) -> dict[int, Array]:
         """The inputs and every operator's results, by the indices of the model with explicit state."""

@@ -76,6 +76,8 @@ class References:
             from tilewright.verification.compare.litert_oracle import LiteRtOracle
 
             oracle = LiteRtOracle(source, inputs, stand_ins)
+        elif self._litert.lacks_kernel:
+            return self._by_interpreter(source, inputs)
         else:
             return self._exactly(ORACLE, self._litert(inputs, stand_ins), self._litert.outputs)
         return Reference(oracle.name, partial(self._within_tolerance, oracle, given, state, stand_ins))
@@ -91,6 +93,13 @@ class References:
     def _imported(self) -> "Imported":
         assert isinstance(self._source, Model)
         return self._source.imported(self._machine)
+
+    def _by_interpreter(self, source: Model, inputs: Sequence[Array]) -> Reference:
+        function = self._imported.function
+        values = interpret(function, inputs, host=host_with(functions_of(source.edits)))
+        outputs = (output for layer in function.layers for output in layer.outputs)
+        tensors = {output.source_index: values[output.storage] for output in outputs}
+        return self._exactly("PTO interpreter", tensors, self._litert.outputs)
 
     def _stand_ins(self, source: Model, inputs: Sequence[Array]) -> dict[Any, Array]:
         """The results of custom operators: a kernel's by the interpreter, on our operands."""

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from tilewright.compiler.frontends.tflite import schema
+from tilewright.compiler.frontends.tflite.lowerings.weighted import Weighted
 from tilewright.compiler.frontends.tflite.model import Tensor
 from tilewright.compiler.frontends.tflite.node import Lowering, Node, quantization
 from tilewright.compiler.library.emitter import Emitter
-from tilewright.compiler.library.quantized import gates, layout, pooling
+from tilewright.compiler.library.integers import cast
+from tilewright.compiler.library.quantized import gates, layout, pooling, wide_tables
 from tilewright.compiler.library.quantized.matrix import Arithmetic, matmul
 from tilewright.compiler.library.quantized.scaling import Factor, limits, reach, rescale, to_factor
 from tilewright.compiler.library.sequences import Steps, as_rows, scan, split_gates
@@ -97,6 +99,8 @@ def lstm(node: Node) -> list[Value]:
     require(node.operator.updates == (own.states, own.states + 1), "its two states are not variables")
     produces_with_state(node, (*node.input(0).shape[:-1], outputs))
     types = [node.input(at).dtype for at in (0, own.from_input(CELL), own.states, own.states + 1)]
+    if types == ["i16", "i8", "i16", "i16"]:
+        return _wide_lstm(own, steps, cells)
     supported(
         types == ["i8", "i8", "i8", "i16"], f"the accelerator has no form of it for {' with '.join(types)}"
     )
@@ -151,6 +155,52 @@ def lstm(node: Node) -> list[Value]:
         for at, size in enumerate((outputs, cells))
     ]
     sequence, lasts = scan(e, steps, sequences, firsts, cell)
+    return [sequence, *lasts]
+
+
+def _wide_lstm(own: Lstm, steps: Steps, cells: int) -> list[Value]:
+    """With 16-bit activations, as LiteRT for Microcontrollers has it. LiteRT has no such kernel."""
+    node, e = own.node, own.node.builder
+    extras = own.peephole(OUTPUT) or node.has(own.projection) or node.has(own.norms + FORGET)
+    supported(INPUT in own.gates and not extras, "with 16-bit values it must be a plain LSTM")
+    hidden, cell_scale = quantization(node.input(own.states)), quantization(node.input(own.states + 1)).scale
+    require(hidden.zero == quantization(node.input(0)).zero == 0, "16-bit values must have the zero point 0")
+
+    def product(x: Value, source: int, position: Callable[[int], int], biased: bool) -> Value:
+        weights, scale = (
+            stacked(node, [*map(position, own.gates)], "weights"),
+            quantization(node.input(source)).scale,
+        )
+        bias = (
+            stacked(node, [*map(own.bias, own.gates)], "bias") if biased else np.zeros(len(weights), np.int64)
+        )
+        largest = np.abs(weights.astype(np.int64)).sum(axis=1) * reach("i16", 0) + np.abs(bias)
+        supported(largest.max() < 2**31, "its weights and bias could overflow a 32-bit sum")
+        reals = [scale * quantization(node.input(position(gate))).scale / _GATE_SCALE for gate in own.gates]
+        plain = Arithmetic(bias=e.constant(bias.astype(np.int32)) if biased else None, bounds=limits("i16"))
+        arithmetic = Weighted(
+            plain, np.repeat(reals, cells).tolist(), largest.tolist()
+        ).rounded_for_wide_sums()
+        return matmul(e, x, e.constant(weights.T[None], "weights"), arithmetic)
+
+    def scaled(a: Value, b: Value, real: float) -> Value:
+        return _scaled_product(e, a, b, to_factor(real), "double", "i16")
+
+    def cell(_: object, inputs: Sequence[Value], states: Sequence[Value]) -> list[Value]:
+        total = e.elementwise("add", product(states[0], own.states, own.from_output, False), inputs[0])
+        first, last = split_gates(e, rescale(e, total, 1, dtype="i16"), [3 * cells, cells])
+        taken, forget, shown = split_gates(e, wide_tables.logistic(e, first, _GATE_SCALE), [cells] * 3)
+        added = scaled(taken, wide_tables.tanh(e, last, _GATE_SCALE), 2.0**-30 / cell_scale)
+        total = e.elementwise(
+            "add", cast(e, scaled(forget, states[1], 2.0**-15), "i32"), cast(e, added, "i32")
+        )
+        c = rescale(e, total, 1, dtype="i16", bounds=_clip(node, "cell_clip", cell_scale, "i16"))
+        return [scaled(wide_tables.tanh(e, c, cell_scale), shown, 2.0**-30 / hidden.scale), c]
+
+    firsts = [e.reshape(node.value(own.states + at), (1, steps.batch, cells)) for at in range(2)]
+    sequence, lasts = scan(
+        e, steps, [product(as_rows(e, node.value(0)), 0, own.from_input, True)], firsts, cell
+    )
     return [sequence, *lasts]
 
 

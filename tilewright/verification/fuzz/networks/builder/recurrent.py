@@ -25,7 +25,7 @@ def _bias(x: Handle, size: int, scale: float) -> Handle:
     real = x.builder.rng.normal(0, 0.5, size)
     if x.dtype == "f32":
         return x.builder.constant(real.astype(np.float32))
-    steps = np.rint(real / scale).clip(-(1 << 24), 1 << 24).astype(np.int32)
+    steps = np.rint(real / scale).clip(-(1 << 24), 1 << 24).astype(np.int64 if x.dtype == "i16" else np.int32)
     return x.builder.constant(steps, scales=(scale,), zeros=(0,))
 
 
