@@ -49,7 +49,21 @@ def test_kernels_and_host_steps_take_turns(verify):
     model = ModelBuilder()
     first = model.input((1, 6, 6, 3), "f32").quantize().conv(4)
     result = verify(
-        model.build(first.dequantize().quantize().conv(5).add(first.conv(5)).dequantize()), "tiny"
+        model.build(
+            first.dequantize()
+            .move("REVERSE_V2", first.shape, (1,))
+            .quantize()
+            .conv(5)
+            .add(first.conv(5))
+            .dequantize()
+        ),
+        "g1",
     )
-    assert [op.split()[0] for op in result.report.host_ops] == ["QUANTIZE", "DEQUANTIZE"] * 2
+    assert [op.split()[0] for op in result.report.host_ops] == [
+        "QUANTIZE",
+        "DEQUANTIZE",
+        "REVERSE_V2",
+        "QUANTIZE",
+        "DEQUANTIZE",
+    ]
     assert result.tensors_compared == len(result.report.layers)

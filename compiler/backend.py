@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from tilewright.compiler.library.quantized.wide_tables import LONG_SHARE
 from tilewright.compiler.machine.exchange import add_exchanges
 from tilewright.compiler.machine.layout import assemble_kernel
 from tilewright.compiler.machine.lowering import TilesDoNotFit, lower_tiles
@@ -49,6 +50,7 @@ def lower_kernel(function: Function, machine: Machine, options: Options) -> Lowe
             function,
             fuse=options.fusion,
             is_tile=lambda op: op not in too_large and fits_as_tile(op, machine),
+            table_bytes=LONG_SHARE * machine.arch.sram_bytes,
         )
         staged = assemble_in_place(staged, machine.arch) if options.fusion else staged
         try:

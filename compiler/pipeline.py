@@ -13,6 +13,7 @@ from tilewright.compiler.tensor.dead_code import drop_dead_code
 from tilewright.compiler.tensor.expand_missing import expand_missing
 from tilewright.compiler.tensor.fit_matrix import fit_matrix
 from tilewright.compiler.tensor.fit_pools import fit_pools
+from tilewright.compiler.tensor.fit_tables import fit_tables
 from tilewright.compiler.tensor.fold_padding import fold_padding
 from tilewright.compiler.tensor.fold_tables import fold_tables
 from tilewright.compiler.tensor.hoist_constants import hoist_constants
@@ -71,6 +72,7 @@ def passes(machine: Machine, options: Options, notes: list[Note]) -> list[Callab
         partial(fit_user_lanes, machine=machine),
         partial(fit_matrix, machine=machine, options=options),
         partial(fit_pools, machine=machine),
+        partial(fit_tables, machine=machine),
         partial(expand_missing, machine=machine),
         drop_dead_code,
         *([order_branches] if options.fusion else ()),

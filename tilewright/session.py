@@ -139,6 +139,8 @@ class Session:
 
 
 class _Compiled:
+    _block: Array
+
     def __init__(
         self,
         machine: Machine,
@@ -165,7 +167,7 @@ class _Compiled:
         return replace(report, board=self._link.report()) if self._link else report
 
     def reset(self) -> None:
-        self._block: Array = initial_block(self._program)
+        self._block = initial_block(self._program)
 
     def get(self, index: int) -> Array:
         return read_state(self._program.state[index], self._block)
@@ -176,6 +178,8 @@ class _Compiled:
 
 class _Interpreted:
     """The source has its state among its inputs and outputs."""
+
+    _values: list[Array]
 
     def __init__(
         self,
@@ -196,7 +200,7 @@ class _Interpreted:
         return replace(report, outputs=outputs)
 
     def reset(self) -> None:
-        self._values: list[Array] = [
+        self._values = [
             np.zeros(tensor.shape, DTYPES[tensor.dtype]) if one.initial is None else one.initial
             for one, tensor in zip(self._carried, self.states, strict=True)
         ]

@@ -1,5 +1,6 @@
 """Groups a kernel's operations into stages, each of which fills one tensor."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -104,9 +105,13 @@ class Staged:
 
 
 def make_stages(
-    function: Function, *, fuse: bool, is_tile: Callable[[Op], bool] = lambda op: False
+    function: Function,
+    *,
+    fuse: bool,
+    is_tile: Callable[[Op], bool] = lambda op: False,
+    table_bytes: float = math.inf,
 ) -> Staged:
-    """`is_tile` says which of the operations `on_tiles` the machine takes whole."""
+    """`is_tile` says which operations `on_tiles` the machine takes whole. `table_bytes` is for each stage."""
     ops, aliases = _resolve_reshapes(function)
     written = {op.operands["into"].name for op in walk(ops) if op.name == "write"}
     changing = frozenset(aliases[name].name if name in aliases else name for name in written)
@@ -148,7 +153,7 @@ def make_stages(
                 ]
                 yield Stage(run, tuple(made), True, depth, core)
             else:
-                length = _stage_length(ops[start : start + LONGEST_STAGE], uses) if fuse else 1
+                length = _stage_length(ops[start : start + LONGEST_STAGE], uses, table_bytes) if fuse else 1
                 op = ops[start]
                 if "sums" in op.operands:
                     raise BrokenChain
@@ -165,13 +170,16 @@ def make_stages(
     return replace(staged, stages=tuple(stages(ops, 0, None)))
 
 
-def _stage_length(ops: Sequence[Op], uses: Mapping[str, int]) -> int:
+def _stage_length(ops: Sequence[Op], uses: Mapping[str, int], table_bytes: float) -> int:
     """The most operations, from the first on, of which only the last has a result that any other reads."""
     if ops[0].name not in (*MATRIX, *POOLS, *ELEMENTWISE):
         return 1
     longest, unread = 1, {ops[0].result.name: uses[ops[0].result.name]}
     for length, op in enumerate(ops[1:], 2):
         if op.name not in ELEMENTWISE or op.result.shape != ops[0].result.shape:
+            break
+        tables = {each.operands["table"] for each in ops[:length] if each.name == "lookup"}
+        if len(tables) > 1 and sum(table.type.bytes for table in tables) > table_bytes:
             break
         for value in (op.operands[role] for role in "ab" if role in op.operands):
             if value.name in unread:

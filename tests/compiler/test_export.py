@@ -51,7 +51,9 @@ def test_operators(name, tiny, g2, tmp_path):
 
 @pytest.mark.parametrize("seed", sampled(range(40), 5))
 def test_random_models(seed, tiny, g1, tmp_path):
-    assert_round_trips(saved(tmp_path, random_model(seed, dtype="i16" if seed % 8 == 1 else "i8")), g1, tiny)
+    assert_round_trips(
+        saved(tmp_path, random_model(seed, dtype="i16" if seed % 8 == 1 else "i8", state=False)), g1, tiny
+    )
 
 
 @pytest.mark.parametrize("seed", sampled(range(24), 8))

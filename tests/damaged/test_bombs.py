@@ -103,7 +103,7 @@ def test_nothing_is_unpickled(refused, tmp_path, kind, save):
 def test_the_source_unpickles_only_the_reply_of_its_own_fork():
     root, unsafe = (
         ROOT,
-        re.compile(r"(pickle|marshal|shelve)\.(load|open|Unp)|allow_pickle=True"),
+        re.compile(r"(pickle|marshal|shelve)\.(load|open|Unp)|allow_pickle=True|import Connection, Pipe"),
     )
     folders = ("compiler", "fpga", "golden", "hw", "isa", "tilewright")
     users = [

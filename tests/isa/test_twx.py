@@ -90,7 +90,7 @@ def test_the_debug_data_of_a_large_program_is_compact(g2, program):
         (lambda data: data + b"\0", "damaged"),
         (lambda data: data.replace(b"\r\n", b"\n"), "transfer as text"),
         (lambda data: data.replace(b"weights", b"Weights"), "checksum"),
-        (lambda data: data[:8] + b"\2" + data[9:], "version 2.*upgrade"),
+        (lambda data: data[:8] + b"\3" + data[9:], "version 3.*upgrade"),
         (lambda data: resealed(data[:28] + b"\xff" * 4 + data[32:]), "steps"),
         (lambda data: resealed(data[:84] + b"\1" + data[85:]), "tables and its metadata disagree"),
         (lambda data: with_metadata(data, lambda text: b" " * (49 << 20)), "larger than the limit"),

@@ -103,6 +103,7 @@ def test_a_kernel_has_state_too(cli, tmp_path):
     np.testing.assert_array_equal(np.load("y.npz")["y"], 2 * X.cumsum(axis=0))
 
 
+@pytest.mark.full
 def test_a_thousand_calls_take_no_more_memory_than_ten(sums, g2):
     session = tilewright.Session(sums, g2, state=STATE)
 

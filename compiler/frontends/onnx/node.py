@@ -27,6 +27,10 @@ class Target:
     dtype: str = "f16"
 
 
+def _no_graphs(graph: Graph, values: Sequence[Value]) -> list[Value]:
+    raise NotExact("it holds a graph")
+
+
 @dataclass
 class Node:
     """`dtype` is the 16-bit float type. A lowering sets `macs`.
@@ -38,11 +42,11 @@ class Node:
     graph: Graph
     builder: Emitter
     dtype: str
-    #: Lowers a graph that the operator holds, given its own inputs.
-    call: Callable[[Graph, Sequence[Value]], list[Value]]
     #: Every run-time tensor so far, as it was made and then in each other order or type that was needed.
     forms: dict[str, list[Held]] = field(default_factory=dict)
     macs: int = 0
+    #: Lowers a graph that the operator holds, given its own inputs.
+    call: Callable[[Graph, Sequence[Value]], list[Value]] = _no_graphs
 
     @property
     def opset(self) -> int:

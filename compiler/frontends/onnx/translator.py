@@ -95,7 +95,7 @@ class Translator:
 
     def _node(self, operator: Operator) -> Node:
         self.builder.subject = str(operator)
-        return Node(operator, self._graph, self.builder, self._target.dtype, self._call, self._forms)
+        return Node(operator, self._graph, self.builder, self._target.dtype, self._forms, call=self._call)
 
     def _take_input(self, tensor: Tensor) -> None:
         value = self.builder.input(tensor.shape, tensor.dtype)

@@ -79,7 +79,8 @@ class Node:
         """A constant list of sizes, axes or positions."""
         tensor = self.input(index)
         require(tensor.dtype in ("i32", "i64"), f"its {what} must be integers, not {tensor.dtype}")
-        if tensor.data is None and decides_shape:
+        # The host can take sizes that arrive at run time, if the file stores those of the results.
+        if tensor.data is None and decides_shape and any(result.dynamic_axes for result in self.outputs):
             raise Unrunnable(f"its {what} must be constant, or its result has a dynamic shape")
         return list(self.constant(index, what).reshape(-1).tolist())
 

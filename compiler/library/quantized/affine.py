@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tilewright.compiler.library.emitter import Emitter
 from tilewright.compiler.library.integers import cast
 from tilewright.compiler.library.quantized import pooling, tables, wide_tables
 from tilewright.compiler.library.quantized.scaling import Factor, clamp, limits, rescale
@@ -91,7 +90,7 @@ def requantize(builder: Builder, x: Affine, target: Target) -> Value:
     return _scaled(builder, x, target)
 
 
-def tabulate(builder: Emitter, x: Affine, function: Callable[[Array], Array], target: Target) -> Value:
+def tabulate(builder: Builder, x: Affine, function: Callable[[Array], Array], target: Target) -> Value:
     def entries(q: Array) -> Array:
         real = np.float32(x.scale) * (q - x.zero).astype(np.float32)
         with np.errstate(all="ignore"):

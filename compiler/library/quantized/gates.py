@@ -101,7 +101,7 @@ def activations(e: Emitter, cell_integer_bits: int) -> list[Callable[[Value], Va
     for bits in dict.fromkeys((3, None, cell_integer_bits)):
         chosen[bits] = partial(_computed, e, bits)
         if (table := _table(bits)).bytes <= room:
-            chosen[bits], room = partial(table.apply, e), room - table.bytes
+            chosen[bits] = partial(table.apply, e)
     # A coarser cell is a gate with zeros behind it.
     if (shift := cell_integer_bits - 3) > 0 and np.array_equal(
         _results(cell_integer_bits), _results(3)[np.clip(_EVERY << shift, *limits("i16")) + (1 << 15)]

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from tilewright.compiler.library import integers
-from tilewright.compiler.library.emitter import Emitter
 from tilewright.compiler.library.quantized.pooling import reduce
 from tilewright.compiler.library.quantized.scaling import Quantization, limits, rescale, to_factor
 from tilewright.compiler.library.quantized.tables import round_away
@@ -17,8 +16,8 @@ from tilewright.isa.pto.builder import Builder
 from tilewright.isa.pto.ir import Value
 
 _STEPS, _SPAN = 512, 65535
-#: The share of the scratchpad that long tables may take.
-LONG_SHARE = 0.6
+#: The share of the scratchpad that the tables of one stage may take. Resident tensors leave a quarter.
+LONG_SHARE = 0.18
 _FRACTION_BITS = 6
 # LiteRT's table of the logistic has an entry for each 24th, rounded to 16 bits. These are one more.
 _RAISED = (
@@ -161,18 +160,18 @@ class LongTable:
 
     def apply(self, b: Builder, x: Value) -> Value:
         """As i16. A wider operand saturates."""
-        sign = rescale(b, x, 1, bounds=(-1, 1)) if self.total is not None else 1
-        index = rescale(b, x, sign, dtype="u16", a_zero=self.first, bounds=(0, self.above.size - 1))
+        (low, high), last = limits("i16"), self.above.size - 1
+        plain: dict[str, Any] = {"multiplier": 1, "shift": 0, "rounding": "floor", "zero": 0, "b_zero": 0}
+        sign = rescale(b, x, 1, dtype="i16", bounds=(-1, 1)) if self.total is not None else 1
+        index = b.elementwise("qmul", x, sign, "u16", a_zero=self.first, low=0, high=last, **plain)
         least = look_up(b, b.elementwise("shr", index, self.block_bits), self.least)
         result = b.elementwise("add", least, integers.cast(b, look_up(b, index, self.above), "i16"))
         if self.total is None:
             return result
         # With an odd total, a factor just under 1 takes a step off the positive products alone.
-        (half, odd), (low, high) = divmod(self.total, 2), limits("i16")
-        ending: dict[str, Any] = {"multiplier": (1 << 20) - odd, "shift": 20, "rounding": "floor"}
-        return b.elementwise(
-            "qmul", result, sign, "i16", a_zero=half, b_zero=0, zero=half + odd, low=low, high=high, **ending
-        )
+        half, odd = divmod(self.total, 2)
+        ending = plain | {"multiplier": (1 << 20) - odd, "shift": 20, "zero": half + odd}
+        return b.elementwise("qmul", result, sign, "i16", a_zero=half, low=low, high=high, **ending)
 
 
 @dataclass(frozen=True)
@@ -215,12 +214,11 @@ class Interpolation:
         return rescale(b, total, 1, _FRACTION_BITS, "up", dtype=dtype, bounds=bounds)
 
 
-def tabulate(e: Emitter, x: Value, steps: Array, zero: int, dtype: str, bounds: tuple[int, int]) -> Value:
+def tabulate(e: Builder, x: Value, steps: Array, zero: int, dtype: str, bounds: tuple[int, int]) -> Value:
     """Within one step of `steps`, which has the unrounded result for each value of the 16-bit `x`."""
     lowest, offset = limits(x.dtype)[0], 1 << 15 if dtype == "u16" else 0
     if lines := Interpolation.within(steps, zero, 0.45, bounds, lowest):
         return lines.apply(e, x, dtype, bounds)
     table = LongTable.of(np.rint(steps.clip(*bounds)).astype(np.int32) - offset)
-    supported(table.bytes <= LONG_SHARE * e.machine.arch.sram_bytes, "its table does not fit the scratchpad")
     results = table.apply(e, rescale(e, x, 1, dtype="i16", a_zero=lowest + (1 << 15)) if not lowest else x)
     return rescale(e, results, 1, dtype=dtype, zero=offset)

@@ -115,13 +115,15 @@ def test_random_inputs_suit_the_model_even_as_a_binary(look_up, g2f):
 def test_the_host_runs_other_standard_operators(tmp_path, g2f):
     graph = """(float[3, 7] x) => (float[3, 2] y, int64[3, 2] at) {
         a = Relu(x)
-        s = Sin(a)
-        top, at = TopK(s, k)
+        s = Atan(a)
+        h = Hardmax(s)
+        m = Add(s, h)
+        top, at = TopK(m, k)
         y = Neg(top)
     }"""
     path = save(tmp_path, graph, k=[2])
-    assert_agrees(path, g2f, [np.abs(normal(3, 7))], host=("Sin", "TopK"))
-    with pytest.raises(InputError, match=r"(?s)\(Sin\).*\(TopK\).*--no-host"):
+    assert_agrees(path, g2f, [np.abs(normal(3, 7))], host=("Atan", "Hardmax"))
+    with pytest.raises(InputError, match=r"(?s)\(Atan\).*\(Hardmax\).*--no-host"):
         tilewright.compile(path, g2f, allow_host=False)
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from tilewright.compiler.frontends.tflite.importer import import_tflite
 from tilewright.golden.pto.interpreter import interpret
+from tilewright.isa.dtypes import DTYPES
 from tilewright.runtime.host import run_host_op
 from tilewright.verification.compare.litert_oracle import reference_tensors
 from tilewright.verification.fuzz.networks.builder import random_inputs
@@ -31,13 +32,18 @@ def equals_litert(load, model_path):
     def check(content, inputs=None, *, allow_host=False):
         function = load(content, allow_host=allow_host)
         inputs = random_inputs(content) if inputs is None else inputs
-        values = interpret(function, inputs, host=run_host_op)
+        state = [
+            np.zeros(x.shape, DTYPES[x.dtype]) if one.initial is None else one.initial
+            for one, x in zip(function.carried, function.inputs[len(inputs) :], strict=True)
+        ]
+        values = interpret(function, [*inputs, *state], host=run_host_op)
         expected = reference_tensors(model_path, inputs)
         compared = [(layer, output) for layer in function.layers for output in layer.outputs]
         assert compared
         for layer, output in compared:
+            ours = values[output.storage].view(DTYPES[output.tensor.dtype])
             np.testing.assert_array_equal(
-                values[output.storage], expected[output.source_index], f"{layer.op} {layer.name}", strict=True
+                ours, expected[output.source_index], f"{layer.op} {layer.name}", strict=True
             )
         return function, values
 

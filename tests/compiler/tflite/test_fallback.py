@@ -13,30 +13,29 @@ from tilewright.verification.fuzz.networks.builder import ModelBuilder
 IMAGE = (1, 4, 5, 3)
 
 
-def _mirror_pad(model):
-    x, margins = model.input(IMAGE), ((0, 0), (1, 2), (2, 0), (0, 0))
-    options = {"options": {"mode": 1}, "options_table": "MirrorPadOptions"}
-    return model.operator("MIRROR_PAD", [x, margins], x.like((1, 7, 7, 3)), **options).conv(2)
+def _running_sum(model):
+    x = model.input(IMAGE, "i32")
+    options = {"options": {"exclusive": True, "reverse": False}, "options_table": "CumsumOptions"}
+    return model.operator("CUMSUM", [x, 1], x.like(), **options)
 
 
 def _top_k(model):
-    x = model.input((2, 9))
+    x = model.input((2, 9), "i64")
     return model.operator("TOPK_V2", [x, 3], [x.like((2, 3)), model.tensor((2, 3), "i32")])[1]
 
 
 def _float_island(model):
     x = model.input(IMAGE).dequantize()
-    options = {"options": {"approximate": True}, "options_table": "GeluOptions"}
-    return model.operator("GELU", [x], x.like(), **options).quantize()
+    return model.operator("REVERSE_V2", [x, (1,)], x.like()).quantize()
 
 
 def _same_input_twice(model):
-    x = model.input(IMAGE)
-    return model.operator("LESS_EQUAL", [x, x], model.tensor(IMAGE, "bool"))
+    x = model.input(IMAGE, "i32")
+    return model.operator("ADD_N", [x, x], x.like())
 
 
 HOST_CASES = {
-    "options_survive": (_mirror_pad, ["tflite"]),
+    "options_survive": (_running_sum, ["tflite"]),
     "two_results": (_top_k, ["tflite"]),
     "float_island": (_float_island, ["dequantize", "tflite", "quantize"]),
     "same_input_twice": (_same_input_twice, ["tflite"]),
@@ -66,8 +65,10 @@ def test_host_steps_equal_litert(equals_litert, load, name):
 
 def test_a_payload_holds_only_its_own_operator(load):
     model = ModelBuilder()
-    payload = read_model(load(model.build(_mirror_pad(model))).ops[0].attributes["payload"])
-    assert [(op.name, op.options) for op in payload.operators] == [("MIRROR_PAD", {"mode": 1})]
+    payload = read_model(load(model.build(_running_sum(model))).ops[0].attributes["payload"])
+    assert [(op.name, op.options) for op in payload.operators] == [
+        ("CUMSUM", {"exclusive": True, "reverse": False})
+    ]
     assert len(payload.tensors) == 3
 
 
@@ -75,9 +76,7 @@ def test_all_that_cannot_run_is_named_at_once(load):
     model = ModelBuilder()
     x = model.input((2, 6))
     x = model.operator("CUSTOM", [x], x.like(), custom_code="Detect").tanh()
-    x = model.operator("WHILE", [x], x.like())
-    x = model.operator("ADD", [x, model.tensor(x.shape, variable=True)], x.like())
-    x = x.move("RESHAPE", (3, 4), model.input((2,), "i32"))
+    x = model.operator("RESHAPE", [x, model.input((2,), "i32")], _open(x, (1, 1), (0, 1)))
     operands = [model.input((3, 4), "bool"), model.input((1,), "i32")]
     reduced = model.tensor((1, 1), "bool", dynamic_axes=(0, 1))
     x = model.operator("REDUCE_ANY", operands, reduced, {"keep_dims": True}, options_table="ReducerOptions")
@@ -87,12 +86,11 @@ def test_all_that_cannot_run_is_named_at_once(load):
     lines = str(refusal.value).splitlines()[1:]
     expected = [
         ("0 (CUSTOM", "'Detect'"),
-        ("2 (WHILE", "control flow"),
-        ("3 (ADD", "variable"),
-        ("4 (RESHAPE", "dynamic shape"),
-        ("5 (REDUCE_ANY", "dynamic shape"),
-        ("6 (CAST", "string"),
+        ("2 (RESHAPE", "dynamic shape"),
+        ("3 (REDUCE_ANY", "dynamic shape"),
+        ("4 (CAST", "string"),
         ("output", "string"),
+        ("hint", "--until"),
     ]
     for line, (subject, reason) in zip(lines, expected, strict=True):
         assert subject in line and reason in line
@@ -150,8 +148,8 @@ def _computed_shape(model):
 @pytest.mark.parametrize(
     "case, shapes",
     [
-        (_dilation, [(4, 6, 5, 3), (1, 8, 6, 5)]),
-        (_tiled_batch, [(3, 4), (3, 4)]),
+        (_dilation, []),
+        (_tiled_batch, [(3, 4)]),
         (_batch_on_another_axis, [(4, 3)]),
         (_computed_shape, [(4, 3, 1)]),
     ],
@@ -170,14 +168,14 @@ def _of_type(name, dtype, *operands):
     return case
 
 
-def _gather_of_a_type_without_a_kernel(model):
+def _move_of_a_type_without_a_kernel(model):
     x = model.input((4, 3), "u16")
-    return model.operator("GATHER_ND", [x, model.input((2, 1), "i32")], x.like((2, 3)))
+    return model.operator("REVERSE_V2", [x, (0,)], x.like())
 
 
 def _wrong_stored_shape(model):
-    x = model.input((2, 3))
-    return model.operator("TILE", [x, (2, 1)], x.like())
+    x = model.input((4, 3))
+    return model.operator("REVERSE_V2", [x, (0,)], x.like((2, 3)))
 
 
 @pytest.mark.parametrize(
@@ -186,7 +184,7 @@ def _wrong_stored_shape(model):
         (_of_type("SIN", "i8"), r"0 \(SIN, 't1'\): LiteRT cannot run it"),
         (_of_type("NEG", "u8"), r"0 \(NEG, 't1'\): LiteRT cannot run it"),
         (_of_type("STABLEHLO_COSINE", "i32"), "LiteRT cannot run it"),
-        (_gather_of_a_type_without_a_kernel, "LiteRT cannot run it"),
+        (_move_of_a_type_without_a_kernel, "LiteRT cannot run it"),
         (_wrong_stored_shape, r"gives the shape \[4, 3\], but the file declares \[2, 3\]"),
     ],
 )
@@ -198,9 +196,9 @@ def test_what_the_host_cannot_run_is_refused_when_compiling(load, case, message)
 
 def test_an_operator_that_fails_on_some_values_only_is_kept(equals_litert):
     model = ModelBuilder()
-    a, b = model.input((3,), "i32"), model.input((3,), "i32")
-    content = model.build(model.operator("FLOOR_DIV", [a, b], a.like()))
-    function, values = equals_litert(content, [np.int32([7, -7, 9]), np.int32([2, 2, -3])], allow_host=True)
+    a, b = model.input((3,), "i16", scales=(), zeros=()), model.input((3,), "i16", scales=(), zeros=())
+    content = model.build(model.operator("FLOOR_DIV", [a, b], model.tensor((3,), "i16", scales=(), zeros=())))
+    function, values = equals_litert(content, [np.int16([7, -7, 9]), np.int16([2, 2, -3])], allow_host=True)
     assert values[function.outputs[0].name].tolist() == [3, -4, -3]
 
 
@@ -218,5 +216,5 @@ def test_sizes_that_arrive_as_an_input_are_taken_as_stored(equals_litert):
 def test_without_litert_host_steps_compile_untried(load, monkeypatch, caplog):
     monkeypatch.setitem(sys.modules, "ai_edge_litert", None)
     model = ModelBuilder()
-    assert load(model.build(_mirror_pad(model))).ops[0].result.shape == (1, 7, 7, 3)
+    assert load(model.build(_running_sum(model))).ops[0].result.shape == IMAGE
     assert "were not tried" in caplog.text

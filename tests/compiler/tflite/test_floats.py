@@ -119,8 +119,8 @@ def test_operator_in_bf16_on_a_small_machine(agrees, tiny, name):
 
 
 def test_another_operator_gets_its_declared_types_on_the_host(agrees):
-    report = agrees(built(lambda x: x.tanh().unary("SIN").conv(3)))
-    assert report.host_ops == ["SIN (t2)"]
+    report = agrees(built(lambda x: x.tanh().unary("SIGN").conv(3)))
+    assert report.host_ops == ["SIGN (t2)"]
 
 
 def test_fp16_weights_fold(agrees):

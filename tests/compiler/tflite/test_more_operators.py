@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
+import tilewright
 from tests.support.calls import assert_calls_agree
 from tilewright.compiler.frontends.tflite import schema
-from tilewright.verification.fuzz.networks.builder import ModelBuilder
+from tilewright.verification.fuzz.networks.builder import ModelBuilder, recurrent
 
 
 @pytest.fixture
@@ -136,3 +137,31 @@ def test_a_float_convolution_in_three_dimensions(check, g2f):
     options |= {f"dilation_{axis}_factor": 1 for axis in "dhw"}
     x = b.input((2, 5, 4, 6, 4), "f32")
     check(b.operator("CONV_3D", [x, w, bias], b.tensor((2, 3, 4, 3, 5), "f32"), options), machine=g2f)
+
+
+def test_truth_values(check):
+    b = ModelBuilder(1)
+    x, y = b.input((9, 3), "bool"), b.input((3,), "bool")
+    results = [binary("LOGICAL_AND", x, y), binary("LOGICAL_OR", x, y), x.unary("LOGICAL_NOT")]
+    results += [
+        b.operator(name, [x, [1]], b.tensor((9,), "bool"), options_table="ReducerOptions")
+        for name in ("REDUCE_ANY", "REDUCE_ALL")
+    ]
+    rows = b.input((3, 4))
+    check([*results, b.operator("SELECT", [y, rows, rows[::-1]], rows.like())])
+
+
+def test_plain_integers(check):
+    b = ModelBuilder(1)
+    x, y = b.input((6,), "i32"), b.input((6,), "i32")
+    table = b.random_constant((9, 5))
+    results = [binary("FLOOR_DIV", x, y, "i32"), binary("FLOOR_MOD", x, y, "i32"), x.unary("NEG")]
+    results.append(b.operator("EMBEDDING_LOOKUP", [x.unary("ABS"), table], table.like((6, 5))))
+    check(results, [np.int32([7, -7, 8, -8, 0, 1]), np.int32([2, 2, -3, -3, 5, 9])])
+
+
+def test_a_table_that_is_too_long_for_the_scratchpad_is_looked_up_in_pieces(model_path, g2, tiny):
+    b = ModelBuilder(1)
+    model_path.write_bytes(b.build(recurrent.lstm(b.input((40, 2, 7)), 9)))
+    program = tilewright.compile(model_path, g2, embed_pto=True)
+    np.testing.assert_equal(tilewright.run(program, tiny).outputs, tilewright.run(program, g2).outputs)

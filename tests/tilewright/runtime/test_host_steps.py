@@ -11,8 +11,8 @@ from tilewright.compiler.frontends.tflite.writer import write_model
 
 @pytest.fixture
 def division(tmp_path):
-    three = Tensor("three", (1,), "i32", data=np.int32([3]))
-    tensors = (*(Tensor(name, (1, 4), "i32") for name in ("x", "third", "digit")), three)
+    three = Tensor("three", (1,), "i16", data=np.int16([3]))
+    tensors = (*(Tensor(name, (1, 4), "i16") for name in ("x", "third", "digit")), three)
     operators = (Operator("FLOOR_DIV", (0, 3), (1,)), Operator("FLOOR_MOD", (1, 3), (2,)))
     (tmp_path / "division.tflite").write_bytes(write_model(Model(tensors, operators, (0,), (2,))))
     return "division.tflite"
@@ -20,7 +20,7 @@ def division(tmp_path):
 
 @pytest.mark.parametrize("on", ["golden", "pto"])
 def test_host_steps_run_in_order_and_are_listed(cli, division, on):
-    x = np.int32([[-4, 2, 7, 100]])
+    x = np.int16([[-4, 2, 7, 100]])
     np.save("x.npy", x)
     ending = cli("run", division, "--on", on, "--input", "x.npy", "-o", "y.npz", "--json")
     assert json.loads(ending.out)["host_ops"] == ["FLOOR_DIV (third)", "FLOOR_MOD (digit)"]

@@ -28,7 +28,7 @@ OUTCOMES: Sequence[Outcome] = ("right", "refused", "wrong")
 FORMS = ("run time", "constant weights", "folded")
 START, END = "<!-- sweep -->\n", "<!-- end of sweep -->\n"
 #: On the accelerator, these keep intermediate results in fp16.
-_NARROWED = ("Attention",)
+_NARROWED = ("Attention", "RNN", "GRU", "LSTM")
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from tilewright.compiler.frontends.onnx.recurrence import (
 from tilewright.compiler.frontends.onnx.registry import Lowering
 from tilewright.compiler.library import integers
 from tilewright.compiler.library.floats import activations, products
-from tilewright.compiler.library.floats.elementwise import apply, cast, clamp, constant, select
+from tilewright.compiler.library.floats.elementwise import apply, clamp, constant, select
 from tilewright.compiler.library.quantized import affine, layout, matrix, tables, wide_tables
 from tilewright.compiler.library.quantized.affine_products import Weights, sums_in_units
 from tilewright.compiler.library.quantized.scaling import rescale
@@ -87,7 +87,7 @@ class _Floats:
     def product(self, index: int, direction: int, columns: range, bias: Value | None) -> Function:
         e, w = self._e, self._node.narrow(index, (0, 2, 1))
         w = layout.select(e, w, [range(direction, direction + 1), range(w.shape[1]), columns])
-        return lambda x: products.matmul(e, cast(e, x, w.dtype), w, bias)
+        return lambda x: products.matmul(e, self._node.cast(x, w.dtype, "its hidden state"), w, bias)
 
 
 class _Fixed:

@@ -33,7 +33,7 @@ def _lanes(e: Emitter, op: Op, operands: Operands) -> Value:
     if "scalar" in given and not is_immediate:
         operands["b"] = e.reshape(e.as_tensor(given.pop("scalar")), (1,) * len(kind.shape))
     if "table" in operands:
-        operands["table"] = e.reshape(operands["table"], (256,))
+        operands["table"] = e.reshape(operands["table"], (operands["table"].type.elements,))
     return e.emit(name, kind.shape, kind.dtype, operands, **given)
 
 

@@ -107,6 +107,9 @@ def lstm(node: Node) -> list[Value]:
     supported(len(node.intermediates) == 5, "it does not have the five intermediates of 16-bit gates")
     supported(not any(node.has(own.norms + gate) for gate in range(4)), "it has layer norms")
     hidden, output = quantization(node.intermediates[4]), quantization(node.input(own.states))
+    if node.has(own.projection):
+        # The reference kernel then stores the hidden state around the opposite zero point.
+        hidden = hidden._replace(zero=-hidden.zero)
     cell_bits = round(math.log2(quantization(node.input(own.states + 1)).scale))
     supported(-15 <= cell_bits <= -9, "its cell's scale is not from 2 ** -15 to 2 ** -9")
     groups = [own.gates[:-1], own.gates[-1:]]

@@ -25,11 +25,11 @@ def assembly(tmp_path):
 @pytest.fixture(scope="session")
 def with_host_step(tmp_path_factory):
     """Two kernels, and between them an operator of the host."""
-    three = Tensor("three", (1,), "i32", data=np.int32([3]))
-    tensors = (*(Tensor(name, (1, 64), "i32") for name in ("x", "twice", "third", "y")), three)
+    axis = Tensor("axis", (1,), "i32", data=np.int32([1]))
+    tensors = (*(Tensor(name, (1, 64), "i32") for name in ("x", "twice", "third", "y")), axis)
     operators = (
         Operator("ADD", (0, 0), (1,)),
-        Operator("FLOOR_DIV", (1, 4), (2,)),
+        Operator("REVERSE_V2", (1, 4), (2,)),
         Operator("ADD", (2, 2), (3,)),
     )
     path = tmp_path_factory.mktemp("host") / "host.tflite"

@@ -74,10 +74,9 @@ def test_the_rtl_gives_the_figures_and_the_model_is_named_for_the_rest(g1):
 
 
 def test_an_rtl_that_is_slower_than_the_model_is_shown_as_it_is(assembly, g1, monkeypatch):
-    from tilewright.sim import runner
+    from tilewright.sim.plan import Conditions
 
-    real = runner.run_rtl
-    monkeypatch.setattr(runner, "run_rtl", lambda *given, **named: real(*given, **named, latency=200))
+    monkeypatch.setattr("tilewright.sim.plan.Conditions", lambda limit: Conditions(limit, latency=200))
     result = tilewright.profile(
         assembly("load segment=x offset=0 sram=0 size=64"), g1, on="verilator", what_ifs=0
     )

@@ -78,7 +78,7 @@ def test_a_replay_keeps_the_memory_that_the_failure_needs(plant, capsys, tmp_pat
     )
     words = shlex.split(first_failure(capsys, tmp_path)["replay"])
 
-    def verify_program(machine, program, inputs, request):
+    def verify_calls(machine, program, calls, request):
         assert (request.conditions.latency, request.conditions.stall) == (
             needed[-1].latency,
             needed[-1].stall,
@@ -86,7 +86,7 @@ def test_a_replay_keeps_the_memory_that_the_failure_needs(plant, capsys, tmp_pat
         assert machine.arch.name == "g1"
         raise SystemExit(7)
 
-    monkeypatch.setattr("tilewright.verification.compare.flow.verify_program", verify_program)
+    monkeypatch.setattr("tilewright.verification.compare.flow.verify_calls", verify_calls)
     assert main(words[1:]) == 7
 
 

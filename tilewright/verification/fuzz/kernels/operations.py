@@ -19,7 +19,7 @@ from tilewright.verification.fuzz.kernels.use import Use
 #: They come about otherwise: as operands, and as the statements of `statements.py`.
 MADE_ELSEWHERE = ("constant", "segment", "element", "write", "TSTORE", "barrier", "hint")
 #: They make no instruction that another does not.
-LEFT_OUT = ("host", "layer", "shape_hint", "shape_check")
+LEFT_OUT = ("host", "layer", "shape_hint", "shape_check", "last_iteration")
 
 #: These take a hundred cycles or more for an element or a step, so they get few.
 _SLOW = re.compile(r"M[GS].*|T(GATHER|SCATTER|SORT|MRGSORT|HISTOGRAM|REMS?|DIVS?|FMA|.*_ACC|.*EXPANDDIV)")

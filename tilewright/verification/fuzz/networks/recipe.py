@@ -1,7 +1,7 @@
 """A random network as a list of seeded layers, from which it can be built again with parts left out."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -92,7 +92,13 @@ class Recipe:
 
 
 def random_recipe(
-    seed: int, dtype: str, layers: int, *, suffix: str = ".tflite", room: int = SMALL
+    seed: int,
+    dtype: str,
+    layers: int,
+    *,
+    suffix: str = ".tflite",
+    room: int = SMALL,
+    without: Collection[str] = (),
 ) -> Recipe:
     """Most layers read the one before, and the others start a branch."""
     draw = Draw([seed, 2], room)
@@ -100,15 +106,21 @@ def random_recipe(
     graph, kept = recipe.start(), list[Layer]()
     for _ in range(layers * _ATTEMPTS_PER_LAYER):
         source = len(kept) if draw.chance(0.75) else draw.number(0, len(kept))
-        layer = Layer(draw.choice(graph.kinds), source, draw.number(0, 1 << 31))
+        layer = Layer(
+            draw.choice([kind for kind in graph.kinds if kind not in without]),
+            source,
+            draw.number(0, 1 << 31),
+        )
         if len(kept) < layers and graph.add(layer.kind, layer.source, layer.seed):
             kept.append(layer)
     return replace(recipe, layers=tuple(kept))
 
 
-def random_model(seed: int, *, dtype: str = "i8") -> bytes:
+def random_model(seed: int, *, dtype: str = "i8", state: bool = True) -> bytes:
     """A small `.tflite` file of one to four layers."""
-    return random_recipe(seed, dtype, 1 + seed % 4).content()
+    return random_recipe(
+        seed, dtype, 1 + seed % 4, without=() if state else ("recurrent_layer", "history")
+    ).content()
 
 
 def _input_shape(draw: Draw) -> tuple[int, ...]:

@@ -51,7 +51,7 @@ def lstm(
     from_output = each(lambda _: _weights(x, (cells, outputs), outputs**-0.5))
     peeps = each(lambda _: _weights(x, (cells,), 0.5, "i16"), gates if peepholes else ())
     biases = [w and _bias(x, cells, 1 if is_float else x.scale * w.scale) for w in from_input]
-    hidden = b.tensor((), x.dtype, rms=0.3)
+    hidden = b.tensor((0,), x.dtype, rms=0.3)
     projected: list[Handle | None] = [None, None]
     if projection:
         w = _weights(x, (outputs, cells), cells**-0.5)
@@ -61,7 +61,7 @@ def lstm(
     c = b.tensor((batch, cells), "f32" if is_float else "i16", 2.0**cell_bits, 0, variable=True)
     gains = each(lambda _: _weights(x, (cells,), 1, "i16"), gates if norms else ())
     inputs = [x, *from_input, *from_output, *peeps[:2], peeps[3], *biases, *projected, h, c, *gains]
-    inner = [] if is_float else [*(b.tensor((), "i16", 2.0**-12, 0) for _ in range(4)), hidden]
+    inner = [] if is_float else [*(b.tensor((0,), "i16", 2.0**-12, 0) for _ in range(4)), hidden]
     b.operator(
         "LSTM" if len(x.shape) == 2 else "UNIDIRECTIONAL_SEQUENCE_LSTM",
         inputs,
