@@ -23,6 +23,7 @@ from tilewright.fpga.link.protocol import REQUEST, Operation
 from tilewright.golden.machine.run import run_golden
 from tilewright.isa.asm.assembler import assemble
 from tilewright.isa.binary.encoding import extract
+from tilewright.verification.fuzz.networks.builder import ModelBuilder, recurrent
 from tilewright.verification.fuzz.programs.straight_line import random_job
 
 pytestmark = pytest.mark.full
@@ -88,6 +89,14 @@ def test_verify_on_the_simulated_board(power_up, solo_flags, capfd):
     assert (result["match"], result["on"], result["board"]["simulated"]) == (True, "board", True)
     assert result["cycles"] == result["counters"]["cycles"] > result["counters"]["mac_busy"] > 0
     assert {layer["cycles"] for layer in result["layers"]} == {None}
+
+
+def test_a_board_carries_state_from_call_to_call(power_up, solo, tmp_path):
+    b = ModelBuilder(1)
+    (tmp_path / "m.tflite").write_bytes(b.build(recurrent.history(b.input((1, 8)), 2).dense(3)))
+    inputs = np.arange(24, dtype=np.int8).reshape(3, 1, 8)
+    found = tilewright.verify(tmp_path / "m.tflite", solo, on="board", port="sim", inputs=inputs, stream=True)
+    assert (found.match, found.report.calls) == (True, 3)
 
 
 def test_weights_are_sent_once_for_many_inputs(session, line, solo):

@@ -66,6 +66,15 @@ def test_a_binary_carries_its_state(cli, lstm, flags):
     np.testing.assert_array_equal(*np.load("y.npz").values(), *expected.values())
 
 
+@pytest.mark.parametrize(
+    "command",
+    [["check", "--arch", "g1,g3"], ["debug", "-c", "continue"], ["profile", "--what-ifs", "1"], ["stats"]],
+)
+def test_other_commands_take_a_first_call(cli, lstm, command):
+    ending = cli(command[0], lstm, *command[1:])
+    assert (ending.status, "fault" in ending.out.lower()) == (0, False), ending
+
+
 def test_disassembly_assembles_again(cli, lstm):
     assert cli("disasm", lstm, "-o", "m.s").status == cli("run", "m.s").status == 0
 

@@ -22,6 +22,9 @@ def check(
     dim: o.Dim = None,
     dtype: o.Dtype = None,
     signature: o.Signature = None,
+    state: o.State = None,
+    until: o.Until = None,
+    op: o.Op = None,
     settings: o.Settings = None,
     spec: o.Spec = None,
     no_host: o.NoHost = False,
@@ -39,6 +42,7 @@ def check(
         dims=o.dims(dim),
         dtype=dtype,
         signature=signature,
+        **o.edits(state, until, op),
         allow_host=not no_host,
     )
     conclude(report, as_json, format_check, ok=report.ok)

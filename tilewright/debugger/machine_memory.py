@@ -11,11 +11,12 @@ from tilewright.golden.machine.core_run import CoreRun
 from tilewright.golden.machine.run import GoldenRun
 from tilewright.isa.asm.symbols import SEGMENT_NAMES
 from tilewright.isa.binary.program import Kernel, Program, TensorInfo
+from tilewright.isa.binary.state import initial_block
 from tilewright.isa.dtypes import DTYPES, Array, item_bytes
 from tilewright.isa.execution import Job, Outcome, Retired
 from tilewright.isa.machine import Machine
 from tilewright.isa.pto.ir import Type
-from tilewright.runtime.steps import KernelRun
+from tilewright.runtime.steps import KernelRun, first_tensors
 from tilewright.runtime.tensors import byte_size, labels
 from tilewright.verification.compare.probes import outputs_by_storage, probed_write
 
@@ -25,7 +26,7 @@ class MachineMemory:
 
     def __init__(self, machine: Machine, program: Program, inputs: Sequence[Array]) -> None:
         self._machine, self._probed_outputs = machine, outputs_by_storage(program)
-        self.tensors = {tensor.name: array for tensor, array in zip(program.inputs, inputs, strict=True)}
+        self.tensors = first_tensors(program, inputs, initial_block(program))
         self.run: GoldenRun | None = None
         self._kernel: KernelRun | None = None
         #: The bytes of tensors as instructions computed them, and which of them are there.

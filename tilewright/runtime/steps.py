@@ -62,11 +62,9 @@ def execute(
 ) -> Execution:
     """If the back end computes no `values`, the host computes none either, and there are no outputs."""
     check_machine(machine, program)
-    tensors = {tensor.name: array for tensor, array in zip(program.inputs, inputs, strict=True)}
     runs, watch = [], OverflowWatch(program.layers)
     state = initial_block(program) if state is None else state
-    if program.state:
-        tensors |= {BLOCK: state} | {each.before.name: read_state(each, state) for each in program.state}
+    tensors = first_tensors(program, inputs, state)
     for step in program.steps:
         if isinstance(step, HostStep):
             tensors |= run_on_host(step, tensors) if values else _blank_results(step)
@@ -86,6 +84,14 @@ def execute(
     outputs = [look_up(tensors, tensor) for tensor in program.outputs]
     watch.see_outputs(outputs)
     return Execution(tuple(runs), tensors, dict(zip(labels(program.outputs), outputs, strict=True)), state)
+
+
+def first_tensors(program: Program, inputs: Sequence[Array], state: Array) -> dict[str, Array]:
+    """What a call starts with, by name."""
+    tensors = {tensor.name: array for tensor, array in zip(program.inputs, inputs, strict=True)}
+    if program.state:
+        tensors |= {BLOCK: state} | {each.before.name: read_state(each, state) for each in program.state}
+    return tensors
 
 
 def _observed(machine: Machine, backend: Backend, job: Job, observer: Observer) -> Outcome:

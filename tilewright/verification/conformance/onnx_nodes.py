@@ -38,7 +38,7 @@ START, END = "<!-- node tests -->\n", "<!-- end of node tests -->\n"
 
 #: The inputs that an exporter makes constant, by their names in the schemas: shapes and the like, and
 #: the parameters of quantisation and of batch normalisation.
-_CONSTANT = """axes axis shape pads starts ends steps split repeats scales sizes roi k constant_value
+_CONSTANT = """axes axis shape pads starts ends steps split repeats scales sizes roi k K constant_value
     training_mode ratio input_mean input_var"""
 _CONSTANT_INPUTS = {"BatchNormalization": (1, 2, 3, 4), "QLinearConv": (8,)}
 #: These exist only at compile time, so all their inputs are constant.

@@ -12,6 +12,7 @@ import numpy as np
 from tilewright.golden.machine.races import RaceError
 from tilewright.golden.timing.model import run_cycle_model
 from tilewright.isa.binary.program import Program
+from tilewright.isa.binary.state import initial_block, read_state, source_outputs, with_entries
 from tilewright.isa.dtypes import Array
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
@@ -20,7 +21,7 @@ from tilewright.report import Mismatch, Verification
 from tilewright.runtime.accounting import account
 from tilewright.runtime.backends import GoldenFirst
 from tilewright.runtime.steps import Execution, execute
-from tilewright.runtime.tensors import Inputs, resolve_inputs
+from tilewright.runtime.tensors import Inputs, labels, resolve_inputs
 from tilewright.sim.tools import find_simulator
 from tilewright.sources import loading
 from tilewright.verification.compare.check import Check
@@ -48,6 +49,9 @@ def check(
     dtype: str | None = None,
     signature: str | None = None,
     allow_host: bool = True,
+    state: Mapping[str, str] | None = None,
+    until: Sequence[str] = (),
+    ops: "loading.Ops | None" = None,
 ) -> CheckReport:
     """Maps, simulates and validates on each of `machines`, by default every generation.
 
@@ -57,7 +61,15 @@ def check(
     chosen = machines_of(machines, settings, spec)
     if simulator is not None:
         find_simulator(simulator)
-    bind = partial(loading.bind, source, dims, inputs, dtype, signature=signature)
+    bind = partial(
+        loading.bind,
+        source,
+        dims,
+        inputs,
+        dtype,
+        signature=signature,
+        edits=loading.edits_of(state, until, ops),
+    )
     subject = subject_of(_on_any(bind, chosen.values()), bind, allow_host=allow_host)
     found: dict[str, GenerationCheck] = {}
     for name, machine in chosen.items():
@@ -112,7 +124,8 @@ def _validate(
     def compare(golden: Execution) -> Comparison:
         if interpret is None or golden.faulted:
             return Comparison(0, None)
-        return _compare(machine, program, golden, interpret(arrays))
+        state = {each.input: read_state(each, initial_block(program)) for each in program.state}
+        return _compare(machine, program, golden, interpret(with_entries(arrays, state)))
 
     if simulator:
         found = Check(machine, program, arrays, simulator).compare(Reference(REFERENCE, compare))
@@ -136,10 +149,11 @@ def _compare(machine: Machine, program: Program, golden: Execution, expected: Ex
         tensors, mismatch = compare_layers(machine, program, golden, expected.layers)
         if mismatch:
             return Comparison(tensors, mismatch)
-    if len(golden.outputs) != len(expected.outputs):
-        problem = f"it has {len(golden.outputs)} outputs, not {len(expected.outputs)}"
+    outputs = golden.source_outputs(program)
+    if len(outputs) != len(expected.outputs):
+        problem = f"it has {len(outputs)} outputs, not {len(expected.outputs)}"
         return Comparison(tensors, Mismatch(REFERENCE, "golden model", problem))
-    for (name, actual), wanted in zip(golden.outputs.items(), expected.outputs, strict=True):
+    for name, actual, wanted in zip(labels(source_outputs(program)), outputs, expected.outputs, strict=True):
         if actual.tobytes() != np.asarray(wanted).tobytes():
             return Comparison(tensors, Mismatch(REFERENCE, "golden model", f"output '{name}' differs"))
     return Comparison(tensors or len(expected.outputs), None)

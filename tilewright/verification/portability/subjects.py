@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from tilewright.compiler.frontends.edits import Edits
 from tilewright.files import read_bytes
 from tilewright.golden.pto.interpreter import interpret
 from tilewright.isa.binary import twx
@@ -14,7 +15,7 @@ from tilewright.isa.dtypes import Array
 from tilewright.isa.machine import Machine
 from tilewright.isa.pto.ir import Function
 from tilewright.isa.spec.loader import load_machine
-from tilewright.runtime.host import run_host_op
+from tilewright.runtime.host import host_with
 from tilewright.runtime.steps import check_machine
 from tilewright.sources import loading
 from tilewright.sources.loading import carried_by
@@ -86,12 +87,14 @@ def subject_of(source: "Bound", rebind: Callable[[Machine], "Bound"], *, allow_h
 
 def _map_model(model: Model, allow_host: bool, machine: Machine) -> Mapped:
     imported = model.imported(machine, allow_host=allow_host)
-    program = loading.load_program(model.compiled(imported, machine).program, machine, allow_host=allow_host)
-    return Mapped(program, partial(_interpret_model, imported.function))
+    program = loading.load_program(
+        model.compiled(imported, machine).program, machine, allow_host=allow_host, edits=model.edits
+    )
+    return Mapped(program, partial(_interpret_model, imported.function, model.edits))
 
 
-def _interpret_model(function: Function, inputs: Sequence[Array]) -> Expected:
-    values = interpret(function, inputs, host=run_host_op)
+def _interpret_model(function: Function, edits: Edits, inputs: Sequence[Array]) -> Expected:
+    values = interpret(function, inputs, host=host_with(loading.functions_of(edits)))
     layers = {
         output.source_index: values[output.storage].reshape(output.tensor.shape)
         for layer in function.layers
