@@ -24,6 +24,6 @@ def test_a_float_model_with_state_agrees(zoo, g4f, name):
     assert assert_calls_agree(zoo / name, g4f, 2, **OPTIONS[name]).state
 
 
-@pytest.mark.parametrize("name, most", [("dtln_int8", 42_000), ("mnist_lstm_int8", 40_000)])
-def test_an_lstm_meets_its_target(zoo, g4, name, most):
+@pytest.mark.parametrize("name, most", [("dtln_int8", 41_719), ("mnist_lstm_int8", 38_960)])
+def test_an_lstm_gets_no_slower_on_the_cycle_model(zoo, g4, name, most):
     assert tilewright.run(zoo / f"{name}.tflite", g4, on="cycle").cycles <= most
