@@ -27,9 +27,11 @@ if TYPE_CHECKING:
     from tilewright.isa.errors import InputError
     from tilewright.isa.spec.loader import load_machine
     from tilewright.machines.comparison import SpecDiff, spec_diff
+    from tilewright.quantization.evaluation import Evaluation, evaluate
     from tilewright.quantization.quantizer import quantize
     from tilewright.quantization.report import QuantizationReport
     from tilewright.report import Report, Verification
+    from tilewright.runtime.images import Picture, Preprocessing
     from tilewright.session import Session
     from tilewright.sources.pto_program import PtoProgram
     from tilewright.verification.coverage.measuring import measure_coverage
@@ -51,6 +53,7 @@ __all__ = [
     "AsicReport",
     "CheckReport",
     "CoverageReport",
+    "Evaluation",
     "EventMutations",
     "ExplorationReport",
     "FlowError",
@@ -58,6 +61,8 @@ __all__ = [
     "InputError",
     "LayerProfile",
     "LinkError",
+    "Picture",
+    "Preprocessing",
     "Profile",
     "ProofReport",
     "PtoProgram",
@@ -75,6 +80,7 @@ __all__ = [
     "compile",
     "connect",
     "copy_examples",
+    "evaluate",
     "explore",
     "generate",
     "load_board",
@@ -134,6 +140,10 @@ _HOMES = {
     "prove": "verification.formal.prover",
     "ProofReport": "verification.formal.report",
     "PtoProgram": "sources.pto_program",
+    "evaluate": "quantization.evaluation",
+    "Evaluation": "quantization.evaluation",
+    "Picture": "runtime.images",
+    "Preprocessing": "runtime.images",
     "quantize": "quantization.quantizer",
     "QuantizationReport": "quantization.report",
     "RegressionReport": "verification.regress.report",

@@ -6,6 +6,7 @@ from itertools import zip_longest
 
 from tilewright.compiler.frontends.custom import CustomCall
 from tilewright.compiler.notes import Note
+from tilewright.isa.binary.checks import is_encoding
 from tilewright.isa.binary.program import TensorInfo
 from tilewright.isa.pto.ir import Function, labelled
 
@@ -14,25 +15,34 @@ Span = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Imported:
-    """`spans` and `aliases` are empty, or have each input's as in `TensorInfo`."""
+    """`spans`, `aliases` and `encodings` are empty, or have each input's as in `TensorInfo`."""
 
     function: Function
     notes: tuple[Note, ...] = ()
     spans: tuple[Span | None, ...] = ()
     aliases: tuple[str | None, ...] = ()
     calls: tuple[CustomCall, ...] = ()
+    encodings: tuple[tuple[float, int] | None, ...] = ()
 
     @property
     def inputs(self) -> tuple[TensorInfo, ...]:
         infos = labelled(self.function.inputs, self.function.input_labels)
-        return described(infos, self.spans, self.aliases)
+        return described(infos, self.spans, self.aliases, self.encodings)
 
 
 def described(
-    inputs: Sequence[TensorInfo], spans: Sequence[Span | None], aliases: Sequence[str | None]
+    inputs: Sequence[TensorInfo],
+    spans: Sequence[Span | None],
+    aliases: Sequence[str | None],
+    encodings: Sequence[tuple[float, int] | None],
 ) -> tuple[TensorInfo, ...]:
     """The inputs, with what their PTO does not say."""
     return tuple(
-        replace(info, span=span, alias=None if alias == info.label else alias)
-        for info, span, alias in zip_longest(inputs, spans, aliases)
+        replace(
+            info,
+            span=span,
+            alias=None if alias == info.label else alias,
+            encoding=encoding if encoding and is_encoding(info.dtype, *encoding) else None,
+        )
+        for info, span, alias, encoding in zip_longest(inputs, spans, aliases, encodings)
     )

@@ -81,6 +81,10 @@ def check_binding(machine: Machine, kernel: Kernel, binding: Binding, *, is_inpu
         raise ProgramError(f"{name} at offset {binding.offset} leaves the {room:,} bytes of its segment")
 
 
+def is_encoding(dtype: str, scale: float, zero: int) -> bool:
+    return dtype in ("i8", "u8", "i16", "u16") and 0 < scale < math.inf and abs(zero) < 1 << 16
+
+
 def _check_tensor(tensor: TensorInfo) -> None:
     name = quote(tensor.name)
     if tensor.dtype not in DTYPES:
@@ -89,6 +93,8 @@ def _check_tensor(tensor: TensorInfo) -> None:
         raise ProgramError(f"{name} has more than {MAX_RANK} axes")
     if tensor.span is not None and len(tensor.span) not in (2, 2 * math.prod(tensor.shape)):
         raise ProgramError(f"{name} has an impossible range")
+    if tensor.encoding and not is_encoding(tensor.dtype, *tensor.encoding):
+        raise ProgramError(f"{name} has an impossible scale or zero point")
     if any(size < 0 for size in tensor.shape):
         raise ProgramError(f"{name} has a negative size")
     if math.prod(size or 1 for size in tensor.shape) * item_bytes(tensor.dtype) > MAX_MEMORY_BYTES:

@@ -13,6 +13,7 @@ from tilewright.cli import (
     coverage,
     debug,
     doctor,
+    evaluate,
     examples,
     explore,
     fpga,
@@ -42,6 +43,7 @@ app.command()(tune.tune)
 app.command()(explore.explore)
 app.command("compile")(compile.compile_command)
 app.command()(quantize.quantize)
+app.command()(evaluate.evaluate)
 app.command()(compile.asm)
 app.command()(compile.disasm)
 app.command()(debug.debug)

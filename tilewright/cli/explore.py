@@ -74,9 +74,7 @@ def explore(
         Path, Option("--output", "-o", metavar="DIR", help="The folder for reports, machines and journal.")
     ] = Path("exploration"),
     resume: Annotated[bool, Option("--resume", help="Reuses the results in DIR that still stand.")] = False,
-    jobs: Annotated[
-        int | None, Option("--jobs", "-j", metavar="N", min=1, help="Local workers; by default one a core.")
-    ] = None,
+    jobs: o.Jobs = None,
     scheduler: Annotated[
         str | None, Option("--scheduler", metavar="ADDRESS", help="Runs on this Dask cluster.")
     ] = None,

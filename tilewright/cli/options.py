@@ -12,6 +12,8 @@ from tilewright.isa.errors import InputError
 
 if TYPE_CHECKING:
     from tilewright.isa.machine import Machine
+    from tilewright.runtime.images import Preprocessing
+    from tilewright.runtime.tensors import Inputs
 
 SIMULATORS = "verilator|icarus"
 
@@ -67,7 +69,21 @@ Disable = Annotated[
 ]
 InputFile = Annotated[
     Path | None,
-    Option("--input", metavar="F.npy|F.npz", help="The inputs' arrays; by default they are random."),
+    Option(
+        "--input", metavar="FILE", help="The inputs, as .npy, .npz, PNG or JPEG; by default they are random."
+    ),
+]
+Mean = Annotated[
+    str | None,
+    Option("--mean", metavar="M[,M,M]", help="Is taken from an image's pixels, which run from 0 to 1."),
+]
+Std = Annotated[str | None, Option("--std", metavar="S[,S,S]", help="Then divides them.")]
+Fit = Annotated[
+    str | None, one_of("--fit", "crop|stretch", "How an image gets the input's size; by default crop.")
+]
+Bgr = Annotated[bool, Option("--bgr", help="The model takes blue first.")]
+Jobs = Annotated[
+    int | None, Option("--jobs", "-j", metavar="N", min=1, help="Local workers; by default one a core.")
 ]
 Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="The seed of random inputs.")]
 Simulator = Annotated[str, one_of("--sim", SIMULATORS, "The simulator of the RTL.")]
@@ -167,6 +183,26 @@ def edits(state: list[str] | None, until: list[str] | None, op: list[str] | None
         "until": until or (),
         "ops": _pairs(op, "--op", "NAME=FILE.pto or NAME=FILE.py:FUNCTION"),
     }
+
+
+def preprocessing(mean: str | None, std: str | None, fit: str | None, bgr: bool) -> "Preprocessing | None":
+    def numbers(flag: str, given: str | None) -> tuple[float, ...] | None:
+        try:
+            return None if given is None else tuple(map(float, given.split(",")))
+        except ValueError:
+            raise InputError(f"{flag} takes a number, or three with commas, not '{given}'") from None
+
+    if (mean, std, fit, bgr) == (None, None, None, False):
+        return None
+    return tilewright.Preprocessing(numbers("--mean", mean), numbers("--std", std), fit or "crop", bgr)
+
+
+def inputs(path: Path | None, steps: "Preprocessing | None") -> "Inputs":
+    from tilewright.runtime.images import Picture, is_image
+
+    if steps and not (path and is_image(path)):
+        raise InputError("--mean, --std, --fit and --bgr are for an --input that is a PNG or JPEG")
+    return Picture(path, steps) if path and steps else path
 
 
 def _pairs(given: list[str] | None, flag: str, form: str) -> dict[str, str]:

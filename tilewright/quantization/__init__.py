@@ -1,1 +1,1 @@
-"""Float models to int8."""
+"""Float models to integers, and what that costs in accuracy."""

@@ -1,70 +1,173 @@
-"""Measures each quantised layer's error on the calibration data."""
+"""What quantisation costs: each layer's error, each output's, and which tensors cause that."""
 
-import math
-from collections.abc import Sequence
+import logging
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
-from onnx import numpy_helper
+from onnx import helper
 
 from tilewright.compiler.frontends.onnx.evaluation import open_session
+from tilewright.isa.dtypes import Array
 from tilewright.isa.errors import InputError
-from tilewright.quantization.calibration import Sample
-from tilewright.quantization.report import LayerError
+from tilewright.isa.spec.loader import load_machine
+from tilewright.quantization.ranges import exposing
+from tilewright.quantization.report import LayerError, OutputError, decibels
+from tilewright.quantization.writing import Site, Writer
+from tilewright.runtime.samples import Sample
+from tilewright.session import Session
+from tilewright.sim.progress import Progress
 
-_MOST_DB = 200.0
+log = logging.getLogger(__name__)
+
+#: An output, or one of its channels, is lost if its relative RMS error is greater.
+LOST = 0.3
+#: A channel with fewer values may be small all over by chance, and counts only as a part of its output.
+_FEW_VALUES = 32
+#: Each output by name, for each sample.
+Results = Mapping[str, Sequence[Array]]
 
 
 def layer_errors(
-    original: onnx.ModelProto, quantized: onnx.ModelProto, samples: Sequence[Sample]
+    original: onnx.ModelProto,
+    quantized: onnx.ModelProto,
+    sites: Mapping[str, Site],
+    masks: Collection[str],
+    samples: Sequence[Sample],
 ) -> tuple[LayerError, ...]:
-    makers = {name: node for node in quantized.graph.node for name in node.output}
-    constants = {tensor.name: tensor for tensor in quantized.graph.initializer}
-    floats = {name for node in original.graph.node for name in node.output}
-    pairs = []
-    for node in quantized.graph.node:
-        first = makers.get(node.input[0]) if node.op_type == "DequantizeLinear" else None
-        if first and first.input[0] in makers:
-            # The name of a model's output passes to its last conversion.
-            pairs += [(name, first, node) for name in (first.input[0], node.output[0]) if name in floats][:1]
-    if not pairs:
+    makers = {
+        name: node
+        for node in original.graph.node
+        for name in node.output
+        if name in sites and name not in masks
+    }
+    if not makers:
         return ()
-    wanted = [name for name, _, _ in pairs], [last.output[0] for _, _, last in pairs]
-    sessions = [
-        open_session(_exposing(model, names))
-        for model, names in zip((original, quantized), wanted, strict=True)
-    ]
-    signal, noise, worst = np.zeros((3, len(pairs)))
+    wanted = list(makers), [sites[name].restored for name in makers]
+    sessions = [open_session(exposing(*pair)) for pair in zip((original, quantized), wanted, strict=True)]
+    signal, noise, worst = np.zeros((3, len(makers)))
     for sample in samples:
         results = (session.run(names, sample) for session, names in zip(sessions, wanted, strict=True))
         for at, (exact, got) in enumerate(zip(*results, strict=True)):
-            if not np.isfinite(exact).all():
-                raise InputError(f"the float model's '{pairs[at][0]}' is not finite on the calibration data")
-            error = np.abs(got.astype(np.float64) - exact)
+            error = np.abs(got - exact)
             signal[at] += np.square(exact, dtype=np.float64).sum()
-            noise[at] += np.square(error).sum()
+            noise[at] += np.square(error, dtype=np.float64).sum()
             worst[at] = max(worst[at], error.max(initial=0))
-
     layers = []
-    for at, (name, first, _) in enumerate(pairs):
-        node = makers[first.input[0]]
-        scale, zero = (numpy_helper.to_array(constants[operand]).item() for operand in first.input[1:3])
-        ratio = _decibels(signal[at], noise[at])
-        layers.append(LayerError(node.name or name, node.op_type, scale, zero, float(worst[at]), ratio))
+    for at, name in enumerate(makers):
+        node, site = layer_of(original, name), sites[name]
+        ratio = decibels(signal[at], noise[at])
+        layers.append(
+            LayerError(label(node), node.op_type, site.scale, int(site.zero), float(worst[at]), ratio)
+        )
     return tuple(layers)
 
 
-def _decibels(signal: float, noise: float) -> float:
-    if not noise or not signal:
-        return -_MOST_DB if noise else _MOST_DB
-    return min(max(10 * math.log10(signal / noise), -_MOST_DB), _MOST_DB)
+def label(node: onnx.NodeProto) -> str:
+    return str(node.name or node.output[0])
 
 
-def _exposing(model: onnx.ModelProto, names: Sequence[str]) -> onnx.ModelProto:
-    copy = onnx.ModelProto()
-    copy.CopyFrom(model)
-    known = {value.name for value in copy.graph.output}
-    copy.graph.output.extend(
-        onnx.ValueInfoProto(name=name) for name in dict.fromkeys(names) if name not in known
+def layer_of(model: onnx.ModelProto, tensor: str) -> onnx.NodeProto:
+    """The node that makes it, before any limit; or for weights and inputs, the first that reads it."""
+    makers = {name: node for node in model.graph.node for name in node.output}
+    node = makers.get(tensor) or next(node for node in model.graph.node if tensor in node.input)
+    while node.op_type in ("Relu", "Clip") and node.input[0] in makers:
+        node = makers[node.input[0]]
+    return node
+
+
+def by_runtime(model: onnx.ModelProto, samples: Iterable[Sample]) -> Results:
+    return _results(open_session(model), samples)
+
+
+def _results(session: Any, samples: Iterable[Sample]) -> Results:
+    names = [output.name for output in session.get_outputs()]
+    runs = [session.run(names, sample) for sample in samples]
+    return dict(zip(names, zip(*runs, strict=True), strict=True))
+
+
+def by_our_arithmetic(path: Path, samples: Sequence[Sample]) -> Results | None:
+    """By the PTO interpreter, whose bits are the accelerator's. None if the compiler refuses the model."""
+    try:
+        session = Session(path, load_machine(settings=["float=true"]), on="pto", inputs=samples[0])
+        runs = [session.run(sample).outputs for sample in samples]
+    except InputError as error:
+        reason = " ".join(str(error).replace(str(path), "the result").split())
+        log.warning("warning: the outputs are measured under ONNX Runtime instead, as %s", reason)
+        return None
+    return {name: [run[name] for run in runs] for name in runs[0]}
+
+
+def output_errors(exact: Results, got: Results) -> tuple[OutputError, ...]:
+    """Of the float outputs, whose channels are axis 1."""
+    found = []
+    for name, arrays in exact.items():
+        if not isinstance(arrays[0], np.ndarray) or arrays[0].dtype.kind != "f" or not arrays[0].size:
+            continue
+        shapes = {x.shape for x in (*arrays, *got[name])}
+        if len(shapes) > 1:
+            continue
+        wanted = np.stack(arrays).astype(np.float64)
+        others = tuple(axis for axis in range(wanted.ndim) if axis != 2)
+        signal, noise = (
+            np.square(x).sum(axis=others).reshape(-1) for x in (wanted, np.stack(got[name]) - wanted)
+        )
+        is_judged = wanted.size // signal.size >= _FEW_VALUES
+        channels = (
+            _relative(noise, signal) if is_judged else _relative(noise.sum(keepdims=True), signal.sum())
+        )
+        lost = tuple(np.flatnonzero(channels > LOST).tolist()) if is_judged else ()
+        found.append(
+            OutputError(name, float(_relative(noise.sum(), signal.sum())), float(channels.max()), lost)
+        )
+    return tuple(found)
+
+
+def _relative(noise: Array, signal: Array) -> Array:
+    """What is not finite counts as all lost."""
+    with np.errstate(all="ignore"):
+        return np.asarray(np.where(noise == 0, 0, np.nan_to_num(np.sqrt(noise / signal), nan=1, posinf=1)))
+
+
+def worst_error(exact: Results, got: Results) -> float:
+    return max((each.worst_channel for each in output_errors(exact, got)), default=0)
+
+
+def harm(
+    original: onnx.ModelProto, writer: Writer, sources: Mapping[str, str], samples: Sequence[Sample]
+) -> dict[str, float]:
+    """For each scale and each constant, the worst error of an output when nothing else is quantised.
+
+    `sources` gives the tensor whose scale each site has. A switch before each reader picks its floats.
+    """
+    model, floats = writer.model(), {tensor.name: tensor for tensor in original.graph.initializer}
+    restored = {site.restored: name for name, site in writer.sites.items()}
+    made = {node.output[0]: node.input[0] for node in model.graph.node if node.op_type == "QuantizeLinear"}
+    nodes, switches, present = [], dict[str, str](), {tensor.name for tensor in model.graph.initializer}
+    for node in model.graph.node:
+        nodes.append(node)
+        if node.op_type != "DequantizeLinear":
+            continue
+        result = node.output[0]
+        name = sources[restored[result]] if result in restored else writer.origins[result]
+        if result not in restored and name not in present:
+            present.add(name)
+            model.graph.initializer.append(floats[name])
+        switch, node.output[0] = switches.setdefault(name, f"{name} is quantised"), f"{result} rounded"
+        nodes.append(
+            helper.make_node("Where", [switch, node.output[0], made.get(node.input[0], name)], [result])
+        )
+    model.graph.ClearField("node")
+    model.graph.node.extend(nodes)
+    model.graph.input.extend(
+        helper.make_tensor_value_info(each, onnx.TensorProto.BOOL, []) for each in switches.values()
     )
-    return copy
+    session, exact, found = open_session(model), by_runtime(original, samples), dict[str, float]()
+    progress = Progress("finding the worst layers", lambda: f"{len(found)} of {len(switches)}")
+    for name, switch in switches.items():
+        flags = {each: np.array(each == switch) for each in switches.values()}
+        found[name] = worst_error(exact, _results(session, ({**sample, **flags} for sample in samples)))
+        progress.tick()
+    return found

@@ -1,179 +1,295 @@
-"""Float ONNX to per-channel int8 QDQ, by ONNX Runtime's static quantiser."""
+"""`quantize`: a float ONNX model to one in QDQ form."""
 
 import logging
+import math
 import os
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
-from unittest.mock import patch
 
+import numpy as np
 import onnx
 
-from tilewright.compiler.frontends.onnx.evaluation import open_session
+from tilewright.compiler.frontends.onnx.evaluation import NEWEST_IR_VERSION, open_session
 from tilewright.compiler.frontends.onnx.opsets import converted
-from tilewright.compiler.frontends.onnx.recurrence import GATES
-from tilewright.files import protecting_inputs, read_bytes, reserve, write_bytes
+from tilewright.compiler.frontends.onnx.reader import fed_inputs
+from tilewright.compiler.refusals import Unrunnable
+from tilewright.files import protecting_inputs, reserve, write_bytes
+from tilewright.isa.diagnostics import quote, suggest
 from tilewright.isa.errors import InputError
-from tilewright.isa.resources import temporary_folder, working_in
-from tilewright.quantization.calibration import Calibration, Sample, samples_for
-from tilewright.quantization.measuring import layer_errors
-from tilewright.quantization.report import QuantizationReport
+from tilewright.isa.resources import temporary_folder
+from tilewright.quantization import measuring, ranges, weight_only
+from tilewright.quantization.calibration import Calibration, samples_for
+from tilewright.quantization.onnx_files import read_onnx, runtime_errors
+from tilewright.quantization.placement import Range, place
+from tilewright.quantization.report import Loss, QuantizationReport
+from tilewright.quantization.writing import Writer, with_integer_edges
+from tilewright.runtime.images import Preprocessing
+from tilewright.runtime.samples import Sample
 
 log = logging.getLogger(__name__)
 
-_PER_CHANNEL_OPSET = 13
-_CONVERSIONS = ("QuantizeLinear", "DequantizeLinear")
-_QUANTIZED = (
-    *_CONVERSIONS,
-    "DynamicQuantizeLinear",
-    "QLinearConv",
-    "QLinearMatMul",
-    "ConvInteger",
-    "MatMulInteger",
-)
-#: Quantised beside the quantiser's own choice, as they would else be float islands in a CNN.
-_ALSO = (
-    "Flatten",
-    "ReduceMean",
-    "Sub",
-    "Tanh",
-    "HardSigmoid",
-    "HardSwish",
-    "Gelu",
-    "Elu",
-    "PRelu",
-    "DepthToSpace",
-)
+#: The opsets that have scales by channel, and 16 bits and blocks.
+_PER_CHANNEL_OPSET, _WIDE_OPSET = 13, 21
+_QUANTIZED = """QuantizeLinear DequantizeLinear DynamicQuantizeLinear QLinearConv QLinearMatMul ConvInteger
+    MatMulInteger MatMulNBits""".split()
+#: Outputs are measured on at most so many samples, and the search for the worst layers takes fewer.
+_MEASURED, _SEARCHED = 16, 4
 
 
 @protecting_inputs()
 def quantize(
-    model: str | os.PathLike[str], calibration: Calibration, output: str | os.PathLike[str]
+    model: str | os.PathLike[str],
+    calibration: Calibration | None,
+    output: str | os.PathLike[str],
+    *,
+    method: str = "minmax",
+    exclude: Sequence[str] = (),
+    activations: str = "int8",
+    weight_only: str | None = None,
+    block_size: int | None = None,
+    integer_io: bool = False,
+    max_error: float | None = None,
+    preprocessing: Preprocessing | None = None,
 ) -> QuantizationReport:
-    """Writes `model` as int8 to `output`, and reports each layer's error on the calibration data."""
+    """Writes `model` in integers to `output`, and reports the errors on the calibration data.
+
+    `method` finds the ranges: `minmax`, `percentile` or `entropy`. `exclude` has names or types of layers to
+    leave in floats, with wildcards. With `max_error`, the worst tensors get 16 bits until each channel of
+    each output has at most that relative RMS error. `weight_only`, `int8` or `int4`, needs no `calibration`,
+    and gives each `block_size` of a channel's weights a scale.
+    """
     source, target = Path(model), Path(output)
+    _check_options(calibration, method, activations, weight_only, block_size, integer_io, max_error)
     reserve(target)
     original = _read(source)
-    constants = {tensor.name for tensor in original.graph.initializer}
-    samples = samples_for([v for v in original.graph.input if v.name not in constants], calibration)
-    if not samples:
+    samples = [] if calibration is None else samples_for(fed_inputs(original), calibration, preprocessing)
+    if not samples and calibration is not None:
         raise InputError(f"{source} has no inputs to calibrate")
+    with temporary_folder("quantize") as folder, runtime_errors(f"cannot quantise {source}"):
+        if samples and _opset(original) < _PER_CHANNEL_OPSET:
+            _name_last_axes(original, samples[0])
+        original = _prepared(original, folder / "float.onnx", folds=not weight_only)
+        job = _Job(source, original, samples, _excluded(original, exclude), folder / "result.onnx")
+        if weight_only:
+            result, report = job.weights(
+                weight_only, 32 * (weight_only == "int4") if block_size is None else block_size
+            )
+        else:
+            result, report = job.whole(method, activations == "int16", max_error, integer_io)
+    write_bytes(target, result.SerializeToString())
+    for loss in report.lost:
+        log.warning("warning: %s", loss)
+    return replace(report, output=target)
 
-    with temporary_folder("quantize") as folder, _as_input_error(source), working_in(folder):
-        folded, result = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
-        _fold(original, folded)
-        log.info("Calibrating on %d sample(s)", len(samples))
-        _quantize_static(folded, samples, result)
-        quantized = onnx.load(result)
+
+def _check_options(
+    calibration: object,
+    method: str,
+    activations: str,
+    weights: str | None,
+    block: int | None,
+    integer_io: bool,
+    max_error: float | None,
+) -> None:
+    choices = [("--method", method, ranges.METHODS), ("--activations", activations, ("int8", "int16"))]
+    for flag, given, known in [*choices, ("--weight-only", weights or "int8", tuple(weight_only.TYPES))]:
+        if given not in known:
+            raise InputError(f"{flag} takes {' or '.join(known)}, not {quote(given)}")
+    if max_error is not None and not 0 < max_error < math.inf:
+        raise InputError(f"--max-error takes a positive share, such as 0.05, not {max_error}")
+    if block is not None and (not weights or block < 0):
+        raise InputError(
+            "--block-size is for --weight-only, and takes a positive size, or 0 for whole channels"
+        )
+    if weights and (method, activations, integer_io, max_error) != ("minmax", "int8", False, None):
+        raise InputError("--weight-only leaves activations in floats, so it takes no options for them")
+    if calibration is None and not weights:
+        raise InputError("give samples of the inputs with --calibration; only --weight-only needs none")
+
+
+@dataclass(frozen=True)
+class _Job:
+    source: Path
+    model: onnx.ModelProto
+    samples: Sequence[Sample]
+    excluded: Collection[int]
+    trial: Path
+
+    def weights(self, kind: str, block: int) -> tuple[onnx.ModelProto, QuantizationReport]:
+        self._need_wide_opset(kind == "int4" or bool(block))
+        result, layers = weight_only.with_small_weights(self.model, kind, block, self.excluded)
+        if not layers:
+            raise InputError(f"{self.source} has no float32 matrix of weights to quantise")
+        report = QuantizationReport(self.trial, len(self.samples), tuple(layers), ())
+        worst, advice = (
+            min(layers, key=lambda layer: layer.sqnr_db).name,
+            "try int8, or a smaller --block-size",
+        )
+        return result, self._judged(
+            report, result, measuring.LOST, lambda: worst, advice
+        ) if self.samples else report
+
+    def whole(
+        self, method: str, all_wide: bool, max_error: float | None, integer_io: bool
+    ) -> tuple[onnx.ModelProto, QuantizationReport]:
+        self._need_wide_opset(all_wide or max_error is not None)
+        log.info("Calibrating on %d sample(s)", len(self.samples))
+        found, flags = ranges.extremes(self.model, self.samples)
+        placement = place(self.model.graph, found, flags, self.excluded)
+        own = self._checked(
+            {
+                name: found[name]
+                for name in placement.scales.values()
+                if name in found and name not in placement.masks
+            }
+        )
+        own = own if method == "minmax" else ranges.trimmed(self.model, self.samples, own, method)
+        wide = (
+            set(placement.scales.values()) - set(placement.masks)
+            if all_wide
+            else placement.wide
+            if self._has_wide_opset
+            else set()
+        )
+        writer = Writer(self.model, placement, own, wide)
+
+        def ranked() -> list[str]:
+            harm = measuring.harm(self.model, writer, placement.scales, _spread(self.samples, _SEARCHED))
+            return sorted(
+                [name for name in harm if name not in placement.masks], key=lambda name: -harm[name]
+            )
+
+        if max_error is not None and (
+            exact := measuring.by_runtime(self.model, _spread(self.samples, _MEASURED))
+        ):
+            waiting, count = None, 1
+            while waiting != [] and measuring.worst_error(exact, self._results(writer.model())) > max_error:
+                waiting = waiting or [name for name in ranked() if name not in wide]
+                wide, waiting, count = wide | set(waiting[:count]), waiting[count:], math.ceil(1.5 * count)
+                writer = Writer(self.model, placement, own, wide)
+        result, nodes = writer.model(), self.model.graph.node
         log.info("Measuring each layer's error")
-        layers = layer_errors(onnx.load(folded), quantized, samples)
-    if not layers:
-        raise InputError(f"{source} has no float32 layer that ONNX Runtime can quantise")
-    write_bytes(target, quantized.SerializeToString())
-    return QuantizationReport(target, len(samples), layers, _float_ops(quantized.graph))
+        if not (
+            layers := measuring.layer_errors(self.model, result, writer.sites, placement.masks, self.samples)
+        ):
+            raise InputError(f"{self.source} has no float32 layer to quantise")
+        floats = tuple(f"{measuring.label(nodes[at])} ({nodes[at].op_type})" for at in placement.floats)
+        report = QuantizationReport(self.trial, len(self.samples), layers, floats, wide=tuple(sorted(wide)))
+        advice = "--exclude that layer, or give samples that are more like the real inputs"
+        advice = (
+            advice
+            if max_error
+            else f"try --max-error 0.05, --method percentile or --activations int16; or {advice}"
+        )
+        report = self._judged(
+            report,
+            result,
+            max_error or measuring.LOST,
+            lambda: measuring.label(measuring.layer_of(self.model, ranked()[0])),
+            advice,
+        )
+        if integer_io:
+            with_integer_edges(result, writer.sites)
+        return result, report
+
+    def _checked(self, found: Mapping[str, Range]) -> Mapping[str, Range]:
+        if wild := [name for name, ends in found.items() if not np.isfinite(ends).all()]:
+            raise InputError(f"the float model's '{wild[0]}' is not finite on the calibration data")
+        return found
+
+    def _results(self, result: onnx.ModelProto) -> measuring.Results:
+        onnx.save(result, self.trial)
+        samples = _spread(self.samples, _MEASURED)
+        return measuring.by_our_arithmetic(self.trial, samples) or measuring.by_runtime(result, samples)
+
+    def _judged(
+        self,
+        report: QuantizationReport,
+        result: onnx.ModelProto,
+        limit: float,
+        guilty: Callable[[], str],
+        advice: str,
+    ) -> QuantizationReport:
+        log.info("Measuring the outputs")
+        exact = measuring.by_runtime(self.model, _spread(self.samples, _MEASURED))
+        outputs = measuring.output_errors(exact, self._results(result))
+        bad = [each for each in outputs if each.worst_channel > limit]
+        layer = guilty() if bad else None
+        lost = (Loss(each.name, each.lost_channels, each.worst_channel, layer, advice) for each in bad)
+        return replace(report, outputs=outputs, lost=tuple(lost))
+
+    @property
+    def _has_wide_opset(self) -> bool:
+        return _opset(self.model) >= _WIDE_OPSET
+
+    def _need_wide_opset(self, needed: bool) -> None:
+        if needed and not self._has_wide_opset:
+            raise InputError(
+                f"these options need opset {_WIDE_OPSET}, to which onnx cannot convert {self.source}"
+            )
+
+
+def _spread(samples: Sequence[Sample], most: int) -> Sequence[Sample]:
+    return samples[:: math.ceil(len(samples) / most)]
+
+
+def _excluded(model: onnx.ModelProto, patterns: Sequence[str]) -> set[int]:
+    names = [(measuring.label(node), node.op_type, *node.output) for node in model.graph.node]
+    found: set[int] = set()
+    for pattern in patterns:
+        own = {
+            at for at, each in enumerate(names) if any(n == pattern or fnmatchcase(n, pattern) for n in each)
+        }
+        if not own:
+            near = suggest(pattern, {name for each in names for name in each[:2]})
+            raise InputError(f"--exclude: the model has no layer {quote(pattern)}; {near}")
+        found |= own
+    return found
 
 
 def _read(path: Path) -> onnx.ModelProto:
-    data = read_bytes(path)
-    try:
-        model = onnx.load_model_from_string(data)
-        # This refuses data outside the model's folder.
-        onnx.load_external_data_for_model(model, str(path.parent))
-    except Exception as error:  # protobuf's errors, the checker's and the system's.
-        raise InputError(f"cannot read {path} as an ONNX model: {error}") from None
-    if not model.graph.node:
-        raise InputError(f"{path} is not an ONNX model, or has no nodes")
+    model = read_onnx(path)
     if node := next((node for node in model.graph.node if node.op_type in _QUANTIZED), None):
         raise InputError(f"{path} is quantised already: it has a {node.op_type}")
     return model
 
 
-@contextmanager
-def _as_input_error(source: Path) -> Iterator[None]:
-    """The quantiser also prints, and logs advice on steps that have been taken."""
-
-    def is_ours(record: logging.LogRecord) -> bool:
-        return "onnxruntime" not in record.pathname
-
-    logging.getLogger().addFilter(is_ours)
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:  # ONNX Runtime's errors share no base.
-        raise InputError(f"ONNX Runtime cannot quantise {source}: {error}") from None
-    finally:
-        logging.getLogger().removeFilter(is_ours)
+def _opset(model: onnx.ModelProto) -> int:
+    return int(
+        next((each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), _WIDE_OPSET)
+    )
 
 
-def _fold(model: onnx.ModelProto, path: Path) -> None:
-    """Folds constants and batch norms, and keeps to standard operators."""
-    constants = {tensor.name for tensor in model.graph.initializer}
+def _name_last_axes(model: onnx.ModelProto, sample: Sample) -> None:
+    """onnx converts an old softmax by flattening its input, unless it knows that the axis is the last."""
+    nodes = [node for node in model.graph.node if node.op_type == "Softmax"]
+    names = [node.output[0] for node in nodes]
+    results = open_session(ranges.exposing(model, names)).run(names, sample) if names else ()
+    for node, result in zip(nodes, results, strict=True):
+        if next((each.i for each in node.attribute), 1) == result.ndim - 1:
+            node.ClearField("attribute")
+            node.attribute.append(onnx.helper.make_attribute("axis", -1))
+
+
+def _prepared(model: onnx.ModelProto, path: Path, *, folds: bool) -> onnx.ModelProto:
+    """In a new enough opset. ONNX Runtime folds constants and batch norms, and joins spelt-out norms."""
     if model.ir_version >= 4:
         # A constant that is also an input could be overridden, so it would not fold.
-        inputs = [value for value in model.graph.input if value.name not in constants]
+        inputs = fed_inputs(model)
         model.graph.ClearField("input")
         model.graph.input.extend(inputs)
-    if any(o.domain in ("", "ai.onnx") and o.version < _PER_CHANNEL_OPSET for o in model.opset_import):
-        model = converted(model, _PER_CHANNEL_OPSET)
-    open_session(model, str(path))
-    folded = onnx.load(path)
-    domains = {"", *(node.domain for node in folded.graph.node)}
-    opsets = [opset for opset in folded.opset_import if opset.domain in domains]
-    folded.ClearField("opset_import")
-    folded.opset_import.extend(opsets)
-    onnx.save(folded, path)
-
-
-def _quantize_static(source: Path, samples: Sequence[Sample], target: Path) -> None:
-    from onnxruntime import quantization as ort
-    from onnxruntime.quantization.operators.qdq_base_operator import QDQOperatorBase
-    from onnxruntime.quantization.registry import QDQRegistry, QLinearOpsRegistry
-
-    feeds = iter(samples)
-
-    class Reader(ort.CalibrationDataReader):
-        def get_next(self) -> Sample | None:
-            return next(feeds, None)
-
-    class Recurrent(QDQOperatorBase):
-        """Its states stay floats, as 8 bits would lose what a call adds to them."""
-
-        def quantize(self) -> None:
-            for name in filter(None, (self.node.input[0], self.node.output[0])):
-                self.quantizer.quantize_activation_tensor(name)
-            for name in self.node.input[1:3]:
-                if self.quantizer.is_input_a_initializer(name):
-                    self.quantizer.quantize_weight_tensor_per_channel(name, 1)
-
-    with patch.dict(QDQRegistry, dict.fromkeys(GATES, Recurrent)):
-        ort.quantize_static(
-            source,
-            target,
-            Reader(),
-            quant_format=ort.QuantFormat.QDQ,
-            op_types_to_quantize=sorted({*QLinearOpsRegistry, *QDQRegistry, *_ALSO}),
-            per_channel=True,
-            activation_type=ort.QuantType.QInt8,
-            weight_type=ort.QuantType.QInt8,
-        )
-
-
-def _float_ops(graph: onnx.GraphProto) -> tuple[str, ...]:
-    """The nodes that make or take floats, and do not stand between a pair of conversions."""
-    typed = onnx.shape_inference.infer_shapes(onnx.helper.make_model(graph)).graph
-    floats = {
-        value.name
-        for value in (*typed.input, *typed.value_info, *typed.output)
-        if value.type.tensor_type.elem_type == onnx.TensorProto.FLOAT
-    }
-    floats -= {node.output[0] for node in graph.node if node.op_type == "DequantizeLinear"}
-    floats -= {node.input[0] for node in graph.node if node.op_type == "QuantizeLinear"}
-    return tuple(
-        f"{node.name or node.output[0]} ({node.op_type})"
-        for node in graph.node
-        if node.op_type not in _CONVERSIONS
-        and floats.intersection(node.input[:3] if node.op_type in GATES else (*node.input, *node.output))
-    )
+    with suppress(Unrunnable):
+        model = converted(model, _WIDE_OPSET) if _opset(model) < _WIDE_OPSET else model
+    model = converted(model, _PER_CHANNEL_OPSET) if _opset(model) < _PER_CHANNEL_OPSET else model
+    if folds:
+        model.ir_version = min(model.ir_version, NEWEST_IR_VERSION)
+        open_session(model, str(path))
+        model = onnx.load(path)
+    domains = {"", *(node.domain for node in model.graph.node)}
+    opsets, inputs = [opset for opset in model.opset_import if opset.domain in domains], fed_inputs(model)
+    model.graph.ClearField("input")
+    model.graph.input.extend(inputs)
+    return onnx.helper.make_model(model.graph, opset_imports=opsets, ir_version=NEWEST_IR_VERSION)

@@ -14,9 +14,10 @@ from tilewright.isa.binary.program import TensorInfo
 from tilewright.isa.dtypes import DTYPES, Array
 from tilewright.isa.errors import InputError
 from tilewright.runtime.array_files import opened_arrays, read_data, read_header
+from tilewright.runtime.images import Picture, picture_of
 
-#: A file, one array, arrays in order or by label, or None for random ones.
-Inputs = str | os.PathLike[str] | Array | Sequence[Array] | Mapping[str, Array] | None
+#: A file, an image, one array, arrays in order or by label, or None for random ones.
+Inputs = str | os.PathLike[str] | Picture | Array | Sequence[Array] | Mapping[str, Array] | None
 
 MAX_BYTES = 1 << 31
 T = TypeVar("T")
@@ -48,7 +49,10 @@ def resolve_inputs(wanted: Sequence[TensorInfo], given: Inputs, seed: int = 0) -
             raise InputError(f"the seed must not be negative, but is {seed}")
         generator = np.random.default_rng(seed)
         return [_random(tensor, generator) for tensor in wanted]
-    if isinstance(given, str | os.PathLike):
+    if picture := picture_of(given):
+        _check_count(1, wanted, str(picture.path))
+        arrays = [picture.preprocessing.read(picture.path, wanted[0].shape, DTYPES[wanted[0].dtype])]
+    elif isinstance(given, str | os.PathLike):
         arrays = _read_file(Path(given), wanted, _read_array)
     else:
         arrays = _in_order(wanted, given)
@@ -56,7 +60,21 @@ def resolve_inputs(wanted: Sequence[TensorInfo], given: Inputs, seed: int = 0) -
         _check(tensor, array.shape, array.dtype, "the array")
         if tensor.dtype == "pred" and array.max(initial=0) > 1:
             raise InputError(f"input '{tensor.label or tensor.name}' is a predicate, but holds {array.max()}")
-    return [array.astype(DTYPES[t.dtype], order="C") for t, array in zip(wanted, arrays, strict=True)]
+    return [_stored(tensor, array) for tensor, array in zip(wanted, arrays, strict=True)]
+
+
+def _stored(tensor: TensorInfo, array: Array) -> Array:
+    """Floats for a quantised input are rounded as QuantizeLinear does it."""
+    dtype = DTYPES[tensor.dtype]
+    if tensor.encoding and array.dtype.kind == "f":
+        if np.isnan(array).any():
+            raise InputError(f"input '{tensor.label or tensor.name}' is quantised, and cannot take a NaN")
+        (scale, zero), limits = tensor.encoding, np.iinfo(dtype)
+        with np.errstate(over="ignore"):
+            array = np.clip(
+                np.rint(array.astype(np.float32) / np.float32(scale)) + zero, limits.min, limits.max
+            )
+    return np.array(array, dtype, order="C")
 
 
 def npz_bytes(arrays: Mapping[str, Array]) -> bytes:
@@ -82,8 +100,8 @@ def _random(tensor: TensorInfo, generator: np.random.Generator) -> Array:
 
 
 def given_names(given: Inputs) -> list[str]:
-    """Arrays in a list have none."""
-    if isinstance(given, str | os.PathLike):
+    """Images, and arrays in a list, have none."""
+    if isinstance(given, str | os.PathLike) and not picture_of(given):
         with opened_arrays(Path(given)) as arrays:
             return list(arrays)
     return list(given) if isinstance(given, Mapping) else []
@@ -92,7 +110,9 @@ def given_names(given: Inputs) -> list[str]:
 def call_shapes(
     names: Sequence[str], given: Inputs, state: Collection[str], *, stream: bool
 ) -> list[tuple[int, ...] | None]:
-    """For one call. An input that is `state` need not be given."""
+    """For one call. An input that is `state` need not be given, and an image takes any shape."""
+    if picture_of(given):
+        return [None] * len(names)
     present = given_names(given)
     fed = [name for name in names if name not in state or name in present]
     shapes = dict(zip(fed, input_shapes([TensorInfo(name, (), "u8") for name in fed], given), strict=True))
@@ -101,6 +121,8 @@ def call_shapes(
 
 def input_shapes(wanted: Sequence[TensorInfo], given: Inputs) -> list[tuple[int, ...]]:
     """The shapes of the arrays for those inputs. Of a file, only the headers are read."""
+    if picture := picture_of(given):
+        raise InputError(f"{picture.path} is one image, and a stream takes arrays")
     if isinstance(given, str | os.PathLike):
         return _read_file(Path(given), wanted, lambda file, tensor, where: read_header(file)[0])
     return [array.shape for array in _in_order(wanted, given)]
@@ -130,8 +152,7 @@ def _read_array(file: IO[bytes], tensor: TensorInfo, where: str) -> Array:
     # NumPy saves bfloat16 as two plain bytes.
     dtype = DTYPES["bf16"] if tensor.dtype == "bf16" and dtype == np.dtype("V2") else dtype
     _check(tensor, shape, dtype, where)
-    array = read_data(file, shape, column_major, dtype, where)
-    return array.astype(DTYPES[tensor.dtype], order="C")
+    return read_data(file, shape, column_major, dtype, where)
 
 
 def _match_names(names: Sequence[str], wanted: Sequence[TensorInfo], where: str) -> list[str]:
@@ -159,7 +180,8 @@ def _check_count(count: int, wanted: Sequence[TensorInfo], where: str) -> None:
 
 def _check(tensor: TensorInfo, shape: tuple[int, ...], dtype: np.dtype[Any], where: str) -> None:
     expected = DTYPES["bool" if tensor.dtype == "pred" and dtype.kind == "b" else tensor.dtype]
-    if shape != tensor.shape or (dtype.kind, dtype.itemsize) != (expected.kind, expected.itemsize):
+    fits = (dtype.kind, dtype.itemsize) == (expected.kind, expected.itemsize)
+    if shape != tensor.shape or not (fits or (tensor.encoding and dtype.kind == "f")):
         raise InputError(
             f"input '{tensor.label or tensor.name}' must be {expected.name} of shape {tensor.shape}, "
             f"but {where} is {dtype.name} of shape {shape}"

@@ -51,6 +51,7 @@ def portable_pto(source: Variant | Model, machine: Machine, disable: Sequence[st
             "narrowed": narrowed,
             "spans": imported.spans,
             "aliases": imported.aliases,
+            "encodings": imported.encodings,
             "state": _packed(imported.function),
         }
     )
@@ -70,7 +71,7 @@ class Carried:
             variant = program.bind(facts.dims, None, machine)
             if len(facts.spans) > len(variant.inputs) or not all(map(_holds, variant.inputs, facts.spans)):
                 raise ProgramError("gives its inputs impossible ranges")
-            if len(facts.aliases) > len(variant.inputs):
+            if max(len(facts.aliases), len(facts.encodings)) > len(variant.inputs):
                 raise ProgramError("names more inputs than it has")
             return Variant(variant.module, replace(variant.checked, carried=_carried(variant, facts)))
 
@@ -90,7 +91,7 @@ class Carried:
 
     def _described(self, inputs: tuple[TensorInfo, ...]) -> tuple[TensorInfo, ...]:
         facts = self._unpacked[1]
-        return described(inputs, facts.spans, facts.aliases)
+        return described(inputs, facts.spans, facts.aliases, facts.encodings)
 
     @cached_property
     def _unpacked(self) -> tuple[PtoProgram, Facts]:

@@ -39,8 +39,13 @@ def open_session(model: onnx.ModelProto, optimized: str = "") -> Any:
     options.graph_optimization_level = levels.ORT_ENABLE_BASIC if optimized else levels.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, _FATAL_ONLY
     options.optimized_model_filepath = optimized
+    # That fusion would cost a dense layer its name.
     return onnxruntime.InferenceSession(
-        model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=False
+        model.SerializeToString(),
+        options,
+        ["CPUExecutionProvider"],
+        enable_fallback=False,
+        disabled_optimizers=["MatMulAddFusion"],
     )
 
 

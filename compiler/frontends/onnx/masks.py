@@ -9,6 +9,8 @@ from tilewright.compiler.frontends.onnx.types import tensor_of
 from tilewright.compiler.notes import Note
 from tilewright.isa.numbers import FP16_MAX
 
+#: A constant of this size or more is a mask's, as no score is as large.
+MASK_LIMIT = 1e4
 #: These hand on the elements of their first input.
 MOVING = frozenset(
     """Identity Reshape Flatten Squeeze Unsqueeze Transpose Expand Tile Slice Split Gather Trilu Cast

@@ -70,8 +70,8 @@ def _imported(model: Model, emitter: Emitter, edits: Edits, dtype: str, allow_ho
             "this model computes in floating point, and the machine has no floats\n"
             "  hint: use --arch g2f, or convert the model with full int8 quantisation"
         )
-    given = model, emitter, allow_host, edits.ops
-    translator = FloatTranslator(*given, dtype) if is_float else Translator(*given)
+    arguments = model, emitter, allow_host, edits.ops
+    translator = FloatTranslator(*arguments, dtype) if is_float else Translator(*arguments)
     function = replace(translator.run(), carried=explicit.carried)
     signature = model.signature or Signature("", 0, {})
     inputs, outputs = (
@@ -84,7 +84,11 @@ def _imported(model: Model, emitter: Emitter, edits: Edits, dtype: str, allow_ho
     notes = tuple(replace(note, line=0) for note in emitter.notes)
     aliases = tuple(signature.inputs.get(index) or None for index in model.inputs)
     spans = input_spans(model)
-    return Imported(function, notes, spans if any(spans) else (), aliases, tuple(translator.calls))
+    given = (model.tensors[index] for index in model.inputs)
+    encodings = tuple(
+        (x.scales[0], x.zeros[0]) if len(x.scales) == len(x.zeros) == 1 else None for x in given
+    )
+    return Imported(function, notes, spans if any(spans) else (), aliases, tuple(translator.calls), encodings)
 
 
 def _custom_codes(model: Model) -> set[str]:

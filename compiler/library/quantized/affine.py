@@ -10,10 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tilewright.compiler.library.integers import cast
 from tilewright.compiler.library.quantized import pooling, tables, wide_tables
 from tilewright.compiler.library.quantized.scaling import Factor, clamp, limits, rescale
-from tilewright.compiler.library.quantized.softmax import half_reciprocal
 from tilewright.compiler.library.quantized.windows import Slide
 from tilewright.compiler.refusals import NotExact, supported
 from tilewright.isa.dtypes import Array, item_bytes
@@ -24,7 +22,6 @@ from tilewright.isa.spec.expression import MAX_SHIFT
 ROUNDING = "away"
 # `qadd` keeps this many bits below a step of its coarser operand.
 _SUM_BITS, _WIDE_SUM_BITS = 19, 13
-_LONGEST_SOFTMAX = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -159,8 +156,11 @@ def linear(
     target: Target,
     negative_gains: Array | None = None,
 ) -> Value:
-    """`x * gains + offsets`, with other gains for negative `x` if those are given. The arrays broadcast."""
-    shift = 16 * _is_wide(x)
+    """`x * gains + offsets`, with other gains for negative `x` if those are given. The arrays broadcast.
+
+    An `x` of 32 bits must be below 2**30.
+    """
+    shift = {1: 0, 2: 16, 4: 30}[item_bytes(x.value.dtype)]
     both = (gains,) if negative_gains is None else (gains, negative_gains)
     largest = (
         max(np.abs(each).max() for each in both) * (2**shift if shift else 255) * x.scale
@@ -232,38 +232,3 @@ def average_pool(
         zero=target.zero,
         bounds=target.bounds,
     )
-
-
-def softmax(builder: Builder, x: Affine, target: Target) -> Value:
-    """Along the last axis, with exponentials of 30 fraction bits."""
-    q, last = x.value, [len(x.value.shape) - 1]
-    if q.shape[-1] > _LONGEST_SOFTMAX:
-        raise NotExact(f"its axis is longer than {_LONGEST_SOFTMAX}")
-    # The difference wraps, but its bits still tell all distances apart.
-    distance = builder.elementwise("sub", pooling.reduce(builder, "pool_max", q, last), q)
-
-    def powers_of(byte: Value, step: float) -> Value:
-        table = builder.constant(np.rint(np.exp(-step * np.arange(256)) * 2**30).astype(np.int32), "powers")
-        return builder.emit("lookup", q.shape, "i32", {"a": byte, "table": table})
-
-    if _is_wide(x):
-        high, low = (
-            cast(builder, each, "u8") for each in (builder.elementwise("shr", distance, 8), distance)
-        )
-        powers = rescale(builder, powers_of(high, 256 * x.scale), powers_of(low, x.scale), 30, "up")
-    else:
-        powers = powers_of(distance, x.scale)
-
-    # The sum would overflow, so the low bits of its terms are added up apart.
-    bits = max((q.shape[-1] - 1).bit_length(), 1)
-    upper, lower = (
-        pooling.reduce(builder, "pool_sum", builder.elementwise(name, powers, operand), last)
-        for name, operand in (("shr", bits), ("and", (1 << bits) - 1))
-    )
-    total = builder.elementwise("add", upper, builder.elementwise("round_shift", lower, bits))
-    headroom = builder.elementwise("sub", builder.elementwise("clz", total), 1)
-    reciprocal = half_reciprocal(builder, builder.elementwise("shl", total, headroom))
-    # This is 2**61 / (total << headroom), so the probabilities come out with 29 fraction bits.
-    shares = rescale(builder, powers, reciprocal, 31, "up")
-    shares = builder.elementwise("round_shift", shares, rescale(builder, headroom, -1, zero=bits + 1))
-    return _scaled(builder, Affine(shares, 2.0**-29, 0), target)

@@ -41,10 +41,12 @@ class Weights:
     bias: Array | None = None
 
 
-def raw_sums(builder: Builder, product: Product, x: Value, x_zero: int, weights: Weights) -> Value:
-    """As `i32`, with the bias in steps."""
+def raw_sums(
+    builder: Builder, product: Product, x: Value, x_zero: int, weights: Weights, bias: Value | None = None
+) -> Value:
+    """As `i32`, with the weights' bias in steps, or else one that arrives at run time."""
     weights = _with_one_zero(builder, weights)
-    w, zeros, bias = weights.value, weights.zeros, _bias(builder, weights)
+    w, zeros, bias = weights.value, weights.zeros, bias or _bias(builder, weights)
     if not np.ptp(zeros):
         return product(x, w, Arithmetic(x_zero, int(zeros[0]), bias))
     # The array takes one zero point, so theirs are multiplied as weights of their own.

@@ -42,7 +42,7 @@ def broadcast_pair(site: Site, *second_dtypes: str) -> Type:
 
 
 def _requantize(site: Site) -> Type:
-    return replace(_pair(site, "i32"), dtype=complete_ending(site, site["a"].dtype))
+    return replace(_pair(site, "i32", "i16"), dtype=complete_ending(site, site["a"].dtype))
 
 
 def _quantized_pair(site: Site) -> Type:

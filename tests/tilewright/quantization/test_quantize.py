@@ -63,15 +63,15 @@ def test_the_model_is_per_channel_and_its_errors_are_true(model, g2, capsys):
 
 def test_the_table_names_what_stays_float(tmp_path, capsys):
     n = Net()
-    path = n.save(tmp_path / "float.onnx", n.Sin(n.Cos(n.MatMul(n.input(2, 4), n.weights(4, 3)))))
+    path = n.save(tmp_path / "float.onnx", n.Hardmax(n.LogSoftmax(n.MatMul(n.input(2, 4), n.weights(4, 3)))))
     np.savez(tmp_path / "data.npz", n.samples()["x0"])
     assert command(path) == 0
     out = capsys.readouterr().out
     assert "MatMul0" in out
-    assert "Still float: Cos1 (Cos), Sin2 (Sin)" in out
+    assert "Still float: LogSoftmax1 (LogSoftmax), Hardmax2 (Hardmax)" in out
 
 
-GOOD = np.zeros((2, 3, 8, 8), np.float32)
+GOOD = onnx_text.normal(2, 3, 8, 8)
 
 
 @pytest.mark.parametrize(
@@ -82,6 +82,7 @@ GOOD = np.zeros((2, 3, 8, 8), np.float32)
         ({"x0": GOOD[:, :2]}, "has the shape (1, 3, 8, 8)"),
         ({"x0": GOOD.astype(np.uint8)}, "is uint8"),
         ({"x0": GOOD + np.nan}, "NaN"),
+        ({"x0": GOOD * 0 + 3}, "is constant"),
         ({"x0": np.array([None])}, "never unpickled"),
         (b"PK\x03\x04", "damaged"),
         (b"text", "not a .npy or .npz"),
@@ -97,6 +98,23 @@ def test_bad_calibration_data_leaves_the_output_alone(model, capsys, arrays, mes
     assert command(model) == 2
     assert message in capsys.readouterr().err
     assert output.read_bytes() == b"old"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--method best", "takes minmax or percentile or entropy"),
+        ("--exclude Conv7", "no layer 'Conv7'"),
+        ("--max-error 0", "a positive share"),
+        ("--block-size 32", "is for --weight-only"),
+        ("--weight-only int4 --integer-io", "leaves activations in floats"),
+        ("--mean 0.5", "are for a folder of images"),
+        ("--std a", "--std takes a number"),
+    ],
+)
+def test_bad_options_are_refused(model, capsys, options, message):
+    assert command(model, *options.split()) == 2
+    assert message in capsys.readouterr().err
 
 
 def test_bad_models_are_refused(model):

@@ -120,12 +120,18 @@ def _stand_in(model: onnx.ModelProto, values: Mapping[str, Array]) -> None:
 def _make_weights_unsigned(graph: onnx.GraphProto) -> None:
     """On x86 without VNNI, ONNX Runtime saturates sums of u8 x i8 products. Those of u8 x u8 are exact."""
     constants = {tensor.name: tensor for tensor in graph.initializer}
+    types = {name: tensor.data_type for name, tensor in constants.items()}
+    types |= {
+        node.output[2]: onnx.TensorProto.UINT8
+        for node in graph.node
+        if node.op_type == "DynamicQuantizeLinear"
+    }
     wanted = [onnx.TensorProto.UINT8, onnx.TensorProto.INT8, onnx.TensorProto.INT8]
     for number, node in enumerate(graph.node):
         positions = [at for at in _INTEGER_PRODUCTS.get(node.op_type, ()) if at < len(node.input)]
-        found = [constants[node.input[at]] for at in positions if node.input[at] in constants]
-        if [tensor.data_type for tensor in found] == wanted:
-            for at, tensor in zip(positions[1:], found[1:], strict=True):
+        if [types.get(node.input[at]) for at in positions] == wanted:
+            for at in positions[1:]:
+                tensor = constants[node.input[at]]
                 node.input[at] = f"{tensor.name} + 128, input {at} of node {number}"
                 shifted = np.asarray(numpy_helper.to_array(tensor).view(np.uint8) ^ 0x80)
                 graph.initializer.append(numpy_helper.from_array(shifted, node.input[at]))

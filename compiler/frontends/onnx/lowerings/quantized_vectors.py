@@ -1,4 +1,4 @@
-"""Quantised operators for the vector unit: element-wise ones, joins, reductions and softmax."""
+"""Quantised operators for the vector unit: element-wise ones, joins, reductions, norms and softmax."""
 
 import math
 
@@ -6,6 +6,8 @@ import numpy as np
 
 from tilewright.compiler.frontends.onnx import standard
 from tilewright.compiler.frontends.onnx.axis_order import Held
+from tilewright.compiler.frontends.onnx.lowerings.norms import epsilon_of, trailing_axes
+from tilewright.compiler.frontends.onnx.lowerings.products import require_broadcast
 from tilewright.compiler.frontends.onnx.node import Node
 from tilewright.compiler.frontends.onnx.qdq.operands import (
     common_order,
@@ -17,7 +19,7 @@ from tilewright.compiler.frontends.onnx.qdq.operands import (
 )
 from tilewright.compiler.frontends.onnx.registry import Lowering
 from tilewright.compiler.frontends.onnx.types import numpy_type, tensor_of
-from tilewright.compiler.library.quantized import affine, layout, pooling
+from tilewright.compiler.library.quantized import affine, affine_norms, affine_softmax, layout, pooling
 from tilewright.compiler.refusals import require, resolve_axis, supported
 from tilewright.isa.dtypes import Array
 
@@ -107,9 +109,33 @@ def softmax(node: Node) -> Held:
     axis = resolve_axis(node.attribute("axis", 1 if flattens else -1), x.rank)
     axes = range(axis, x.rank if flattens else axis + 1)
     order = tuple(sorted(node.held(0).order, key=axes.__contains__))
+    if node.has(1):
+        supported(len(axes) == 1, "it is masked along several axes")
+        scores, mask = operand(node, 0, order), operand(node, 1, order)
+        return Held(affine_softmax.softmax(node.builder, scores, target_of(node), mask.value), order)
     length = math.prod(x.shape[axis] for axis in axes)
     rows = standing_for(node, 0, node.builder.reshape(node.value(0, order), (x.elements // length, length)))
-    return Held(affine.softmax(node.builder, rows, target_of(node)), order)
+    return Held(affine_softmax.softmax(node.builder, rows, target_of(node)), order)
+
+
+def norm(node: Node) -> Held:
+    x, axes = node.input(0), trailing_axes(node)
+    order, shape = (*(axis for axis in node.held(0).order if axis not in axes), *axes), x.shape[axes[0] :]
+
+    def parameter(index: int) -> Array:
+        if not node.has(index):
+            return np.zeros((1, 1))
+        require_broadcast(node, index, x.shape)
+        real = real_constant(node, index, "gain and bias")
+        supported(math.prod(real.shape[: -len(shape)]) == 1, "its gain or bias differs from row to row")
+        return np.broadcast_to(real.reshape(real.shape[-len(shape) :]), shape).reshape(1, -1)
+
+    e, length, is_centred = node.builder, math.prod(shape), node.operator.op == "tw.QLayerNormalization"
+    rows = standing_for(node, 0, e.reshape(node.value(0, order), (x.elements // length, length)))
+    result = affine_norms.norm(
+        e, rows, parameter(1), parameter(2), epsilon_of(node), target_of(node), centred=is_centred
+    )
+    return Held(result, order)
 
 
 LOWERINGS = {
@@ -122,6 +148,10 @@ LOWERINGS = {
     **dict.fromkeys(
         ("tw.QReduceMean", "tw.QReduceSum", "tw.QGlobalAveragePool", "tw.QGlobalMaxPool"),
         Lowering(reduce, ("qdq", "axes", "keepdims", "noop_with_empty_axes")),
+    ),
+    **dict.fromkeys(
+        ("tw.QLayerNormalization", "tw.QRMSNormalization"),
+        Lowering(norm, ("qdq", "axis", "epsilon", "stash_type")),
     ),
     "tw.QSoftmax": Lowering(softmax, ("qdq", "axis")),
 }

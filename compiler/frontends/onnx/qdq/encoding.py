@@ -67,3 +67,14 @@ def encoding_of(graph: Graph, operator: Operator | None, op: str) -> Encoding | 
 def plain_encoding(graph: Graph, operator: Operator | None, op: str) -> Target | None:
     encoding = encoding_of(graph, operator, op)
     return encoding.target if encoding and encoding.is_plain else None
+
+
+def input_encodings(graph: Graph) -> tuple[tuple[float, int] | None, ...]:
+    """The scale and zero point of each input, where all that dequantise it agree."""
+
+    def of(name: str) -> tuple[float, int] | None:
+        readers = (user for user in graph.users(name) if user.inputs[0] == name)
+        found = {(x.scale, x.zero) for user in readers if (x := plain_encoding(graph, user, DEQUANTIZE))}
+        return found.pop() if len(found) == 1 else None
+
+    return tuple(map(of, graph.inputs))

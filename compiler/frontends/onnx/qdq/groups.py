@@ -1,7 +1,7 @@
 """Makes one operator of each float computation between DequantizeLinear and QuantizeLinear."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,18 +17,21 @@ from tilewright.compiler.frontends.onnx.qdq.encoding import (
     plain_encoding,
 )
 from tilewright.compiler.library.quantized.affine import Target
+from tilewright.compiler.library.quantized.scaling import limits
 
-_PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
-_ALL_OPERANDS = ("Add", "Sub", "Mul", "Concat")
-_FIRST_OPERAND = frozenset(
+PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+ALL_OPERANDS = ("Add", "Sub", "Mul", "Concat")
+FIRST_OPERAND = frozenset(
     """Softmax AveragePool GlobalAveragePool GlobalMaxPool ReduceMean ReduceSum Resize BatchNormalization
-    PRelu""".split()
+    PRelu LayerNormalization RMSNormalization""".split()
 )
-_POINTWISE = frozenset(
+POINTWISE = frozenset(
     """Abs Add Atan Ceil Celu Clip Cos Div Elu Erf Exp Floor Gelu HardSigmoid HardSwish Identity LeakyRelu Log
     Max Min Mish Mul Neg Pow PRelu Reciprocal Relu Round Selu Sigmoid Sign Sin Softplus Softsign Sqrt Sub Tanh
     ThresholdedRelu""".split()
 )
+#: A score that is so far below another adds nothing to a softmax of 16 bits.
+MASK_MARGIN = 24
 _LONGEST_FUNCTION = 32
 
 
@@ -51,7 +54,7 @@ def fuse_groups(graph: Graph) -> Graph:
     seen: dict[tuple[str, Target], str] = {}
     for operator in graph.operators:
         target = plain_encoding(graph, operator, QUANTIZE)
-        if operator.op in _PRODUCTS:
+        if operator.op in PRODUCTS:
             _as_raw_sums(sweep, operator)
         elif (
             target
@@ -81,9 +84,30 @@ def _match(graph: Graph, name: str, target: Target) -> tuple[Operator, list[Oper
         group = Group((source,), clamped)
         label = clamps[0].label if clamps else ""
         return Operator("tw.Requantize", core.inputs[:1], (), {"qdq": group}, label), [core, *clamps]
-    if core and (found := _on_integers(graph, core, clamped)):
-        return found[0], [*found[1], core, *clamps]
+    for whole, members in _spellings(graph, core) if core else ():
+        if found := _on_integers(graph, whole, clamped):
+            return found[0], [*found[1], *members, *clamps]
     return _as_table(graph, name, target)
+
+
+def _spellings(graph: Graph, core: Operator) -> Iterator[tuple[Operator, list[Operator]]]:
+    """The operator itself; or with an `Add` as one more input, a product's bias or a softmax's mask."""
+    yield core, [core]
+    add = graph.producer(core.inputs[0]) if core.op == "Softmax" else core
+    if add is None or add.op != "Add":
+        return
+    for main, other in (add.inputs, add.inputs[::-1]):
+        source, extra, shape = graph.producer(main), graph.producer(other), graph.tensors[main].shape
+        if source is None or shape != graph.tensors[add.outputs[0]].shape:
+            continue
+        if add is not core:
+            scores, mask = (plain_encoding(graph, each, DEQUANTIZE) for each in (source, extra))
+            if scores and mask and mask.scale > scores.scale * np.ptp(limits(scores.dtype)) + MASK_MARGIN:
+                yield replace(core, inputs=(main, other)), [add, core]
+        elif source.op == "MatMul" and graph.tensors[source.inputs[1]].rank == 2:
+            stored = extra.inputs[0] if extra and encoding_of(graph, extra, DEQUANTIZE) else other
+            if graph.constant(stored) is not None and graph.tensors[other].shape == shape[-1:]:
+                yield replace(source, inputs=(*source.inputs, other)), [source, add]
 
 
 def _bounds(graph: Graph, operator: Operator) -> tuple[float, float] | None:
@@ -100,17 +124,17 @@ def _bounds(graph: Graph, operator: Operator) -> tuple[float, float] | None:
 def _on_integers(
     graph: Graph, core: Operator, target: Target | None
 ) -> tuple[Operator, list[Operator]] | None:
-    if core.op not in (*_PRODUCTS, *_ALL_OPERANDS, *_FIRST_OPERAND) or len(core.outputs) > 1:
+    if core.op not in (*PRODUCTS, *ALL_OPERANDS, *FIRST_OPERAND) or len(core.outputs) > 1:
         return None
     sources = [graph.producer(name) for name in core.inputs]
     encodings = [encoding_of(graph, source, DEQUANTIZE) for source in sources]
     inputs = [
         s.inputs[0] if s and e else name for name, s, e in zip(core.inputs, sources, encodings, strict=True)
     ]
-    plain = len(inputs) if core.op in _ALL_OPERANDS else 1
+    plain = len(inputs) if core.op in ALL_OPERANDS else 1
     if not all(encoding and encoding.is_plain for encoding in encodings[:plain]):
         return None
-    if core.op in _PRODUCTS and not (encodings[1] and encodings[1].dtype in INTEGERS):
+    if core.op in PRODUCTS and not (encodings[1] and encodings[1].dtype in INTEGERS):
         return None
     attributes = {**core.attributes, "qdq": Group(tuple(encodings), target)}
     used = [source for source, encoding in zip(sources, encodings, strict=True) if source and encoding]
@@ -137,7 +161,7 @@ def _as_table(graph: Graph, name: str, target: Target) -> tuple[Operator, list[O
         if plain_encoding(graph, source, DEQUANTIZE) and graph.constant(source.inputs[0]) is None:
             arguments.add(source)
             return True
-        if source.op not in (*_POINTWISE, DEQUANTIZE) or len(steps) > _LONGEST_FUNCTION:
+        if source.op not in (*POINTWISE, DEQUANTIZE) or len(steps) > _LONGEST_FUNCTION:
             return False
         visited = all(visit(operand, depth + 1) for operand in source.inputs if operand)
         steps[source] = None
@@ -152,9 +176,18 @@ def _as_table(graph: Graph, name: str, target: Target) -> tuple[Operator, list[O
 
 def edges_outermost(graph: Graph) -> Graph:
     """Converts all inputs first and all outputs last, so that the host does not cut the kernel."""
+    late, early = set[str](), set[Operator]()
+    for operator in graph.operators:
+        if operator.op in (QUANTIZE, DEQUANTIZE) or "." in operator.op or late.intersection(operator.inputs):
+            late.update(operator.outputs)
+    # With an input's conversion go the steps that lead to it, such as those that make a mask.
+    for operator in reversed(graph.operators):
+        leads = any(user in early for name in operator.outputs for user in graph.users(name))
+        if leads or (operator.op == QUANTIZE and late.isdisjoint(operator.inputs)):
+            early.add(operator)
 
     def place(operator: Operator) -> int:
-        if operator.op == QUANTIZE and graph.producer(operator.inputs[0]) is None:
+        if operator in early:
             return -1
         return int(operator.op == DEQUANTIZE and not graph.users(operator.outputs[0]))
 

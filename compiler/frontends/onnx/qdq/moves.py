@@ -10,7 +10,7 @@ from tilewright.compiler.frontends.onnx.qdq.encoding import DEQUANTIZE, QUANTIZE
 from tilewright.compiler.library.quantized.affine import Target
 from tilewright.isa.dtypes import DTYPES
 
-_MOVES = frozenset(
+MOVES = frozenset(
     """Identity Reshape Flatten Squeeze Unsqueeze Transpose Slice Split Gather GatherElements Expand Tile
     DepthToSpace SpaceToDepth Pad Resize MaxPool ReduceMax ReduceMin""".split()
 )
@@ -21,7 +21,7 @@ def sink_dequantize(graph: Graph) -> Graph:
     sweep = Sweep(graph)
     for operator in graph.operators:
         source = sweep.makers.get(operator.inputs[0]) if operator.inputs else None
-        if source and operator.op in (*_MOVES, "ArgMax", "ArgMin"):
+        if source and operator.op in (*MOVES, "ArgMax", "ArgMin"):
             _sink(sweep, source, operator)
         sweep.add(operator)
     return sweep.finish()
@@ -52,7 +52,7 @@ def _sink(sweep: Sweep, source: Operator, move: Operator) -> None:
     graph, encoding = sweep.graph, encoding_of(sweep.graph, source, DEQUANTIZE)
     if encoding is None or not (encoding.is_plain or move.op == "Transpose"):
         return
-    if move.op not in _MOVES:
+    if move.op not in MOVES:
         return sweep.add(replace(move, inputs=source.inputs[:1]))
     if not (on_integers := _on_integers(sweep, move, encoding.target)):
         return
@@ -83,7 +83,7 @@ def _sink(sweep: Sweep, source: Operator, move: Operator) -> None:
 def _on_integers(sweep: Sweep, move: Operator, encoding: Target) -> Operator | None:
     """The operator as it must be for integers, if it commutes with quantisation."""
     attributes = move.attributes
-    if move.op not in _MOVES or (move.op == "MaxPool" and any(move.outputs[1:])):
+    if move.op not in MOVES or (move.op == "MaxPool" and any(move.outputs[1:])):
         return None
     if move.op == "Resize":
         crops = attributes.get("coordinate_transformation_mode") == "tf_crop_and_resize"

@@ -16,6 +16,7 @@ from tilewright.compiler.library.quantized.affine_products import (
     scaled_sums,
     within_32_bits,
 )
+from tilewright.compiler.library.quantized.layout import with_rank
 from tilewright.compiler.refusals import require, supported
 from tilewright.isa.dtypes import Array
 from tilewright.isa.pto.ir import Type, Value
@@ -44,13 +45,24 @@ def weighted_sums(
 
 def _integer_sums(node: Node, product: Product, x: Value, w: Value, terms: int) -> Value:
     """ConvInteger and MatMulInteger, whose sums may wrap."""
-    x_zero, zeros = (node.constant(at, "zero points") if node.has(at) else np.zeros(1) for at in (2, 3))
-    supported(x_zero.size == 1, "its first input has several zero points")
+    e, zeros = node.builder, node.constant(3, "weights' zero points") if node.has(3) else np.zeros(1)
+    supported(not node.has(2) or node.input(2).elements == 1, "its first input has several zero points")
     supported(zeros.size in (1, w.shape[-1]) and zeros.ndim < 2, "its zero points are not by output channel")
     zeros = np.broadcast_to(zeros.astype(np.int64), w.shape[-1])
-    return raw_sums(
-        node.builder, product, x, int(x_zero.item()), Weights(w, terms, zeros, np.ones(zeros.shape))
+    weights, x_zero = (
+        Weights(w, terms, zeros, np.ones(zeros.shape)),
+        node.input(2).data if node.has(2) else np.zeros(1),
     )
+    if x_zero is not None:
+        return raw_sums(e, product, x, int(x_zero.item()), weights)
+    # A zero point that arrives at run time takes off so many times the sums for an input of ones.
+    data, late = e.data(w), node.value(2, dtype="i32")
+    if node.operator.op == "MatMulInteger" and data is not None and data.shape[0] == 1:
+        bias = e.elementwise("mul", e.constant((zeros - data[0]).sum(axis=0).astype(np.int32), "sums"), late)
+        return raw_sums(e, product, x, 0, weights, bias)
+    ones = raw_sums(e, product, e.full(x.shape, x.dtype, 1), 0, weights)
+    excess = e.elementwise("mul", ones, with_rank(e, late, len(ones.shape)))
+    return e.elementwise("sub", raw_sums(e, product, x, 0, weights), excess)
 
 
 def _bias(node: Node, channels: int) -> Array | None:
