@@ -60,7 +60,7 @@ def norm(
         weights = do("round_shift", root, rescale(e, do("min", exponent, 0), -1))
         return linear(e, Affine(times(centre, weights, 15 + _MEAN_BITS), unit / 2**15, 0), gain, bias, target)
 
-    return rowwise(e, compute, target.dtype, x.value, room=16 if is_narrow else 40)
+    return rowwise(e, compute, target.dtype, x.value, room=10 if is_narrow else 40)
 
 
 def _inverse_length(

@@ -41,35 +41,29 @@ class Linear:
         return [self.x, self.weights, "" if self.bias is None else self.bias]
 
 
-def linear_from(graph: Graph, product: Operator) -> Linear | None:
-    """A MatMul or a plain Gemm by a constant matrix, with the Add of a bias if one follows."""
-    weights, shape, given = (
-        graph.constant(product.inputs[1]),
-        shape_of(graph, product.outputs[0]),
-        product.attributes,
-    )
-    if (
-        weights is None
-        or weights.ndim != 2
-        or not weights.size
-        or graph.constant(product.inputs[0]) is not None
-    ):
-        return None
+def with_bias(graph: Graph, product: Operator) -> tuple[list[Operator], Array | None] | None:
+    """A MatMul or a plain Gemm of something computed, with the Add of a bias if one follows."""
+    shape, given = shape_of(graph, product.outputs[0]), product.attributes
     if given.get("transA") or given.get("alpha", 1) != 1 or given.get("beta", 1) != 1:
         return None
-    parts, bias = [product], None
+    if graph.constant(product.inputs[0]) is not None:
+        return None
     if optional(product, 2):
-        if (bias := along_axis(graph, product.inputs[2], shape, -1)) is None:
-            return None
-    elif user := follower(graph, product, "Add"):
-        bias = along_axis(graph, other_input(user, product), shape, -1)
-        parts += [user] * (bias is not None)
-    weights = weights.T if given.get("transB") else weights
-    return (
-        Linear(parts, product.inputs[0], weights, bias)
-        if shape_of(graph, product.inputs[0])[-1] == len(weights)
-        else None
-    )
+        bias = along_axis(graph, product.inputs[2], shape, -1)
+        return None if bias is None else ([product], bias)
+    user = follower(graph, product, "Add")
+    bias = along_axis(graph, other_input(user, product), shape, -1) if user else None
+    return [product, user] if user and bias is not None else [product], bias
+
+
+def linear_from(graph: Graph, product: Operator) -> Linear | None:
+    """Such a product by a constant matrix."""
+    weights, found = graph.constant(product.inputs[1]), with_bias(graph, product)
+    if weights is None or weights.ndim != 2 or not weights.size or not found:
+        return None
+    weights = weights.T if product.attributes.get("transB") else weights
+    fits = shape_of(graph, product.inputs[0])[-1] == len(weights)
+    return Linear(found[0], product.inputs[0], weights, found[1]) if fits else None
 
 
 def activation_after(graph: Graph, operator: Operator) -> tuple[Operator, dict[str, object]] | None:

@@ -68,7 +68,7 @@ def fuse_groups(graph: Graph) -> Graph:
             sweep.add(
                 replace(fused, outputs=operator.outputs, name=fused.name or operator.label, parts=parts)
             )
-        sweep.add(operator.parts[0] if operator.parts else operator)
+        sweep.add(operator.parts[0] if operator.parts and operator.op == QUANTIZE else operator)
     return sweep.finish()
 
 
