@@ -30,8 +30,8 @@ def main() -> None:
     parser.add_argument(
         "sections",
         nargs="*",
-        help="times, cycles, g4, zoo, optimisations, kernels, board, resnets, floats, cores, workers, "
-        "simulation, exploration, area, memories, chips; all by default",
+        help="times, cycles, g4, zoo, optimisations, kernels, board, resnets, floats, accuracy, cores, "
+        "workers, simulation, exploration, area, memories, chips; all by default",
     )
     parser.add_argument("--update-baseline", action="store_true", help="accept the measured cycle counts")
     arguments = parser.parse_args()
@@ -53,6 +53,7 @@ def main() -> None:
             "board": board.latencies(folder),
             "resnets": resnets.resnets(folder),
             "floats": chain(attention.attention(), minilm.encoder()),
+            "accuracy": minilm.quantised(folder),
             "cores": chain(cores.networks(folder), cores.gemms()),
             "workers": regression.scaling(folder),
             "simulation": chain(simulation.speeds(folder), simulation.cocotb_overhead(folder)),

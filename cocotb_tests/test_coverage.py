@@ -10,7 +10,7 @@ from tilewright.cli import main
 from tilewright.verification.coverage.campaign import Campaign, Recording
 
 
-@pytest.mark.parametrize("name", ["g1", "small_g4"])
+@pytest.mark.parametrize("name", ["g1", pytest.param("small_g4", marks=pytest.mark.full)])
 def test_directed_tests_close_the_bins_that_need_no_long_run(request, name):
     campaign = Campaign(machine := request.getfixturevalue(name))
     long = {goal.bin for goals in campaign.model.goals.values() for goal in goals if goal.long}

@@ -127,7 +127,7 @@ def test_the_reference_convolution(g2, tmp_path):
 @pytest.mark.parametrize(
     "settings, network",
     [
-        case(settings, network, full=network != NETWORKS[0] or settings not in MEMORIES[1::2])
+        case(settings, network, full=network != NETWORKS[0] or settings != MEMORIES[1])
         for settings in MEMORIES
         for network in NETWORKS
     ],

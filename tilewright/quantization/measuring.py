@@ -13,6 +13,7 @@ from tilewright.compiler.frontends.onnx.evaluation import open_session
 from tilewright.isa.dtypes import Array
 from tilewright.isa.errors import InputError
 from tilewright.isa.spec.loader import load_machine
+from tilewright.quantization.placement import Placement
 from tilewright.quantization.ranges import exposing
 from tilewright.quantization.report import LayerError, OutputError, decibels
 from tilewright.quantization.writing import Site, Writer
@@ -23,7 +24,7 @@ from tilewright.sim.progress import Progress
 log = logging.getLogger(__name__)
 
 #: An output, or one of its channels, is lost if its relative RMS error is greater.
-LOST = 0.3
+LOST = 0.5
 #: A channel with fewer values may be small all over by chance, and counts only as a part of its output.
 _FEW_VALUES = 32
 #: Each output by name, for each sample.
@@ -82,6 +83,27 @@ def by_runtime(model: onnx.ModelProto, samples: Iterable[Sample]) -> Results:
     return _results(open_session(model), samples)
 
 
+def reference(model: onnx.ModelProto, samples: Sequence[Sample], masks: Collection[str] = ()) -> Results:
+    """The float model's outputs. A sequence's padding, which the attention `masks` show, is hidden."""
+    found, constants = by_runtime(model, samples), {tensor.name for tensor in model.graph.initializer}
+    if not (name := next((name for name in masks if name not in constants), None)):
+        return found
+
+    def hidden(x: Array, mask: Array) -> Array:
+        if (
+            not isinstance(x, np.ndarray)
+            or x.ndim != 3
+            or mask.ndim < 2
+            or x.shape[:2] != (len(mask), mask.shape[-1])
+        ):
+            return x
+        padding = np.asarray((mask < 0).all(axis=tuple(range(1, mask.ndim - 1))))
+        return np.ma.masked_where(np.broadcast_to(padding[..., None], x.shape), x)
+
+    given = by_runtime(exposing(model, [name]), samples)[name]
+    return {output: list(map(hidden, arrays, given)) for output, arrays in found.items()}
+
+
 def _results(session: Any, samples: Iterable[Sample]) -> Results:
     names = [output.name for output in session.get_outputs()]
     runs = [session.run(names, sample) for sample in samples]
@@ -109,10 +131,12 @@ def output_errors(exact: Results, got: Results) -> tuple[OutputError, ...]:
         shapes = {x.shape for x in (*arrays, *got[name])}
         if len(shapes) > 1:
             continue
-        wanted = np.stack(arrays).astype(np.float64)
+        shown = ~np.stack(list(map(np.ma.getmaskarray, arrays)))
+        wanted = np.stack(list(map(np.asarray, arrays))).astype(np.float64)
         others = tuple(axis for axis in range(wanted.ndim) if axis != 2)
         signal, noise = (
-            np.square(x).sum(axis=others).reshape(-1) for x in (wanted, np.stack(got[name]) - wanted)
+            np.square(x).sum(axis=others, where=shown).reshape(-1)
+            for x in (wanted, np.stack(got[name]) - wanted)
         )
         is_judged = wanted.size // signal.size >= _FEW_VALUES
         channels = (
@@ -136,11 +160,11 @@ def worst_error(exact: Results, got: Results) -> float:
 
 
 def harm(
-    original: onnx.ModelProto, writer: Writer, sources: Mapping[str, str], samples: Sequence[Sample]
+    original: onnx.ModelProto, writer: Writer, placement: Placement, samples: Sequence[Sample]
 ) -> dict[str, float]:
     """For each scale and each constant, the worst error of an output when nothing else is quantised.
 
-    `sources` gives the tensor whose scale each site has. A switch before each reader picks its floats.
+    A switch before each reader picks its floats.
     """
     model, floats = writer.model(), {tensor.name: tensor for tensor in original.graph.initializer}
     restored = {site.restored: name for name, site in writer.sites.items()}
@@ -151,7 +175,7 @@ def harm(
         if node.op_type != "DequantizeLinear":
             continue
         result = node.output[0]
-        name = sources[restored[result]] if result in restored else writer.origins[result]
+        name = placement.scales[restored[result]] if result in restored else writer.origins[result]
         if result not in restored and name not in present:
             present.add(name)
             model.graph.initializer.append(floats[name])
@@ -164,7 +188,11 @@ def harm(
     model.graph.input.extend(
         helper.make_tensor_value_info(each, onnx.TensorProto.BOOL, []) for each in switches.values()
     )
-    session, exact, found = open_session(model), by_runtime(original, samples), dict[str, float]()
+    session, exact, found = (
+        open_session(model),
+        reference(original, samples, placement.masks),
+        dict[str, float](),
+    )
     progress = Progress("finding the worst layers", lambda: f"{len(found)} of {len(switches)}")
     for name, switch in switches.items():
         flags = {each: np.array(each == switch) for each in switches.values()}

@@ -124,13 +124,11 @@ class _Job:
         if not layers:
             raise InputError(f"{self.source} has no float32 matrix of weights to quantise")
         report = QuantizationReport(self.trial, len(self.samples), tuple(layers), ())
-        worst, advice = (
-            min(layers, key=lambda layer: layer.sqnr_db).name,
-            "try int8, or a smaller --block-size",
-        )
-        return result, self._judged(
-            report, result, measuring.LOST, lambda: worst, advice
-        ) if self.samples else report
+        if not self.samples:
+            return result, report
+        exact = measuring.reference(self.model, _spread(self.samples, _MEASURED))
+        worst, advice = min(layers, key=lambda layer: layer.sqnr_db), "try int8, or a smaller --block-size"
+        return result, self._judged(report, result, exact, measuring.LOST, lambda: worst.name, advice)
 
     def whole(
         self, method: str, all_wide: bool, max_error: float | None, integer_io: bool
@@ -157,14 +155,13 @@ class _Job:
         writer = Writer(self.model, placement, own, wide)
 
         def ranked() -> list[str]:
-            harm = measuring.harm(self.model, writer, placement.scales, _spread(self.samples, _SEARCHED))
+            harm = measuring.harm(self.model, writer, placement, _spread(self.samples, _SEARCHED))
             return sorted(
                 [name for name in harm if name not in placement.masks], key=lambda name: -harm[name]
             )
 
-        if max_error is not None and (
-            exact := measuring.by_runtime(self.model, _spread(self.samples, _MEASURED))
-        ):
+        exact = measuring.reference(self.model, _spread(self.samples, _MEASURED), placement.masks)
+        if max_error is not None:
             waiting, count = None, 1
             while waiting != [] and measuring.worst_error(exact, self._results(writer.model())) > max_error:
                 waiting = waiting or [name for name in ranked() if name not in wide]
@@ -187,6 +184,7 @@ class _Job:
         report = self._judged(
             report,
             result,
+            exact,
             max_error or measuring.LOST,
             lambda: measuring.label(measuring.layer_of(self.model, ranked()[0])),
             advice,
@@ -209,12 +207,12 @@ class _Job:
         self,
         report: QuantizationReport,
         result: onnx.ModelProto,
+        exact: measuring.Results,
         limit: float,
         guilty: Callable[[], str],
         advice: str,
     ) -> QuantizationReport:
         log.info("Measuring the outputs")
-        exact = measuring.by_runtime(self.model, _spread(self.samples, _MEASURED))
         outputs = measuring.output_errors(exact, self._results(result))
         bad = [each for each in outputs if each.worst_channel > limit]
         layer = guilty() if bad else None

@@ -53,7 +53,7 @@ class Loss:
         listed = ", ".join(map(str, self.channels[:8])) + "..." * (len(self.channels) > 8)
         where = f" at index {listed} of axis 1" * bool(self.channels)
         cause = f"; the most harm comes from layer '{self.layer}'" * bool(self.layer)
-        problem = f"output '{self.output}' is lost{where}: its error is {self.error:.0%}{cause}"
+        problem = f"output '{self.output}' is lost{where}: its error is {self.error:.1%}{cause}"
         return f"{problem}\n  hint: {self.advice}"
 
 

@@ -28,7 +28,9 @@ def with_small_weights(
         if (name, axis) not in made:
             real = numpy_helper.to_array(editor.constants[name])
             integers, scale, error = _rounded(np.moveaxis(real, axis, 1), kind, block)
-            attributes = {"axis": axis, "block_size": block} if block else {"axis": 1 - axis}
+            attributes = (
+                {"axis": axis, "block_size": min(block, real.shape[axis])} if block else {"axis": 1 - axis}
+            )
             scales = np.moveaxis(scale, 1, axis) if block else scale[:, 0]
             made[name, axis] = editor.dequantized(
                 name, np.moveaxis(integers, 1, axis), scales, None, **attributes
@@ -72,7 +74,8 @@ def with_small_weights(
 def _rounded(rows: np.ndarray, kind: str, block: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The integers, a scale for each block of a row, and the errors. A scale is exact in fp16's precision."""
     (dtype, reach), length = TYPES[kind], rows.shape[1]
-    blocks = np.pad(rows, ((0, 0), (0, -length % (block or length)))).reshape(len(rows), -1, block or length)
+    size = min(block or length, length)
+    blocks = np.pad(rows, ((0, 0), (0, -length % size))).reshape(len(rows), -1, size)
     largest = np.take_along_axis(blocks, np.abs(blocks).argmax(axis=2, keepdims=True), 2)
     # A signed scale puts the largest weight on the longer side.
     full = np.where(largest == 0, 1, -largest if kind == "int4" else np.abs(largest)) / np.float32(reach)

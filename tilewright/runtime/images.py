@@ -44,7 +44,7 @@ class Preprocessing:
         channels, *area = (
             [1, *sizes] if len(sizes) == 2 else [sizes[2], *sizes[:2]] if is_last else sizes or [0]
         )
-        if len(area) != 2 or channels not in (1, 3):
+        if len(area) != 2 or 1 in area or channels not in (1, 3):
             raise InputError(f"{path} is an image, but the input's shape {list(shape)} is not that of one")
         pixels = self._pixels(path, channels == 3, area[0], area[1])
         if dtype.itemsize == 1 and self.mean is None and self.std is None:

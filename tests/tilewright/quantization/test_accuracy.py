@@ -50,6 +50,17 @@ def test_a_mask_sets_no_range_and_its_softmax_is_in_integers(tmp_path, g4, opset
     assert_calls_agree(report.output, g4, inputs=[x[None] for x in inputs], host=(*EDGES, "Sub", "Mul"))
 
 
+def test_the_padding_of_a_sequence_is_not_judged(tmp_path):
+    text = """(float[1,4,40] x, float[1,1,4] bias) => (y) { k = Transpose<perm=[0,2,1]>(x) raw = MatMul(x, k)
+        scores = Add(raw, bias) p = Softmax(scores) mixed = MatMul(p, x) y = Mul(mixed, x) }"""
+    # The last token is too small for any step.
+    x = normal(4, 4, 40) / 4 * np.float32([1, 1, 1, 1e-4])[:, None]
+    for padding, lost in ((3, []), (0, [(3,)])):
+        samples = {"x": x, "bias": np.float32([[np.arange(4) == padding]] * 4) * -1e9}
+        report = tilewright.quantize(save(tmp_path, text), samples, tmp_path / "q.onnx")
+        assert [loss.channels for loss in report.lost] == lost
+
+
 def test_an_activation_stays_whole_and_a_bias_joins_its_product(tmp_path, g2):
     text = """(float[1,8,16] x) => (y) { a = MatMul(x, w) b = Add(a, c)
         t = Add(b, three) u = Clip(t, zero, six) m = Mul(b, u) y = Div(m, six) }"""
@@ -130,7 +141,8 @@ def test_integer_edges_need_no_host_and_take_floats_by_their_own_scale(tmp_path,
 
 
 @pytest.mark.parametrize(
-    "kind, block, least, most", [("int8", None, 0, 0.02), ("int4", None, 0.02, 0.25), ("int4", 0, 0.02, 0.3)]
+    "kind, block, least, most",
+    [("int8", None, 0, 0.02), ("int4", None, 0.02, 0.25), ("int4", 0, 0.02, 0.3), ("int8", 10**11, 0, 0.02)],
 )
 def test_weights_alone_need_no_samples(tmp_path, g2f, kind, block, least, most):
     path = dense(tmp_path)

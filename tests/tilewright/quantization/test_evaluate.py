@@ -107,3 +107,11 @@ def test_an_image_is_an_input(tmp_path, shape, flags, wanted):
     given = ["--input", f"{tmp_path}/a.png", *flags.split(), "-o", f"{tmp_path}/y.npz"]
     assert main(["run", str(path), "--arch", "g2f", *given]) == 0
     np.testing.assert_allclose(np.load(tmp_path / "y.npz")["y"], -wanted, atol=1e-6)
+
+
+def test_a_vector_takes_no_image(tmp_path, g2f):
+    Image.fromarray(PIXELS[0]).save(tmp_path / "a.png")
+    with pytest.raises(tilewright.InputError, match="is not that of one"):
+        tilewright.run(
+            save(tmp_path, "(float[1,16] x) => (y) { y = Neg(x) }"), g2f, inputs=tmp_path / "a.png"
+        )
