@@ -46,6 +46,7 @@ def own_files(folder):
     (folder / "cells.lib.gz").write_bytes(gzip.compress(LIBRARY.encode()))
     np.savez(folder / "inputs.npz", x=normal(*_IMAGE))
     np.savez(folder / "samples.npz", x=normal(4, *_IMAGE[1:]))
+    np.savez(folder / "test.npz", x=normal(4, *_IMAGE[1:], seed=1), labels=np.arange(4))
     np.savez(folder / "images.npz", normal(2, 3, 32, 32))
 
 
