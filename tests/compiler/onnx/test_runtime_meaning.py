@@ -79,3 +79,10 @@ def test_a_contradicted_shape_gets_a_warning(tmp_path, g2f, caplog, outputs, inn
     onnx.save(model, path)
     tilewright.compile(path, g2f)
     assert caplog.messages == ([f"warning: {path}: {said}"] if said else [])
+
+
+def test_an_unsorted_top_k_has_the_runtime_s_order(tmp_path, g2f):
+    path = save(
+        tmp_path, "(float[3,9] x) => (values, places) { values, places = TopK<sorted=0>(x, k) }", k=[4]
+    )
+    assert_agrees(path, g2f, [normal(3, 9)], host=["TopK"])

@@ -56,7 +56,7 @@ def scatter_slices(node: Node) -> Value:
 
 
 def best(node: Node) -> list[Result]:
-    require(node.attribute("sorted", 1), "its results are not sorted, so runtimes disagree on their order")
+    supported(node.attribute("sorted", 1), "its results are not sorted, so runtimes disagree on their order")
     rank = node.input(0).rank
     axis = resolve_axis(node.attribute("axis", -1), rank)
     order = (*(at for at in range(rank) if at != axis), axis)
