@@ -14,6 +14,7 @@ from tilewright.isa.binary.program import Program, TensorInfo
 from tilewright.isa.dtypes import DTYPES, Array
 from tilewright.isa.errors import InputError
 from tilewright.isa.machine import Machine
+from tilewright.isa.numbers import ceil_div
 from tilewright.isa.resources import temporary_folder
 from tilewright.isa.spec.loader import load_machine
 from tilewright.quantization import runtimes
@@ -176,7 +177,7 @@ def _classes(session: Session, samples: Sequence[Labelled]) -> list[int]:
 def _by_workers(
     program: Program, machine: Machine, on: str, samples: Sequence[Labelled], workers: int
 ) -> list[int]:
-    size, content, tasks = min(-(-len(samples) // workers), _MOST), twx.dumps(program), []
+    size, content, tasks = min(ceil_div(len(samples), workers), _MOST), twx.dumps(program), []
     for first in range(0, len(samples), size):
         batch = samples[first : first + size]
         arrays = [sample.inputs for sample in batch if not isinstance(sample.inputs, Picture)]

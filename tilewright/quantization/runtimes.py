@@ -12,14 +12,21 @@ from tilewright.files import read_bytes
 from tilewright.isa.dtypes import Array
 from tilewright.isa.errors import InputError
 from tilewright.runtime.samples import Port
+from tilewright.runtime.tensors import quantized
 
 
 def onnx_ports(path: Path) -> list[Port]:
+    from tilewright.quantization.onnx_files import read_onnx
+
+    return _ports(read_onnx(path))
+
+
+def _ports(model: Any) -> list[Port]:
     """Whether a narrow integer input has a scale is known only once the model is compiled."""
     from tilewright.compiler.frontends.onnx.reader import fed_inputs
-    from tilewright.quantization.onnx_files import port_of, read_onnx
+    from tilewright.quantization.onnx_files import port_of
 
-    ports = map(port_of, fed_inputs(read_onnx(path)))
+    ports = map(port_of, fed_inputs(model))
     return [port._replace(is_quantized=port.dtype.kind in "iu" and port.dtype.itemsize < 4) for port in ports]
 
 
@@ -34,7 +41,8 @@ def opened(path: Path) -> Iterator[tuple[list[Port], Callable[[Sequence[Array]],
         from tilewright.quantization.onnx_files import read_onnx, runtime_errors
 
         with runtime_errors(f"ONNX Runtime cannot run {path}"):
-            ports, session = onnx_ports(path), open_session(read_onnx(path))
+            model = read_onnx(path)
+            ports, session = _ports(model), open_session(model)
             names = [port.name for port in ports]
             yield ports, lambda arrays: session.run(None, dict(zip(names, arrays, strict=True)))[0]
     else:
@@ -50,8 +58,7 @@ def _by_litert(interpreter: Any, arrays: Sequence[Array] | None) -> Any:
     for each, x in zip(inputs, arrays, strict=True):
         scale, zero = each["quantization"]
         if scale and x.dtype.kind == "f":
-            limits = np.iinfo(each["dtype"])
-            x = np.clip(np.rint(x / np.float32(scale)) + zero, limits.min, limits.max).astype(each["dtype"])
+            x = quantized(x, scale, zero, each["dtype"])
         interpreter.set_tensor(each["index"], x)
     interpreter.invoke()
     return interpreter.get_tensor(interpreter.get_output_details()[0]["index"])

@@ -63,17 +63,19 @@ def resolve_inputs(wanted: Sequence[TensorInfo], given: Inputs, seed: int = 0) -
     return [_stored(tensor, array) for tensor, array in zip(wanted, arrays, strict=True)]
 
 
+def quantized(real: Array, scale: float, zero: int, dtype: np.dtype[Any]) -> Array:
+    """As QuantizeLinear rounds it."""
+    with np.errstate(over="ignore"):
+        steps = np.rint(real.astype(np.float32) / np.float32(scale)) + zero
+    return np.asarray(np.clip(steps, np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)
+
+
 def _stored(tensor: TensorInfo, array: Array) -> Array:
-    """Floats for a quantised input are rounded as QuantizeLinear does it."""
     dtype = DTYPES[tensor.dtype]
     if tensor.encoding and array.dtype.kind == "f":
         if np.isnan(array).any():
             raise InputError(f"input '{tensor.label or tensor.name}' is quantised, and cannot take a NaN")
-        (scale, zero), limits = tensor.encoding, np.iinfo(dtype)
-        with np.errstate(over="ignore"):
-            array = np.clip(
-                np.rint(array.astype(np.float32) / np.float32(scale)) + zero, limits.min, limits.max
-            )
+        array = quantized(array, *tensor.encoding, dtype)
     return np.array(array, dtype, order="C")
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from tilewright.compiler.library.emitter import Emitter
 from tilewright.compiler.library.floats.elementwise import absolute, apply, cast, constant
+from tilewright.compiler.library.floats.products import finish
 from tilewright.compiler.library.floats.reductions import reduce
 from tilewright.compiler.library.quantized import layout, matrix
 from tilewright.compiler.library.quantized.scaling import limits, rescale
@@ -74,12 +75,8 @@ def matmul(e: Emitter, x: Value, weights: SmallWeights, bias: Array | None, dtyp
             constant(e, scales[..., own], scale_type),
             "f32",
         )
-        total = reduce(e, "sum", real, [0])
-        results.append(
-            cast(e, total, dtype)
-            if bias is None
-            else apply(e, "fadd", total, constant(e, bias[None, None, own]), dtype)
-        )
+        added = None if bias is None else constant(e, bias[None, None, own])
+        results.append(finish(e, reduce(e, "sum", real, [0]), added, dtype, -math.inf, math.inf))
     return layout.concatenate(e, results, 2)
 
 

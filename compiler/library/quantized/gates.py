@@ -8,7 +8,7 @@ import numpy as np
 
 from tilewright.compiler.library import integers
 from tilewright.compiler.library.emitter import Emitter
-from tilewright.compiler.library.quantized.scaling import limits, rescale
+from tilewright.compiler.library.quantized.scaling import Factor, limits, rescale, scaled_product
 from tilewright.compiler.library.quantized.wide_tables import LONG_SHARE, LongTable
 from tilewright.golden.pto.interpreter import evaluate
 from tilewright.isa.dtypes import Array
@@ -22,11 +22,9 @@ _EVERY = np.arange(-(1 << 15), 1 << 15)
 _MOST_INTEGER_BITS = 5
 
 
-def product(b: Builder, x: Value, y: Value, shift: int = 15, rounding: str = "up", zero: int = 0) -> Value:
-    """`x * y` without its last `shift` bits, plus `zero`, saturated."""
-    low, high = limits("i16")
-    ending = {"shift": shift, "rounding": rounding, "zero": zero, "low": low, "high": high}
-    return b.elementwise("qmul", x, y, "i16", a_zero=0, b_zero=0, multiplier=1, **ending)
+def product(b: Builder, x: Value, y: Value) -> Value:
+    """`x * y` without its last 15 bits, saturated."""
+    return scaled_product(b, x, y, Factor(1, 15), "up", dtype="i16")
 
 
 def logistic(b: Builder, x: Value) -> Value:

@@ -74,6 +74,25 @@ def rescale(
     return builder.elementwise("requantize", a, multiplier, dtype, **attributes, low=low, high=high)
 
 
+def scaled_product(
+    builder: Builder,
+    a: Value,
+    b: Value | int,
+    factor: Factor,
+    rounding: str = "floor",
+    *,
+    dtype: str = "i32",
+    a_zero: int = 0,
+    b_zero: int = 0,
+    zero: int = 0,
+    bounds: tuple[int, int] | None = None,
+) -> Value:
+    """The `qmul` primitive. It saturates to `dtype` unless `bounds` are given."""
+    low, high = bounds or limits(dtype)
+    ending = {**factor._asdict(), "rounding": rounding, "zero": zero, "low": low, "high": high}
+    return builder.elementwise("qmul", a, b, dtype, a_zero=a_zero, b_zero=b_zero, **ending)
+
+
 def clamp(builder: Builder, x: Value, bounds: tuple[int, int]) -> Value:
     """Limits `x` with the cheapest operation that does it, or with none."""
     (low, high), (lowest, highest) = bounds, limits(x.dtype)

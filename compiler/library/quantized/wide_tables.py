@@ -2,13 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from tilewright.compiler.library import integers
 from tilewright.compiler.library.quantized.pooling import reduce
-from tilewright.compiler.library.quantized.scaling import Quantization, limits, rescale, to_factor
+from tilewright.compiler.library.quantized.scaling import (
+    Factor,
+    Quantization,
+    limits,
+    rescale,
+    scaled_product,
+    to_factor,
+)
 from tilewright.compiler.library.quantized.tables import round_away
 from tilewright.compiler.refusals import supported
 from tilewright.isa.dtypes import Array
@@ -49,15 +55,7 @@ def interpolated(b: Builder, x: Value, entries: Array) -> Value:
     """Of an i16, between 513 entries."""
     index = rescale(b, x, 1, 7, dtype="u16", zero=_STEPS // 2)
     slopes = look_up(b, index, np.diff(entries))
-    ending: dict[str, Any] = {
-        "multiplier": 1,
-        "shift": 7,
-        "rounding": "up",
-        "zero": 0,
-        "low": -(1 << 15),
-        "high": (1 << 15) - 1,
-    }
-    rise = b.elementwise("qmul", slopes, b.elementwise("and", x, 127), a_zero=0, b_zero=0, **ending)
+    rise = scaled_product(b, slopes, b.elementwise("and", x, 127), Factor(1, 7), "up", dtype="i16")
     return b.elementwise("add", look_up(b, index, entries[:-1]), rise)
 
 
@@ -160,18 +158,18 @@ class LongTable:
 
     def apply(self, b: Builder, x: Value) -> Value:
         """As i16. A wider operand saturates."""
-        (low, high), last = limits("i16"), self.above.size - 1
-        plain: dict[str, Any] = {"multiplier": 1, "shift": 0, "rounding": "floor", "zero": 0, "b_zero": 0}
         sign = rescale(b, x, 1, dtype="i16", bounds=(-1, 1)) if self.total is not None else 1
-        index = b.elementwise("qmul", x, sign, "u16", a_zero=self.first, low=0, high=last, **plain)
+        index = scaled_product(
+            b, x, sign, Factor(1, 0), dtype="u16", a_zero=self.first, bounds=(0, self.above.size - 1)
+        )
         least = look_up(b, b.elementwise("shr", index, self.block_bits), self.least)
         result = b.elementwise("add", least, integers.cast(b, look_up(b, index, self.above), "i16"))
         if self.total is None:
             return result
         # With an odd total, a factor just under 1 takes a step off the positive products alone.
         half, odd = divmod(self.total, 2)
-        ending = plain | {"multiplier": (1 << 20) - odd, "shift": 20, "zero": half + odd}
-        return b.elementwise("qmul", result, sign, "i16", a_zero=half, low=low, high=high, **ending)
+        factor = Factor((1 << 20) - odd, 20)
+        return scaled_product(b, result, sign, factor, dtype="i16", a_zero=half, zero=half + odd)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 import math
 from functools import partial
 from itertools import zip_longest
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,13 @@ from tilewright.compiler.frontends.tflite.checks import QUANTIZED
 from tilewright.compiler.frontends.tflite.node import Lowering, Node, quantization
 from tilewright.compiler.library import integers
 from tilewright.compiler.library.quantized import layout
-from tilewright.compiler.library.quantized.scaling import Factor, limits, reach, rescale, to_factor
+from tilewright.compiler.library.quantized.scaling import (
+    Factor,
+    reach,
+    rescale,
+    scaled_product,
+    to_factor,
+)
 from tilewright.compiler.refusals import require, supported
 from tilewright.isa.pto.ir import Value
 
@@ -50,9 +55,7 @@ def add_or_sub(name: str, node: Node) -> Value:
         binary = all(math.frexp(q.scale)[0] == 0.5 for q in (first, second, target))
         supported(not (binary and node.option("pot_scale_int16")), "it uses the power-of-two int16 kernel")
         first_term, second_term = (
-            node.builder.elementwise(
-                "qmul", value, 1 << extra_bits, "i32", **_ending(to_factor(source.scale / common), "i32")
-            )
+            scaled_product(node.builder, value, 1 << extra_bits, to_factor(source.scale / common), "double")
             for value, source in ((a, first), (b, second))
         )
         total = node.builder.elementwise(name, first_term, second_term)
@@ -81,13 +84,6 @@ def add_or_sub(name: str, node: Node) -> Value:
     )
 
 
-def _ending(factor: Factor, dtype: str) -> dict[str, Any]:
-    """For a `qmul` with no zero points."""
-    low, high = limits(dtype)
-    scaling = {"multiplier": factor.multiplier, "shift": factor.shift, "rounding": "double"}
-    return {"a_zero": 0, "b_zero": 0, **scaling, "zero": 0, "low": low, "high": high}
-
-
 def mul(node: Node) -> Value:
     a, b = broadcast_operands(node)
     dtype = node.same_type(QUANTIZED + _PLAIN_INTEGERS, 0, 1)
@@ -107,10 +103,8 @@ def quantized_product(
     fraction, exponent = math.frexp(real)
     if exponent > 0 and largest << exponent >= 2**31:
         # A dead tensor has such a scale. The reference kernel shifts by the exponent's low bits, and wraps.
-        e, zeros = node.builder, {"a_zero": first.zero, "b_zero": second.zero}
-        product = e.elementwise(
-            "qmul", a, b, "i32", **_ending(Factor(1, 0), "i32") | zeros | {"rounding": "floor"}
-        )
+        e = node.builder
+        product = scaled_product(e, a, b, Factor(1, 0), a_zero=first.zero, b_zero=second.zero)
         shifted = e.elementwise("shl", product, exponent % 32)
         return rescale(e, shifted, *to_factor(fraction), "double", dtype=dtype, zero=zero, bounds=bounds)
     factor = to_factor(real, largest)
@@ -145,9 +139,7 @@ def squared_difference(node: Node) -> Value:
     )
     difference = b.elementwise("sub", first, second)
     factor = to_factor(common**2 / (4**extra_bits * target.scale), (1 << 15) ** 2)
-    return b.elementwise(
-        "qmul", difference, difference, dtype, **_ending(factor, dtype) | {"zero": target.zero}
-    )
+    return scaled_product(b, difference, difference, factor, "double", dtype=dtype, zero=target.zero)
 
 
 def floor_div_or_mod(node: Node) -> Value:

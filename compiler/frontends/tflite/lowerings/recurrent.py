@@ -14,7 +14,14 @@ from tilewright.compiler.library.emitter import Emitter
 from tilewright.compiler.library.integers import cast
 from tilewright.compiler.library.quantized import gates, layout, pooling, wide_tables
 from tilewright.compiler.library.quantized.matrix import Arithmetic, matmul
-from tilewright.compiler.library.quantized.scaling import Factor, limits, reach, rescale, to_factor
+from tilewright.compiler.library.quantized.scaling import (
+    Factor,
+    limits,
+    reach,
+    rescale,
+    scaled_product,
+    to_factor,
+)
 from tilewright.compiler.library.sequences import Steps, as_rows, scan, split_gates
 from tilewright.compiler.refusals import require, supported
 from tilewright.isa.dtypes import Array
@@ -146,11 +153,11 @@ def lstm(node: Node) -> list[Value]:
 
         forget = gate(FORGET, c)
         taken = gate(INPUT, c) if INPUT in by_gate else rescale(e, forget, -1, dtype="i16", zero=gates.ONE)
-        added = _scaled_product(e, tanh(sums(1)), taken, Factor(1, 30 + cell_bits), "away")
-        total = e.elementwise("add", added, _scaled_product(e, forget, c, Factor(1, 15), "away"))
+        added = scaled_product(e, tanh(sums(1)), taken, Factor(1, 30 + cell_bits), "away")
+        total = e.elementwise("add", added, scaled_product(e, forget, c, Factor(1, 15), "away"))
         c = rescale(e, total, 1, dtype="i16", bounds=_clip(node, "cell_clip", 2.0**cell_bits, "i16"))
         factor = to_factor(_single(2.0**-30 / hidden.scale))
-        h = _scaled_product(e, cell_tanh(c), gate(OUTPUT, c), factor, "double", "i8", hidden.zero)
+        h = scaled_product(e, cell_tanh(c), gate(OUTPUT, c), factor, "double", dtype="i8", zero=hidden.zero)
         return [_projected(own, h, hidden.scale, hidden.zero, output.scale, output.zero), c]
 
     firsts = [
@@ -187,7 +194,7 @@ def _wide_lstm(own: Lstm, steps: Steps, cells: int) -> list[Value]:
         return matmul(e, x, e.constant(weights.T[None], "weights"), arithmetic)
 
     def scaled(a: Value, b: Value, real: float) -> Value:
-        return _scaled_product(e, a, b, to_factor(real), "double", "i16")
+        return scaled_product(e, a, b, to_factor(real), "double", dtype="i16")
 
     def cell(_: object, inputs: Sequence[Value], states: Sequence[Value]) -> list[Value]:
         total = e.elementwise("add", product(states[0], own.states, own.from_output, False), inputs[0])
@@ -232,14 +239,6 @@ def _gate_sums(
     bounds = limits("i16") if is_first else (-(1 << 30), 1 << 30)
     arithmetic = Arithmetic(zero, 0, None if bias is None else e.constant(bias), factors, "double", 0, bounds)
     return matmul(e, x, e.constant(weights.T[None], "weights"), arithmetic)
-
-
-def _scaled_product(
-    e: Emitter, a: Value, b: Value, factor: Factor, rounding: str, dtype: str = "i32", zero: int = 0
-) -> Value:
-    low, high = limits(dtype)
-    ending = {"multiplier": factor.multiplier, "shift": factor.shift, "rounding": rounding, "zero": zero}
-    return e.elementwise("qmul", a, b, dtype, a_zero=0, b_zero=0, **ending, low=low, high=high)
 
 
 def _clip(node: Node, option: str, scale: float, dtype: str) -> tuple[int, int]:
@@ -306,7 +305,7 @@ def svdf(node: Node) -> list[Value]:
     arithmetic = Arithmetic(x.zero, 0, None, [factor], "double", 0, limits("i16"), "i16")
     rows = remembered(e, node.value(4), matmul(e, as_rows(e, node.value(0)), weights, arithmetic), memory)
     taps = e.constant(node.constant(2, "weights").reshape(1, units, rank * memory))
-    products = _scaled_product(e, e.reshape(rows, (batch, units, rank * memory)), taps, Factor(1, 0), "floor")
+    products = scaled_product(e, e.reshape(rows, (batch, units, rank * memory)), taps, Factor(1, 0), "floor")
     sums = pooling.reduce(e, "pool_sum", products, [2])
     if node.has(3):
         sums = e.elementwise("add", sums, e.reshape(node.value(3), (1, units, 1)))
