@@ -55,9 +55,9 @@ def test_synthesis_keeps_to_the_baseline(g1, tmp_path):
 
 @pytest.mark.full
 def test_the_bitstream_meets_timing_and_its_netlist_equals_the_rtl(g1, tmp_path):
-    board = tilewright.load_board()
+    board = tilewright.load_board(clock_mhz=65)
     built = tilewright.build_bitstream(g1, board, tmp_path)
-    assert built.report.fmax_mhz >= built.clock_mhz >= 50 and built.report.luts.share <= 0.7, built.report
+    assert built.report.fmax_mhz >= built.clock_mhz >= 65 and built.report.luts.share <= 0.7, built.report
     assert b"Part: LFE5U-85F-6CABGA381" in built.bitstream.read_bytes()[:100]
     netlist_equals_rtl(g1, board, tmp_path / "work")
 

@@ -9,7 +9,7 @@ from tests.doc_pages import PAGES, code_blocks, inline_code
 from tests.docs.costs import long_steps
 from tests.docs.parsing import check_mention, commands, split
 from tests.docs.reader import ONLY_PARSED, Reader
-from tests.docs.steps import Command, needs, steps
+from tests.docs.steps import Command, steps
 
 PROGRAMS = ("tilewright ", "python ", "pytest ", "make ", "dask ")
 STEPS = {page: steps(page) for page in PAGES}
@@ -18,21 +18,6 @@ LONG = {
     for page, found in STEPS.items()
 }
 QUICK = {page: [step for step in found if step not in LONG[page]] for page, found in STEPS.items()}
-
-
-def with_what_it_needs(step):
-    """The quick steps before it, and the long ones whose results it uses."""
-    wanted = [step]
-    for earlier in reversed(STEPS[step.page][: STEPS[step.page].index(step)]):
-        if earlier in QUICK[step.page] or any(needs(later, earlier) for later in wanted):
-            wanted.insert(0, earlier)
-    return wanted
-
-
-def last_steps(page):
-    """The long ones that no other runs for its own sake."""
-    needed = {earlier for step in LONG[page] for earlier in with_what_it_needs(step)[:-1]}
-    return [step for step in LONG[page] if step not in needed]
 
 
 @pytest.fixture
@@ -48,9 +33,9 @@ def test_quick_steps(reader, page):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("last", [step for page in PAGES for step in last_steps(page)], ids=str)
-def test_long_step(reader, last):
-    for step in with_what_it_needs(last):
+@pytest.mark.parametrize("page", [page for page in PAGES if LONG[page]])
+def test_all_steps(reader, page):
+    for step in STEPS[page]:
         reader.do(step)
 
 

@@ -17,10 +17,10 @@ def model_path(tmp_path):
 
 
 @pytest.fixture
-def load(model_path):
+def load(model_path, g2):
     def load(content, *, allow_host=True):
         model_path.write_bytes(content)
-        return import_tflite(model_path, allow_host=allow_host).function
+        return import_tflite(model_path, g2, allow_host=allow_host).function
 
     return load
 

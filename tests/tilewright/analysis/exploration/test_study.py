@@ -1,4 +1,4 @@
-"""The worked study of docs/guides/exploring.md, from the search to the bitstream."""
+"""The worked study of docs/guides/exploring.md. The test of that page's commands builds its bitstream."""
 
 import pytest
 
@@ -32,4 +32,3 @@ def test_a_machine_for_keyword_spotting_beats_g1_on_the_ulx3s(models, g1, tmp_pa
     stated = {row[0]: row[1:] for row in table_rows("exploring.md", "Measured")}
     assert stated["Cycles on the RTL"] == [f"{cycles:,}" for cycles in on_rtl]
     assert stated["Cycles on the simulated board"] == [f"{cycles:,}" for cycles in on_board]
-    assert tilewright.build_bitstream(found, boards[1], tmp_path / "fpga").bitstream
