@@ -1,6 +1,7 @@
 """Runs LiteRT's reference kernels: for the oracle, for host steps, and to try those when compiling."""
 
 import faulthandler
+import math
 import os
 import signal
 import warnings
@@ -19,6 +20,9 @@ from tilewright.isa.errors import InputError
 
 #: The one custom operator that LiteRT has a kernel for.
 DETECTION = "TFLite_Detection_PostProcess"
+#: A call's CPU seconds: these, and more for each byte of the file and each element of its tensors.
+_LEAST_SECONDS, _SECONDS_AN_ELEMENT = 5.0, 1e-4
+_CAN_FORK = hasattr(os, "fork")
 
 
 class Trial(NamedTuple):
@@ -31,7 +35,7 @@ class Trial(NamedTuple):
 class Runner:
     """A model in an interpreter of its own, which keeps its variables from one call to the next.
 
-    That runs in a child process, since LiteRT aborts on some scales and values instead of raising.
+    That runs in a child process, since on some scales, types and values LiteRT aborts or never returns.
     `work` gets the interpreter and the arguments of a call. `what` names the model in messages.
     """
 
@@ -51,14 +55,21 @@ class Runner:
                     experimental_preserve_all_tensors=True,
                 )
 
+        @cache
+        def seconds() -> float:
+            shapes = (tensor["shape"].tolist() for tensor in interpreter().get_tensor_details())
+            return _LEAST_SECONDS + _SECONDS_AN_ELEMENT * (len(content) + sum(map(math.prod, shapes)))
+
         def guarded(*arguments: Any) -> Any:
             try:
+                if _CAN_FORK:
+                    signal.setitimer(signal.ITIMER_PROF, seconds())
                 return work(interpreter(), *arguments)
             except (ValueError, RuntimeError) as error:
                 return " ".join(str(error).split())
 
         self._what, self._work, self._child = what, guarded, 0
-        if hasattr(os, "fork"):
+        if _CAN_FORK:
             self._pipe, other = Pipe()
             # Python warns against forking beside other threads; the child takes none of their locks.
             with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
@@ -70,19 +81,21 @@ class Runner:
 
     def attempt(self, *arguments: Any) -> Any:
         """What `work` gives, or else a string with the reason for failing."""
-        if not self._child:
+        if not _CAN_FORK:
             return self._work(*arguments)
+        if not self._child:
+            return "its interpreter has ended"
         try:
             self._pipe.send(arguments)
             return self._pipe.recv()
         except (EOFError, OSError):
             status, self._child = os.waitstatus_to_exitcode(os.waitpid(self._child, 0)[1]), 0
             self._pipe.close()
-        return (
-            f"its reference kernels crashed ({signal.strsignal(-status)})"
-            if status < 0
-            else "its interpreter failed"
-        )
+        if status == -signal.SIGPROF:
+            return "its reference kernels did not finish in the time allowed for its size"
+        if status < 0:
+            return f"its reference kernels crashed ({signal.strsignal(-status)})"
+        return "its interpreter failed"
 
     def __call__(self, *arguments: Any) -> Any:
         if isinstance(outcome := self.attempt(*arguments), str):
@@ -177,6 +190,8 @@ def _invoke(interpreter: Any, inputs: Sequence[Array]) -> list[int]:
 def _serve(work: Callable[..., Any], pipe: Connection) -> NoReturn:
     try:
         faulthandler.disable()
+        # A profiler's handler would wait for the kernel to return.
+        signal.signal(signal.SIGPROF, signal.SIG_DFL)
         silence = os.open(os.devnull, os.O_WRONLY)
         os.dup2(silence, 1)
         os.dup2(silence, 2)
