@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from tilewright.compiler.frontends.onnx.evaluation import open_session
+from tilewright.compiler.frontends.onnx.evaluation import open_session, run_session
 from tilewright.isa.dtypes import Array
 from tilewright.isa.errors import InputError
 from tilewright.isa.spec.loader import load_machine
@@ -50,7 +50,9 @@ def layer_errors(
     sessions = [open_session(exposing(*pair)) for pair in zip((original, quantized), wanted, strict=True)]
     signal, noise, worst = np.zeros((3, len(makers)))
     for sample in samples:
-        results = (session.run(names, sample) for session, names in zip(sessions, wanted, strict=True))
+        results = (
+            run_session(session, names, sample) for session, names in zip(sessions, wanted, strict=True)
+        )
         for at, (exact, got) in enumerate(zip(*results, strict=True)):
             error = np.abs(got - exact)
             signal[at] += np.square(exact, dtype=np.float64).sum()
@@ -106,7 +108,7 @@ def reference(model: onnx.ModelProto, samples: Sequence[Sample], masks: Collecti
 
 def _results(session: Any, samples: Iterable[Sample]) -> Results:
     names = [output.name for output in session.get_outputs()]
-    runs = [session.run(names, sample) for sample in samples]
+    runs = [run_session(session, names, sample) for sample in samples]
     return dict(zip(names, zip(*runs, strict=True), strict=True))
 
 

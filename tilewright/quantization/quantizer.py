@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from tilewright.compiler.frontends.onnx.evaluation import NEWEST_IR_VERSION, open_session
+from tilewright.compiler.frontends.onnx.evaluation import NEWEST_IR_VERSION, open_session, run_session
 from tilewright.compiler.frontends.onnx.opsets import converted
 from tilewright.compiler.frontends.onnx.reader import fed_inputs
 from tilewright.compiler.refusals import Unrunnable
@@ -265,7 +265,7 @@ def _name_last_axes(model: onnx.ModelProto, sample: Sample) -> None:
     """onnx converts an old softmax by flattening its input, unless it knows that the axis is the last."""
     nodes = [node for node in model.graph.node if node.op_type == "Softmax"]
     names = [node.output[0] for node in nodes]
-    results = open_session(ranges.exposing(model, names)).run(names, sample) if names else ()
+    results = run_session(open_session(ranges.exposing(model, names)), names, sample) if names else ()
     for node, result in zip(nodes, results, strict=True):
         if next((each.i for each in node.attribute), 1) == result.ndim - 1:
             node.ClearField("attribute")

@@ -7,7 +7,7 @@ from contextlib import redirect_stdout
 import numpy as np
 import onnx
 
-from tilewright.compiler.frontends.onnx.evaluation import open_session
+from tilewright.compiler.frontends.onnx.evaluation import open_session, run_session
 from tilewright.compiler.frontends.onnx.masks import MASK_LIMIT
 from tilewright.isa.dtypes import Array
 from tilewright.quantization.placement import Range
@@ -34,7 +34,7 @@ def _tensors(model: onnx.ModelProto, samples: Sequence[Sample]) -> Iterator[dict
     session, done = open_session(exposing(model, names)), 0
     progress = Progress("calibrating", lambda: f"{done} of {len(samples)} samples")
     for sample in samples:
-        found = {**sample, **dict(zip(names, session.run(names, sample), strict=True))}
+        found = {**sample, **dict(zip(names, run_session(session, names, sample), strict=True))}
         yield {name: x for name, x in found.items() if isinstance(x, np.ndarray) and x.dtype == np.float32}
         done += 1
         progress.tick()

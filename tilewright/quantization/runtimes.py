@@ -37,14 +37,14 @@ def opened(path: Path) -> Iterator[tuple[list[Port], Callable[[Sequence[Array]],
         with closing(Runner(read_bytes(path), _by_litert, str(path))) as runner:
             yield runner(None), runner
     elif path.suffix.lower() == ".onnx":
-        from tilewright.compiler.frontends.onnx.evaluation import open_session
+        from tilewright.compiler.frontends.onnx.evaluation import open_session, run_session
         from tilewright.quantization.onnx_files import read_onnx, runtime_errors
 
         with runtime_errors(f"ONNX Runtime cannot run {path}"):
             model = read_onnx(path)
             ports, session = _ports(model), open_session(model)
             names = [port.name for port in ports]
-            yield ports, lambda arrays: session.run(None, dict(zip(names, arrays, strict=True)))[0]
+            yield ports, lambda arrays: run_session(session, None, dict(zip(names, arrays, strict=True)))[0]
     else:
         raise InputError(f"--reference takes a .onnx or .tflite model, not {path}")
 

@@ -1,8 +1,9 @@
 """Computes a model of one operator with ONNX Runtime, or as nearly so as its kernels allow."""
 
 import ctypes
+import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -21,6 +22,7 @@ Method = Callable[[Feeds], list[Array]]
 # Newer versions only add types, but ONNX Runtime lags behind the `onnx` package and would refuse the model.
 NEWEST_IR_VERSION = 10
 _FATAL_ONLY = 4
+_SECONDS_A_RUN = 120.0
 # From this opset on, a new version of an operator mostly adds types, and often has no kernel of its own.
 _RETYPED_OPSET = 22
 _RECURRENT = ("RNN", "GRU", "LSTM")
@@ -47,6 +49,23 @@ def open_session(model: onnx.ModelProto, optimized: str = "") -> Any:
         enable_fallback=False,
         disabled_optimizers=["MatMulAddFusion"],
     )
+
+
+def run_session(session: Any, outputs: Sequence[str] | None, feeds: Feeds) -> list[Any]:
+    """A whole model's results. The run is timed, as a `Loop` may never end."""
+    from onnxruntime import RunOptions
+
+    options = RunOptions()
+    timer = threading.Timer(_SECONDS_A_RUN, setattr, (options, "terminate", True))
+    timer.start()
+    try:
+        return list(session.run(outputs, dict(feeds), options))
+    except Exception:  # Its errors share no base class.
+        if options.terminate:
+            raise Unrunnable(f"one run took over {_SECONDS_A_RUN:g} s; a Loop may never end") from None
+        raise
+    finally:
+        timer.cancel()
 
 
 def evaluate(model: onnx.ModelProto, feeds: Feeds) -> list[Array]:

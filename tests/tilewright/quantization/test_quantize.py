@@ -12,6 +12,7 @@ from examples import resnet
 from tests.support import onnx_text
 from tests.support.quantized_models import Net, check, host_layers
 from tilewright.cli.entry import main
+from tilewright.compiler.frontends.onnx import evaluation
 
 
 @pytest.fixture
@@ -41,6 +42,21 @@ def command(model, *more):
 
 def infer(path, x):
     return onnx_text.expected(path, [x[None]])[0]
+
+
+def test_a_loop_that_never_ends_is_an_error(model, monkeypatch, capsys):
+    monkeypatch.setattr(evaluation, "_SECONDS_A_RUN", 0.2)
+    text = """
+        <ir_version: 9, opset_import: ["": 17]>
+        endless (float[1, 3, 8, 8] x0) => (float[1, 3, 8, 8] y) <bool yes = {1}> {
+            y = Loop ("", yes, x0) <body = turn (int64 i, bool go, float[1, 3, 8, 8] v)
+                => (bool again, float[1, 3, 8, 8] w) { again = Identity (go) w = Neg (v) }>
+        }
+    """
+    onnx.save(onnx.parser.parse_model(text), model)
+    assert command(model) == 2
+    assert "a Loop may never end" in capsys.readouterr().err
+    assert not model.with_name("q.onnx").exists()
 
 
 def test_the_model_is_per_channel_and_its_errors_are_true(model, g2, capsys):

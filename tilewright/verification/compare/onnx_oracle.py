@@ -9,7 +9,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from tilewright.compiler.frontends.onnx.cutting import cut
-from tilewright.compiler.frontends.onnx.evaluation import NEWEST_IR_VERSION, open_session
+from tilewright.compiler.frontends.onnx.evaluation import NEWEST_IR_VERSION, open_session, run_session
 from tilewright.compiler.frontends.onnx.opsets import NATIVE_OPSET
 from tilewright.isa.binary.program import LayerOutput, TensorInfo
 from tilewright.isa.dtypes import Array
@@ -93,8 +93,7 @@ class OnnxOracle:
 
     def _infer(self, model: onnx.ModelProto, outputs: list[str], feeds: Mapping[str, Array]) -> list[Array]:
         try:
-            session = open_session(model)
-            return [np.asarray(result) for result in session.run(outputs, dict(feeds))]
+            return [np.asarray(result) for result in run_session(open_session(model), outputs, feeds)]
         except Exception as error:  # Its errors share no base class.
             raise InputError(
                 f"ONNX Runtime cannot run {self._path}: {' '.join(str(error).split())}"
