@@ -60,13 +60,12 @@ def build(
         # Every visible signal is one that Verilator cannot optimise away; all of them cost a factor of 8.
         rules = "".join(f'public_flat_rw -module "{top}" -var "{signal}"\n' for signal in visible)
         files = {"visible.vlt": f"`verilator_config\n{rules}", **sources}
-        commands = _verilator_commands(list(files), top, waves)
+        commands = _verilator_commands(list(files), top, waves, coverage)
         if not coverage:
             _share_code(files, commands[0])
         if coverage:
             files["visible.vlt"] += 'coverage_off -file "tb*.v"\n'
             commands[0] += ["--coverage-line", "--coverage-toggle"]
-            commands[1] += ["OPT_FAST=-Og"]  # With so many counters, -O1 takes four times as long to compile.
     else:
         files = {"timescale.f": f"+timescale+{TIMESCALE}\n", **sources}
         commands = [["iverilog", "-g2012", "-f", "timescale.f", "-s", top, "-o", "simulation", *sources]]
@@ -112,14 +111,17 @@ def _cocotb_main() -> Path:
     return Path(cocotb_tools.config.share_dir, "lib", "verilator", "verilator.cpp")
 
 
-def _verilator_commands(files: Sequence[str], top: str, waves: bool) -> list[list[str]]:
-    # A waveform covers few cycles, so there the time to compile counts for more than speed.
-    level = "-O0" if waves else "-O1"
+def _verilator_commands(files: Sequence[str], top: str, waves: bool, coverage: bool) -> list[list[str]]:
+    # A waveform covers few cycles, so there the time to compile counts for more than speed. With coverage's
+    # many counters, even -O1 takes four times as long to compile as -Og.
+    level = "-Og" if coverage else "-O0" if waves else "-O2"
     return [
         [
             *_verilate(top),
             *("--vpi", "-LDFLAGS", "-Lcocotb_libs -lcocotbvpi_verilator"),
             *(["--trace"] if waves else []),
+            # On long functions -O2 takes nearly twice as long as -O1; on short ones, a tenth more.
+            *(["--output-split-cfuncs", "2000"] if level == "-O2" else []),
             *("cocotb_main.cpp", *files),
         ],
         ["make", "-f", "Vtop.mk", f"OPT_FAST={level}", "OPT_GLOBAL=-O1", f"VM_TRACE={int(waves)}"],
